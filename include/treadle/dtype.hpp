@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace treadle {
+
+enum class DType : std::uint8_t {
+  Bool,
+  UInt8,
+  Int8,
+  Int16,
+  Int32,
+  Int64,
+  Float16,
+  BFloat16,
+  Float32,
+  Float64,
+  Complex64,
+  Complex128,
+};
+inline constexpr int kDTypeCount = 12;
+
+/// The kinds of number, in the order in which they promote.
+enum class NumberKind : std::uint8_t { Bool, Integer, Floating, Complex };
+
+constexpr NumberKind kind_of(DType dtype) {
+  if (dtype == DType::Bool) return NumberKind::Bool;
+  if (dtype <= DType::Int64) return NumberKind::Integer;
+  return dtype <= DType::Float64 ? NumberKind::Floating : NumberKind::Complex;
+}
+constexpr bool is_floating(DType dtype) { return kind_of(dtype) == NumberKind::Floating; }
+constexpr bool is_complex(DType dtype) { return kind_of(dtype) == NumberKind::Complex; }
+/// Bool or an integer: the dtypes that have no gradient.
+constexpr bool is_integral(DType dtype) { return kind_of(dtype) <= NumberKind::Integer; }
+constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
+
+constexpr std::size_t itemsize(DType dtype) {
+  constexpr std::uint8_t kBytes[kDTypeCount] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
+  return kBytes[static_cast<int>(dtype)];
+}
+
+/// The dtype of a complex number's parts; any other dtype is returned as it is.
+constexpr DType real_dtype(DType dtype) {
+  if (dtype == DType::Complex64) return DType::Float32;
+  return dtype == DType::Complex128 ? DType::Float64 : dtype;
+}
+/// The smallest complex dtype that holds a floating or complex `dtype`.
+constexpr DType complex_dtype(DType dtype) {
+  return real_dtype(dtype) == DType::Float64 ? DType::Complex128 : DType::Complex64;
+}
+
+/// The smallest dtype that holds both, by PyTorch's rules.
+DType promote_types(DType a, DType b);
+
+/// "float32"
+std::string_view to_string(DType dtype);
+
+/// The dtype of floating tensors made without one; float32 at the start.
+DType default_dtype();
+void set_default_dtype(DType dtype);
+
+/// `std::complex`, described so that this header need not include that heavy one.
+template <class T>
+concept ComplexNumber = requires(T number) {
+  typename T::value_type;
+  number.real();
+  number.imag();
+};
+
+/// The dtype whose elements are the C++ type `T`.
+template <class T>
+constexpr DType dtype_of() {
+  if constexpr (std::is_same_v<T, bool>)
+    return DType::Bool;
+  else if constexpr (std::is_same_v<T, std::uint8_t>)
+    return DType::UInt8;
+  else if constexpr (std::is_same_v<T, std::int8_t>)
+    return DType::Int8;
+  else if constexpr (std::is_same_v<T, std::int16_t>)
+    return DType::Int16;
+  else if constexpr (std::is_same_v<T, std::int32_t>)
+    return DType::Int32;
+  else if constexpr (std::is_same_v<T, std::int64_t>)
+    return DType::Int64;
+  else if constexpr (std::is_same_v<T, float>)
+    return DType::Float32;
+  else if constexpr (std::is_same_v<T, double>)
+    return DType::Float64;
+  else if constexpr (ComplexNumber<T>)
+    return complex_dtype(dtype_of<typename T::value_type>());
+  else {
+    static_assert(sizeof(T) == 0, "no dtype has this element type");
+  }
+}
+
+}  // namespace treadle

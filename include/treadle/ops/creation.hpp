@@ -1,0 +1,50 @@
+#pragma once
+
+#include "treadle/tensor.hpp"
+
+namespace treadle {
+
+/// Copies `numel(shape)` elements of `dtype`, in row-major order, from host memory.
+Tensor from_host(const void* data, const Shape& shape, DType dtype, Device device = kCpu);
+
+/// `options` applied to a new tensor: its dtype and device where they are given, and `requires_grad`.
+Tensor with_options(const Tensor& fresh, const TensorOptions& options);
+
+/// `tensor<float>({1, 2, 3, 4}, Shape{2, 2})`. Without a shape, the result has one dimension.
+template <class T>
+Tensor tensor(const std::vector<T>& values, const std::optional<Shape>& shape = {}, const TensorOptions& options = {});
+
+/// The elements are unspecified.
+Tensor empty(const Shape& size, const TensorOptions& options = {});
+Tensor zeros(const Shape& size, const TensorOptions& options = {});
+Tensor ones(const Shape& size, const TensorOptions& options = {});
+Tensor full(const Shape& size, const Scalar& fill_value, const TensorOptions& options = {});
+
+/// `options`, with the dtype and device of `like` wherever it has none.
+TensorOptions options_like(const Tensor& like, TensorOptions options = {});
+Tensor empty_like(const Tensor& input, const TensorOptions& options = {});
+Tensor zeros_like(const Tensor& input, const TensorOptions& options = {});
+Tensor ones_like(const Tensor& input, const TensorOptions& options = {});
+Tensor full_like(const Tensor& input, const Scalar& fill_value, const TensorOptions& options = {});
+
+Tensor arange(const Scalar& end, const TensorOptions& options = {});
+Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step = 1, const TensorOptions& options = {});
+Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const TensorOptions& options = {});
+Tensor eye(int64_t n, std::optional<int64_t> m = {}, const TensorOptions& options = {});
+
+/// A copy with its own memory, in row-major order.
+Tensor clone(const Tensor& input);
+/// `input` itself if it is contiguous, or else a clone.
+Tensor contiguous(const Tensor& input);
+
+namespace detail {
+Tensor tensor_from(const void* data, std::size_t count, DType dtype, const std::optional<Shape>& shape,
+                   const TensorOptions& options);
+}  // namespace detail
+
+template <class T>
+Tensor tensor(const std::vector<T>& values, const std::optional<Shape>& shape, const TensorOptions& options) {
+  return detail::tensor_from(values.data(), values.size(), dtype_of<T>(), shape, options);
+}
+
+}  // namespace treadle

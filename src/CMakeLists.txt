@@ -1,0 +1,20 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/backends/cuda/")
+
+add_library(treadle SHARED ${sources})
+target_include_directories(treadle PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_features(treadle PUBLIC cxx_std_20)
+target_link_libraries(treadle PRIVATE
+  fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS}
+  external::hwy external::sleef external::dnnl)
+target_link_options(treadle PRIVATE -Wl,-Bsymbolic-functions)
+install(TARGETS treadle DESTINATION ${TREADLE_LIBRARY_DIR})
+
+# Files named *_loops.cpp are compiled once for each instruction set, and rely on the vectoriser.
+file(GLOB_RECURSE loops CONFIGURE_DEPENDS backends/cpu/*_loops.cpp)
+set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
+
+# For the parts of this project that reach below the public headers.
+add_library(treadle_internals INTERFACE)
+target_include_directories(treadle_internals INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(treadle_internals INTERFACE treadle fmt::fmt)

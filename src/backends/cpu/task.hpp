@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "compiler/plan.hpp"
+
+namespace treadle::cpu {
+
+/// Where the values of one run are.
+struct Frame {
+  const std::int32_t* slot_of;
+  std::byte* const* addresses;
+  const ir::Word* arguments;
+  /// `Task::workspace_bytes()` of scratch memory, aligned to 64 bytes.
+  std::byte* workspace;
+
+  /// The first element of an operand, which may be a scalar. It is aligned only to its item size.
+  template <class T = std::byte>
+  const T* operand(const ir::Use& use) const {
+    if (use.is_scalar()) return reinterpret_cast<const T*>(arguments + use.argument);
+    return reinterpret_cast<const T*>(addresses[slot_of[use.node]] + offset_bytes(use));
+  }
+  template <class T = std::byte>
+  T* result(ir::NodeId node) const {
+    return reinterpret_cast<T*>(addresses[slot_of[node]]);
+  }
+  std::size_t offset_bytes(const ir::Use& use) const {
+    return use.is_whole() ? 0 : static_cast<std::size_t>(arguments[use.argument]) * itemsize(use.dtype);
+  }
+};
+
+/// One step of a plan, ready to run. The graph outlives it, and `num_threads()` is the same whenever it runs.
+class Task {
+ public:
+  virtual ~Task() = default;
+  virtual std::size_t workspace_bytes() const { return 0; }
+  /// Allocates nothing large: a plan has all its memory before its first write.
+  virtual void run(const Frame& frame) const = 0;
+};
+
+using TaskPtr = std::unique_ptr<Task>;
+
+TaskPtr make_fused_task(const ir::Graph& graph, const compiler::Step& step);
+TaskPtr make_update_task(const ir::Graph& graph, ir::NodeId id);
+/// Take and Put. The base of a Put is already in its result.
+TaskPtr make_indexing_task(const ir::Graph& graph, ir::NodeId id);
+TaskPtr make_scan_task(const ir::Graph& graph, ir::NodeId id);
+/// ArgSort and SearchSorted.
+TaskPtr make_sorting_task(const ir::Graph& graph, ir::NodeId id);
+TaskPtr make_matmul_task(const ir::Graph& graph, ir::NodeId id);
+TaskPtr make_convolution_task(const ir::Graph& graph, ir::NodeId id);
+TaskPtr make_pooling_task(const ir::Graph& graph, ir::NodeId id);
+TaskPtr make_factorisation_task(const ir::Graph& graph, ir::NodeId id);
+
+}  // namespace treadle::cpu

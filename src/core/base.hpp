@@ -1,0 +1,23 @@
+#pragma once
+
+#include "treadle/detail/ref.hpp"
+#include "treadle/detail/small_vector.hpp"
+
+namespace treadle {
+
+using detail::Counted;
+using detail::make_ref;
+using detail::Ref;
+using detail::SmallVector;
+
+template <class T>
+constexpr T ceil_div(T a, std::type_identity_t<T> b) {
+  return (a + b - 1) / b;
+}
+
+template <class T>
+constexpr T round_up(T a, std::type_identity_t<T> multiple) {
+  return ceil_div(a, multiple) * multiple;
+}
+
+}  // namespace treadle

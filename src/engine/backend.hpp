@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "compiler/memory_plan.hpp"
+#include "core/buffer.hpp"
+#include "treadle/runtime.hpp"
+
+// What the engine asks of a device.
+
+namespace treadle::engine {
+
+/// A plan bound to sizes. It belongs to one batch, so only one thread runs it at a time.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  /// `buffers[id]` points to the buffer of node `id`, for every input and every held result, and is null otherwise.
+  /// The results' buffers are set here. If an `ErrorKind::OutOfMemory` is thrown, nothing has been written.
+  virtual void run(std::span<Ref<Buffer>* const> buffers, std::span<const ir::Word> arguments) = 0;
+};
+
+/// When the engine flushes without being asked. Work is in the nanoseconds that two CPU cores would take.
+struct FlushLimits {
+  /// A primitive of this much work runs at the end of the op that recorded it.
+  int64_t urgent_work = 0;
+  int64_t pending_work = 0;
+  /// Of the inputs that a batch keeps alive.
+  int64_t pending_bytes = 0;
+};
+
+/// One device. Any thread may call it, and its work runs in the order of the calls. It is never destroyed.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::unique_ptr<Executable> compile(const compiler::Plan& plan, ir::Graph graph) = 0;
+  /// If not, the primitive runs on the CPU. Asked only of primitives that are never fused, other than `Empty` and
+  /// `Update`, with the dtype and shape of their first operand.
+  virtual bool supports(ir::Prim prim, DType dtype, const Shape& shape) const = 0;
+  virtual FlushLimits limits() const = 0;
+  /// Whatever else `compile` depends on; an executable is reused only while this stays the same.
+  virtual ir::Word settings() const { return 0; }
+
+  /// Throws `ErrorKind::OutOfMemory`, after it has tried again with an empty cache.
+  virtual Ref<Buffer> allocate(std::size_t bytes) = 0;
+  /// `source` may be reused as soon as this returns.
+  virtual void upload(std::byte* destination, const void* source, std::size_t bytes) = 0;
+  /// These two wait, and then raise the first fault since the last wait.
+  virtual void download(void* destination, const std::byte* source, std::size_t bytes) = 0;
+  virtual void synchronize() = 0;
+
+  virtual DeviceInfo info() = 0;
+  virtual MemoryUse memory_use() = 0;
+  virtual void reset_peak_memory() = 0;
+  virtual void empty_cache() = 0;
+};
+
+/// The devices of one type.
+class Platform {
+ public:
+  virtual ~Platform() = default;
+
+  virtual int device_count() = 0;
+  /// What is missing, when there is no device.
+  virtual std::string why_unavailable() = 0;
+  /// Starts the device on the first call.
+  virtual Backend& backend(int index) = 0;
+};
+
+/// The CPU's platform is linked in. Any other is in `libtreadle_<type>.so`, beside the core library, which exports
+/// `extern "C" Platform* treadle_platform()` and is loaded on first use.
+Platform& cpu_platform();
+Platform& platform(DeviceType type);
+
+/// `device` with its index filled in. Throws, with the reason, if it is absent.
+Device resolve(Device device);
+Backend& backend(Device resolved);
+
+}  // namespace treadle::engine

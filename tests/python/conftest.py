@@ -1,0 +1,16 @@
+import pytest
+
+import treadle
+
+NO_GPU = pytest.mark.skipif(treadle._C.device_count("cuda") == 0, reason="needs a CUDA device")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
+def device(request):
+    """Runs a test on each kind of device."""
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    treadle.manual_seed(0)
