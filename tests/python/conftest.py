@@ -1,5 +1,4 @@
 import pytest
-
 import treadle
 
 NO_GPU = pytest.mark.skipif(treadle._C.device_count("cuda") == 0, reason="needs a CUDA device")
@@ -14,3 +13,11 @@ def device(request):
 @pytest.fixture(autouse=True)
 def seeded():
     treadle.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def torch():
+    """Real PyTorch, for tests marked `peer`."""
+    import torch
+
+    return torch
