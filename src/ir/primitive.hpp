@@ -100,7 +100,7 @@ enum class Prim : std::uint8_t {
   ScanSum,
   ScanProd,
   /// (x [rows, n]) -> int64 [rows, n]: the stable order of each row, descending if `attributes[0]`. NaN is the largest.
-  /// Arithmetic.
+  /// Arithmetic. Only the first `attributes[1]` of each row are read, so a back end may leave the rest unspecified.
   ArgSort,
   /// (sorted [rows, n], values [rows, m]) -> int64 [rows, m]: the lower bound, or the upper if `attributes[0]`. NaN is
   /// the largest. Arithmetic.
