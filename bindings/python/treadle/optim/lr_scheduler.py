@@ -1,0 +1,444 @@
+"""Schedules that set an optimizer's learning rates, epoch by epoch or step by step."""
+
+from __future__ import annotations
+
+import math
+import types
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from treadle.optim.optimizer import Optimizer
+
+__all__ = [
+    "ConstantLR",
+    "CosineAnnealingLR",
+    "ExponentialLR",
+    "LRScheduler",
+    "LambdaLR",
+    "LinearLR",
+    "MultiStepLR",
+    "OneCycleLR",
+    "ReduceLROnPlateau",
+    "SequentialLR",
+    "StepLR",
+]
+
+
+class LRScheduler:
+    """The base of all schedules. A subclass defines `get_lr`, the rates for the epoch `last_epoch`.
+
+    To resume, load a `state_dict`; or restore the optimizer first, and pass the last epoch that ran as `last_epoch`.
+    """
+
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        self._attach(optimizer)
+        for index, group in enumerate(optimizer.param_groups):
+            if last_epoch == -1:
+                group.setdefault("initial_lr", _snapshot(group["lr"]))
+            elif "initial_lr" not in group:
+                raise KeyError(f"group {index} has no 'initial_lr'; restore the optimizer before resuming a schedule")
+        self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
+        self.last_epoch = last_epoch
+        self._start()
+
+    def get_lr(self) -> list[float]:
+        """The rate of each group for the epoch `last_epoch`. Only `step` should call it."""
+        raise NotImplementedError(f"{type(self).__name__} defines no get_lr()")
+
+    def get_last_lr(self) -> list[float]:
+        """The rates that the last `step` set."""
+        return self._last_lr
+
+    def step(self, epoch: int | None = None) -> None:
+        """Moves on to the next epoch, or jumps to `epoch`."""
+        self._step_count += 1
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        self._set_rates(self.get_lr() if epoch is None else self._rates_from_start())
+
+    def state_dict(self) -> dict[str, Any]:
+        """Every attribute but the optimizer."""
+        return {name: value for name, value in vars(self).items() if name != "optimizer"}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Restores the schedule. The current rates belong to the optimizer's own state."""
+        vars(self).update(state_dict)
+
+    def _attach(self, optimizer: Optimizer) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"{type(self).__name__}: expected an Optimizer, but got {type(optimizer).__name__}")
+        self.optimizer = optimizer
+
+    def _start(self) -> None:
+        self._step_count = 0
+        self.step()
+
+    def _rates_from_start(self) -> list[float]:
+        """The rates for `last_epoch`, whatever they were in the epoch before."""
+        return self.get_lr()
+
+    def _rates(self) -> list[float]:
+        return [_snapshot(group["lr"]) for group in self.optimizer.param_groups]
+
+    def _set_rates(self, rates: Iterable[float]) -> None:
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+            if hasattr(group["lr"], "fill_"):
+                group["lr"].fill_(rate)
+            else:
+                group["lr"] = rate
+        self._last_lr = self._rates()
+
+    def _for_each_group(self, name: str, value: Any) -> list[Any]:
+        count = len(self.optimizer.param_groups)
+        if not isinstance(value, list | tuple):
+            return [value] * count
+        if len(value) != count:
+            raise ValueError(f"{type(self).__name__}: `{name}` has {len(value)} values for {count} groups")
+        return list(value)
+
+
+_LRScheduler = LRScheduler
+
+
+def _snapshot(rate: Any) -> Any:
+    """A rate that is a tensor changes in place, so its value is taken."""
+    return float(rate) if hasattr(rate, "fill_") else rate
+
+
+class _Scaling(LRScheduler):
+    """Multiplies the current rates by a ratio at each epoch, so that several schedules on one optimizer compound."""
+
+    def _ratio(self, epoch: int) -> float:
+        """From the epoch before to `epoch`."""
+        raise NotImplementedError
+
+    def _factor(self, epoch: int) -> float:
+        """From the base rate to `epoch`."""
+        raise NotImplementedError
+
+    def get_lr(self) -> list[float]:
+        # A restored optimizer already has the rates of the epoch at which its schedule resumes.
+        resumes = self._step_count == 1 and self.last_epoch > 0
+        return [rate * (1 if resumes else self._ratio(self.last_epoch)) for rate in self._rates()]
+
+    def _rates_from_start(self) -> list[float]:
+        return [base * self._factor(self.last_epoch) for base in self.base_lrs]
+
+
+class StepLR(_Scaling):
+    """Multiplies the rates by `gamma` every `step_size` epochs."""
+
+    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
+        if step_size <= 0:
+            raise ValueError(f"StepLR: `step_size` must be positive, but is {step_size}")
+        self.step_size, self.gamma = step_size, gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _ratio(self, epoch: int) -> float:
+        return self.gamma if epoch > 0 and epoch % self.step_size == 0 else 1
+
+    def _factor(self, epoch: int) -> float:
+        return self.gamma ** (epoch // self.step_size)
+
+
+class MultiStepLR(_Scaling):
+    """Multiplies the rates by `gamma` at each of the epochs `milestones`."""
+
+    def __init__(
+        self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        epochs = list(milestones)
+        self.milestones = {epoch: epochs.count(epoch) for epoch in epochs}
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _ratio(self, epoch: int) -> float:
+        return self.gamma ** self.milestones.get(epoch, 0)
+
+    def _factor(self, epoch: int) -> float:
+        return self.gamma ** sum(count for milestone, count in self.milestones.items() if milestone <= epoch)
+
+
+class ExponentialLR(_Scaling):
+    """Multiplies the rates by `gamma` at every epoch."""
+
+    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _ratio(self, epoch: int) -> float:
+        return self.gamma if epoch > 0 else 1
+
+    def _factor(self, epoch: int) -> float:
+        return self.gamma**epoch
+
+
+class LinearLR(_Scaling):
+    """Scales the rates by a factor that goes in a line from `start_factor` to `end_factor`, at epoch `total_iters`."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
+            raise ValueError(
+                "LinearLR: `start_factor` must be in (0, 1] and `end_factor` in [0, 1], "
+                f"but they are {start_factor} and {end_factor}"
+            )
+        self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _ratio(self, epoch: int) -> float:
+        if epoch == 0:
+            return self.start_factor
+        return self._factor(epoch) / self._factor(epoch - 1) if epoch <= self.total_iters else 1
+
+    def _factor(self, epoch: int) -> float:
+        progress = min(epoch, self.total_iters) / self.total_iters if self.total_iters else 0
+        return self.start_factor + (self.end_factor - self.start_factor) * progress
+
+
+class ConstantLR(_Scaling):
+    """Scales the rates by `factor` until the epoch `total_iters`."""
+
+    def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1) -> None:
+        if not 0 <= factor <= 1:
+            raise ValueError(f"ConstantLR: `factor` must be in [0, 1], but is {factor}")
+        self.factor, self.total_iters = factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _ratio(self, epoch: int) -> float:
+        if epoch == 0:
+            return self.factor
+        return 1 / self.factor if epoch == self.total_iters else 1
+
+    def _factor(self, epoch: int) -> float:
+        return self.factor if epoch < self.total_iters else 1
+
+
+def _half_cosine(progress: float) -> float:
+    """Falls from 1 to 0 as `progress` goes from 0 to 1."""
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+class CosineAnnealingLR(LRScheduler):
+    """Lowers the rates to `eta_min` along half a cosine of `T_max` epochs; after that they rise again."""
+
+    def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
+        self.T_max, self.eta_min = T_max, eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        if self._step_count == 1:
+            return self._rates()
+        before, now = (_half_cosine(epoch / self.T_max) for epoch in (self.last_epoch - 1, self.last_epoch))
+        if before == 0:  # No ratio leads up from the floor.
+            return [rate + (base - self.eta_min) * now for rate, base in zip(self._rates(), self.base_lrs)]
+        return [self.eta_min + (rate - self.eta_min) * now / before for rate in self._rates()]
+
+    def _rates_from_start(self) -> list[float]:
+        height = _half_cosine(self.last_epoch / self.T_max)
+        return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
+
+
+class LambdaLR(LRScheduler):
+    """Sets each rate to its base times `lr_lambda(epoch)`; there may be one function for each group."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
+        last_epoch: int = -1,
+    ) -> None:
+        self._attach(optimizer)
+        self.lr_lambdas = self._for_each_group("lr_lambda", lr_lambda)
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return [base * factor(self.last_epoch) for base, factor in zip(self.base_lrs, self.lr_lambdas)]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Functions are not saved, but the attributes of callable objects are."""
+        stateless = (types.FunctionType, types.MethodType, types.BuiltinFunctionType)
+        saved = [None if isinstance(f, stateless) else dict(getattr(f, "__dict__", {})) for f in self.lr_lambdas]
+        return super().state_dict() | {"lr_lambdas": saved}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict | {"lr_lambdas": self.lr_lambdas})
+        for function, attributes in zip(self.lr_lambdas, state_dict["lr_lambdas"]):
+            if attributes:
+                vars(function).update(attributes)
+
+
+class SequentialLR(LRScheduler):
+    """Follows one schedule after another. Each starts from its own epoch 0 at its milestone."""
+
+    def __init__(
+        self, optimizer: Optimizer, schedulers: list[LRScheduler], milestones: list[int], last_epoch: int = -1
+    ) -> None:
+        self._attach(optimizer)
+        if len(milestones) != len(schedulers) - 1:
+            raise ValueError(
+                f"SequentialLR: needs one milestone between each two of its {len(schedulers)} schedulers, "
+                f"but got {len(milestones)}"
+            )
+        for scheduler in schedulers:
+            if isinstance(scheduler, ReduceLROnPlateau):
+                raise ValueError("SequentialLR: cannot hold a ReduceLROnPlateau, whose step() needs a metric")
+            if scheduler.optimizer is not optimizer:
+                raise ValueError(f"SequentialLR: its {type(scheduler).__name__} belongs to another optimizer")
+        self._schedulers, self._milestones, self.last_epoch = list(schedulers), list(milestones), last_epoch + 1
+        # Each schedule set the rates when it was made; only the first should have.
+        self._set_rates(group["initial_lr"] for group in optimizer.param_groups)
+        for scheduler in schedulers:
+            scheduler.last_epoch -= 1
+        schedulers[0]._start()
+        self._last_lr = self._rates()
+
+    def step(self, epoch: int | None = None) -> None:
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        index = bisect_right(self._milestones, self.last_epoch)
+        elapsed = self.last_epoch - (self._milestones[index - 1] if index else 0)
+        if elapsed == 0 or epoch is not None:
+            self._schedulers[index].step(elapsed)
+        else:
+            self._schedulers[index].step()
+        self._last_lr = self._rates()
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"_schedulers": [scheduler.state_dict() for scheduler in self._schedulers]}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict | {"_schedulers": self._schedulers})
+        for scheduler, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
+            scheduler.load_state_dict(state)
+
+
+class OneCycleLR(LRScheduler):
+    """Raises the rates to `max_lr` and then lowers them, with momentum going the other way. Step it at every batch."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        max_lr: float | list[float],
+        total_steps: int | None = None,
+        epochs: int | None = None,
+        steps_per_epoch: int | None = None,
+        pct_start: float = 0.3,
+        anneal_strategy: str = "cos",
+        cycle_momentum: bool = True,
+        base_momentum: float | list[float] = 0.85,
+        max_momentum: float | list[float] = 0.95,
+        div_factor: float = 25.0,
+        final_div_factor: float = 1e4,
+        three_phase: bool = False,
+        last_epoch: int = -1,
+    ) -> None:
+        self._attach(optimizer)
+        counts: list[Any] = [epochs, steps_per_epoch] if total_steps is None else [total_steps]
+        if not all(isinstance(count, int) and count > 0 for count in counts):
+            raise ValueError(
+                "OneCycleLR: needs `total_steps`, or `epochs` and `steps_per_epoch`, as positive integers, "
+                f"but got {total_steps}, {epochs} and {steps_per_epoch}"
+            )
+        if not 0 <= pct_start <= 1:
+            raise ValueError(f"OneCycleLR: `pct_start` must be in [0, 1], but is {pct_start}")
+        if anneal_strategy not in ("cos", "linear"):
+            raise ValueError(f"OneCycleLR: `anneal_strategy` is 'cos' or 'linear', not {anneal_strategy!r}")
+        self.use_beta1 = "betas" in optimizer.defaults
+        if cycle_momentum and not self.use_beta1 and "momentum" not in optimizer.defaults:
+            raise ValueError(f"OneCycleLR: {type(optimizer).__name__} has no momentum; pass cycle_momentum=False")
+        self.total_steps, self.cycle_momentum = math.prod(counts), cycle_momentum
+        self._anneal_func_type = anneal_strategy
+
+        # The turning points: a step, and the keys under which each group has its rate and its momentum there.
+        rise = pct_start * self.total_steps - 1
+        points = [(0.0, "initial_lr", "max_momentum"), (rise, "max_lr", "base_momentum")]
+        if three_phase:
+            points.append((2 * rise, "initial_lr", "max_momentum"))
+        self._turning_points = [*points, (self.total_steps - 1, "min_lr", "max_momentum")]
+
+        peaks = self._for_each_group("max_lr", max_lr)
+        lows = self._for_each_group("base_momentum", base_momentum)
+        highs = self._for_each_group("max_momentum", max_momentum)
+        if last_epoch == -1:
+            for group, peak, low, high in zip(optimizer.param_groups, peaks, lows, highs):
+                group.update(initial_lr=peak / div_factor, max_lr=peak, min_lr=peak / div_factor / final_div_factor)
+                if cycle_momentum:
+                    group.update(max_momentum=high, base_momentum=low)
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        step, points = self.last_epoch, self._turning_points
+        if step > self.total_steps:
+            raise ValueError(f"OneCycleLR: tried to step {step} times, but the cycle has {self.total_steps} steps")
+        phase = next((i for i in range(1, len(points)) if step <= points[i][0]), len(points) - 1)
+        (start, start_lr, start_momentum), (end, end_lr, end_momentum) = points[phase - 1 : phase + 1]
+        progress = (step - start) / (end - start) if end != start else 1
+        remaining = _half_cosine(progress) if self._anneal_func_type == "cos" else 1 - progress
+        groups = self.optimizer.param_groups
+        for group in groups if self.cycle_momentum else ():
+            momentum = group[end_momentum] + (group[start_momentum] - group[end_momentum]) * remaining
+            group.update({"betas": (momentum, *group["betas"][1:])} if self.use_beta1 else {"momentum": momentum})
+        return [group[end_lr] + (group[start_lr] - group[end_lr]) * remaining for group in groups]
+
+
+class ReduceLROnPlateau(LRScheduler):
+    """Multiplies the rates by `factor` when a metric has not improved for more than `patience` epochs."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: str = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: str = "rel",
+        cooldown: int = 0,
+        min_lr: float | list[float] = 0,
+        eps: float = 1e-8,
+    ) -> None:
+        self._attach(optimizer)
+        if factor >= 1:
+            raise ValueError(f"ReduceLROnPlateau: `factor` must be below 1, but is {factor}")
+        if mode not in ("min", "max"):
+            raise ValueError(f"ReduceLROnPlateau: `mode` is 'min' or 'max', not {mode!r}")
+        if threshold_mode not in ("rel", "abs"):
+            raise ValueError(f"ReduceLROnPlateau: `threshold_mode` is 'rel' or 'abs', not {threshold_mode!r}")
+        self.mode, self.factor, self.patience, self.cooldown, self.eps = mode, factor, patience, cooldown, eps
+        self.threshold, self.threshold_mode = threshold, threshold_mode
+        self.min_lrs = self._for_each_group("min_lr", min_lr)
+        self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr
+        self.best = math.inf if mode == "min" else -math.inf
+        self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
+        self._last_lr = self._rates()
+
+    def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
+        """Takes the epoch's metric, a number or a tensor of one element."""
+        value = float(metrics)
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        if self._improves(value):
+            self.best, self.num_bad_epochs = value, 0
+        else:
+            self.num_bad_epochs += 1
+        if self.cooldown_counter > 0:
+            self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
+
+        rates = self._rates()
+        if self.num_bad_epochs > self.patience:
+            self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
+            if len(self.min_lrs) != len(rates):  # The optimizer has gained a group.
+                floors = self.min_lrs if self.default_min_lr is None else self.default_min_lr
+                self.min_lrs = self._for_each_group("min_lr", floors)
+            lowered = [max(rate * self.factor, floor) for rate, floor in zip(rates, self.min_lrs)]
+            rates = [new if old - new > self.eps else old for old, new in zip(rates, lowered)]
+        self._set_rates(rates)
+
+    def _improves(self, value: float) -> bool:
+        margin = -self.threshold if self.mode == "min" else self.threshold
+        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
+        return value < bar if self.mode == "min" else value > bar

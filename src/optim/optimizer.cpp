@@ -1,0 +1,153 @@
+#include <unordered_set>
+
+#include "ops/support.hpp"
+#include "optim/rules.hpp"
+#include "treadle/modes.hpp"
+#include "treadle/optim.hpp"
+
+namespace treadle::optim {
+namespace {
+
+/// `state` with `convert` applied to the buffers that exist.
+template <class Convert>
+State converted(State state, const Convert& convert) {
+  for (Tensor& buffer : state.buffers) {
+    if (buffer.defined()) buffer = convert(buffer);
+  }
+  return state;
+}
+
+/// `advance` for any dtype: 16-bit floats are updated in float32, and the parts of a complex number each on their own.
+template <class Options>
+Tensor advance_any(const Options& options, const Tensor& parameter, const Tensor& gradient, State& state) {
+  if (is_half(parameter.dtype())) {
+    state = converted(state, widened);
+    return advance(options, widened(parameter), widened(gradient), state);
+  }
+  if (!is_complex(parameter.dtype())) return advance(options, parameter, gradient, state);
+
+  State reals = converted(state, real), imaginaries = converted(state, imag);
+  const Tensor real_part = advance(options, real(parameter), real(gradient), reals);
+  const Tensor imaginary_part = advance(options, imag(parameter), imag(gradient), imaginaries);
+  for (std::size_t i = 0; i < state.buffers.size(); ++i) {
+    if (reals.buffers[i].defined()) state.buffers[i] = complex(reals.buffers[i], imaginaries.buffers[i]);
+  }
+  return complex(real_part, imaginary_part);
+}
+
+void assign(const Tensor& target, const Tensor& value) {
+  target.update_([&](const Tensor& /*old*/) -> const Tensor& { return value; });
+}
+
+void require_shape_of(const Tensor& parameter, const Tensor& tensor, std::string_view name) {
+  if (tensor.shape() != parameter.shape()) {
+    fail("`{}` has the shape {}, but its parameter has {}", name, tensor.shape(), parameter.shape());
+  }
+}
+
+}  // namespace
+
+Optimizer::Optimizer(const char* name, Tensors parameters) : parameters_(std::move(parameters)) {
+  const OpCall call(name);
+  if (parameters_.empty()) fail(ErrorKind::Value, "there are no parameters to optimize");
+  std::unordered_set<const void*> seen;
+  for (const Tensor& parameter : parameters_) {
+    const std::size_t index = seen.size();
+    if (!parameter.is_leaf()) fail(ErrorKind::Value, "parameter {} is not a leaf, so it gets no gradient", index);
+    if (!seen.insert(&parameter.header()).second) fail(ErrorKind::Value, "parameter {} is listed twice", index);
+  }
+}
+
+void Optimizer::zero_grad(bool set_to_none) const {
+  for (const Tensor& parameter : parameters_) optim::zero_grad(parameter, set_to_none);
+}
+
+template <class Options>
+Elementwise<Options>::Elementwise(Tensors parameters, const Options& options)
+    : Optimizer(Options::kName, std::move(parameters)), options(options), states_(this->parameters().size()) {
+  check(options);
+}
+
+template <class Options>
+void Elementwise<Options>::check(const Options& options) {
+  const OpCall call(Options::kName);
+  check_ranges(options);
+}
+
+template <class Options>
+void Elementwise<Options>::update(const Options& options, const Tensor& parameter, const Tensor& gradient,
+                                  State& state) {
+  const OpCall call(Options::kName);
+  const NoGrad no_grad;
+  require_shape_of(parameter, gradient, "grad");
+  for (std::size_t i = 0; i < Options::kBuffers.size(); ++i) {
+    if (state.buffers[i].defined()) require_shape_of(parameter, state.buffers[i], Options::kBuffers[i]);
+  }
+
+  State next = state;
+  ++next.step;
+  assign(parameter, advance_any(options, parameter, gradient, next));
+  state.step = next.step;
+  for (std::size_t i = 0; i < Options::kBuffers.size(); ++i) {
+    if (next.buffers[i].is_same(state.buffers[i])) continue;
+    if (state.buffers[i].defined()) {
+      assign(state.buffers[i], next.buffers[i]);
+    } else {
+      state.buffers[i] = next.buffers[i].to(parameter.dtype());
+    }
+  }
+}
+
+template <class Options>
+void Elementwise<Options>::step() {
+  for (std::size_t i = 0; i < states_.size(); ++i) {
+    const Tensor& parameter = parameters()[i];
+    if (const Tensor gradient = parameter.grad(); gradient.defined()) update(options, parameter, gradient, states_[i]);
+  }
+  flush();
+}
+
+template <class Options>
+std::map<std::string, Tensor> Elementwise<Options>::state_dict() const {
+  std::map<std::string, Tensor> tensors;
+  for (std::size_t index = 0; index < states_.size(); ++index) {
+    const State& state = states_[index];
+    tensors[fmt::format("{}.step", index)] = from_host(&state.step, {}, DType::Int64);
+    for (std::size_t i = 0; i < Options::kBuffers.size(); ++i) {
+      if (state.buffers[i].defined()) tensors[fmt::format("{}.{}", index, Options::kBuffers[i])] = state.buffers[i];
+    }
+  }
+  return tensors;
+}
+
+template <class Options>
+void Elementwise<Options>::load_state_dict(const std::map<std::string, Tensor>& tensors) {
+  const OpCall call("load_state_dict");
+  std::map<std::string, Tensor> unused = tensors;
+  std::vector<State> states(states_.size());
+  for (std::size_t index = 0; index < states.size(); ++index) {
+    const Tensor& parameter = parameters()[index];
+    const auto step = unused.extract(fmt::format("{}.step", index));
+    if (!step) fail(ErrorKind::Value, "the state lacks \"{}.step\"", index);
+    states[index].step = step.mapped().template item<int64_t>();
+    for (std::size_t i = 0; i < Options::kBuffers.size(); ++i) {
+      const auto buffer = unused.extract(fmt::format("{}.{}", index, Options::kBuffers[i]));
+      if (!buffer) continue;
+      require_shape_of(parameter, buffer.mapped(), buffer.key());
+      states[index].buffers[i] = clone(buffer.mapped().detach().to(parameter.device()).to(parameter.dtype()));
+    }
+  }
+  if (!unused.empty()) {
+    fail(ErrorKind::Value, "{} over {} parameters has no \"{}\"", Options::kName, states.size(), unused.begin()->first);
+  }
+  states_ = std::move(states);
+}
+
+template class Elementwise<SGDOptions>;
+template class Elementwise<AdamOptions>;
+template class Elementwise<AdamWOptions>;
+template class Elementwise<RMSpropOptions>;
+template class Elementwise<AdagradOptions>;
+template class Elementwise<AdadeltaOptions>;
+
+}  // namespace treadle::optim

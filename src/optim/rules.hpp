@@ -1,0 +1,25 @@
+#pragma once
+
+#include "treadle/optim.hpp"
+
+// The mathematics of the elementwise optimizers, on real numbers and with no side effect.
+
+namespace treadle::optim {
+
+/// Each returns the parameter's next value, and points `state.buffers` at theirs. `state.step` counts this update.
+Tensor advance(const SGDOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const AdamOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const AdamWOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const RMSpropOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const AdagradOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const AdadeltaOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+
+void check_ranges(const SGDOptions& options);
+void check_ranges(const AdamOptions& options);
+void check_ranges(const AdamWOptions& options);
+void check_ranges(const RMSpropOptions& options);
+void check_ranges(const AdagradOptions& options);
+void check_ranges(const AdadeltaOptions& options);
+void check_ranges(const LBFGSOptions& options);
+
+}  // namespace treadle::optim
