@@ -1,0 +1,215 @@
+#include "ops/selection.hpp"
+
+#include "ops/support.hpp"
+#include "treadle/ops/sorting.hpp"
+
+namespace treadle {
+namespace {
+
+using ir::Combine;
+using enum DType;
+
+/// A selection as the primitives see it: runs of neighbours in a flat array.
+struct Runs {
+  Tensor starts;
+  int64_t length = 1;
+};
+
+Tensor broadcast(const Tensor& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  return prim::alias(x, {shape, broadcast_strides(x.layout(), shape), x.layout().offset});
+}
+
+/// Whole trailing dimensions become the runs, so that rows are moved as rows.
+Runs locate(const Selection& selection, const Layout& layout, Device device) {
+  const auto& [shape, coordinates] = selection;
+  if (numel(shape) == 0) return {prim::empty({0}, Int64, device), 1};
+
+  int64_t last_indexed_axis = -1;
+  for (const auto& [index, axis] : coordinates) {
+    if (index.defined()) last_indexed_axis = std::max(last_indexed_axis, axis);
+  }
+  auto dims = static_cast<int64_t>(coordinates.size());
+  auto rank = static_cast<int64_t>(shape.size());
+  int64_t length = 1;
+  for (; dims > 0 && rank - 1 > last_indexed_axis; --dims, --rank) {
+    const Coordinate& last = coordinates[dims - 1];
+    const int64_t size = layout.shape[dims - 1];
+    const bool is_whole = !last.index.defined() && last.axis == rank - 1 && shape[rank - 1] == size;
+    if (!is_whole || (size > 1 && layout.strides[dims - 1] != length)) break;
+    length *= size;
+  }
+
+  Tensor starts;
+  const auto add_term = [&](const Tensor& positions, int64_t stride) {
+    const Tensor term = stride == 1 ? positions : prim::binary(Prim::Mul, positions, stride, Int64);
+    starts = starts.defined() ? prim::binary(Prim::Add, starts, term, Int64) : term;
+  };
+  for (int64_t dim = 0; dim < dims; ++dim) {
+    const auto& [index, axis] = coordinates[dim];
+    if (index.defined()) {
+      Shape aligned = index.shape();
+      aligned.resize(index.dim() + rank - 1 - axis, 1);
+      add_term(aligned == index.shape() ? index : prim::reshape(index, aligned), layout.strides[dim]);
+    } else if (shape[axis] > 1) {
+      Shape line(rank - axis, 1);
+      line[0] = shape[axis];
+      // Neighbouring dimensions without a gap between them count as one.
+      for (int64_t next = axis + 1; dim + 1 < dims; ++dim, ++next) {
+        const Coordinate& following = coordinates[dim + 1];
+        if (following.index.defined() || following.axis != next) break;
+        if (layout.strides[dim] != shape[next] * layout.strides[dim + 1]) break;
+        line[next - axis] = shape[next];
+      }
+      add_term(prim::iota(line, Int64, device), layout.strides[dim]);
+    }
+  }
+  const Shape leading(shape.begin(), shape.begin() + rank);
+  if (!starts.defined()) return {prim::fill(leading, 0, Int64, device), length};
+  return {broadcast(starts, leading), length};
+}
+
+// `source` and `base` are read as flat arrays from here on.
+
+Tensor record_take(const Tensor& source, const Runs& runs, const Shape& shape) {
+  if (numel(shape) == 0) return prim::empty(shape, source.dtype(), source.device());
+  return prim::call(Prim::Take, {source, runs.starts}, {{shape, source.dtype()}}, {runs.length})[0];
+}
+
+Tensor record_put(const Tensor& base, const Runs& runs, const Tensor& values, Combine combine) {
+  if (values.numel() == 0) return prim::copy(base);
+  const DType dtype = base.dtype();
+  if (combine == Combine::Add && is_complex(dtype)) {
+    const auto part = [&](Prim which) {
+      return record_put(prim::unary(which, base), runs, prim::unary(which, values), combine);
+    };
+    return complex(part(Prim::Real), part(Prim::Imag));
+  }
+  if (const DType wide = arithmetic_dtype(dtype); combine == Combine::Add && wide != dtype) {
+    return prim::cast(record_put(prim::cast(base, wide), runs, prim::cast(values, wide), combine), dtype);
+  }
+  const ir::Attributes attributes{runs.length, static_cast<int64_t>(combine)};
+  return prim::call(Prim::Put, {base, runs.starts, values}, {{base.shape(), dtype}}, attributes)[0];
+}
+
+// Taking and putting are each other's derivatives. Here `runs` count in row-major order, whatever the strides.
+
+Tensor put_runs(const char* name, const Tensor& x, const Runs& runs, const Tensor& values, const Shape& shape,
+                Combine combine);
+
+Tensor with_take_derivative(const char* name, Tensor result, const Tensor& x, const Runs& runs) {
+  const auto rule = [shape = x.shape(), length = runs.length](const Tensor& g, const Tensor& starts) {
+    const Tensor nothing = prim::fill(shape, 0, g.dtype(), g.device());
+    return put_runs("IndexPutBackward0", nothing, {starts, length}, g, g.shape(), Combine::Add);
+  };
+  return Derivative(name, std::move(result)).wrt(x, rule, runs.starts);
+}
+
+Tensor put_runs(const char* name, const Tensor& x, const Runs& runs, const Tensor& values, const Shape& shape,
+                Combine combine) {
+  const int64_t length = runs.length;
+  const auto of_base = [=](const Tensor& g, const Tensor& starts) {
+    if (combine == Combine::Add) return g;
+    return put_runs(name, g, {starts, length}, prim::fill({}, 0, g.dtype(), g.device()), shape, combine);
+  };
+  const auto of_values = [=](const Tensor& g, const Tensor& starts) {
+    return with_take_derivative("IndexBackward0", record_take(g, {starts, length}, shape), g, {starts, length});
+  };
+  return Derivative(name, record_put(x, runs, broadcast(values, shape), combine))
+      .wrt(x, of_base, runs.starts)
+      .wrt(values, of_values, runs.starts);
+}
+
+}  // namespace
+
+Selection Selection::slices(const Shape& shape, int64_t dim, const Tensor& index) {
+  Selection selection;
+  for (int64_t d = 0; d < static_cast<int64_t>(shape.size()); ++d) {
+    if (d == dim) {
+      for (const int64_t size : index.shape()) selection.shape.push_back(size);
+    } else {
+      selection.shape.push_back(shape[d]);
+    }
+    selection.coordinates.push_back({d == dim ? index : Tensor(), static_cast<int64_t>(selection.shape.size()) - 1});
+  }
+  return selection;
+}
+
+Selection Selection::elements(int64_t dim, const Tensor& index) {
+  Selection selection{index.shape(), {}};
+  for (int64_t d = 0; d < index.dim(); ++d) selection.coordinates.push_back({Tensor(), d});
+  // An index that was expanded along the last dimensions picks whole rows.
+  Layout varying = index.layout();
+  while (index.numel() > 0 && std::ssize(varying.shape) > dim + 1 && varying.strides.back() == 0) {
+    varying.shape.pop_back();
+    varying.strides.pop_back();
+  }
+  const int64_t axis = std::ssize(varying.shape) - 1;
+  selection.coordinates[dim] = {axis + 1 == index.dim() ? index : prim::alias(index, std::move(varying)), axis};
+  return selection;
+}
+
+Tensor take(const char* name, const Tensor& x, const Selection& selection) {
+  check_shape(selection.shape);
+  const auto locate_in = [&](const Layout& layout) { return locate(selection, layout, x.device()); };
+  if (x.is_contiguous() || numel(selection.shape) >= x.numel()) {
+    const Runs runs = locate_in(Layout::dense(x.shape()));
+    return with_take_derivative(name, record_take(x, runs, selection.shape), x, runs);
+  }
+  // A few elements of a strided view are read where they lie.
+  const Tensor span = prim::alias(x, {{extent({x.shape(), x.strides()})}, {1}, x.layout().offset});
+  Tensor result = record_take(span, locate_in(x.layout()), selection.shape);
+  if (!wants_grad(x)) return result;
+  return with_take_derivative(name, std::move(result), x, locate_in(Layout::dense(x.shape())));
+}
+
+Tensor put(const Tensor& x, const Edit& edit) {
+  check_shape(edit.selection.shape);
+  const Runs runs = locate(edit.selection, Layout::dense(x.shape()), x.device());
+  return put_runs(edit.name, x, runs, edit.values, edit.selection.shape, edit.combine);
+}
+
+const Tensor& put_(const Tensor& x, const Edit& edit) {
+  return x.update_([&](const Tensor& before) { return put(before, edit); });
+}
+
+Tensor checked_index(const Tensor& index, const Tensor& x, int64_t dim, Negative negative, ErrorKind kind) {
+  const int64_t size = x.shape()[dim];
+  if (index.numel() == 0) return prim::empty(index.shape(), Int64, x.device());
+  if (size == 0) fail(kind, "no index is in range for dimension {} of shape {}", dim, x.shape());
+  if (index.device() != x.device() && !index.device().is_cpu()) {
+    fail("an index on {} cannot be used with a tensor on {}; move it with .to(\"{}\")", index.device(), x.device(),
+         x.device());
+  }
+  const auto message = [&] {
+    return fmt::format("index {{}} is out of bounds for dimension {} with size {}", dim, size);
+  };
+  const int64_t low = negative == Negative::Wraps ? -size : 0;
+  const Tensor valid = prim::checked_range(index, low, size - 1, kind, message).to(x.device()).to(Int64);
+  if (negative == Negative::Fails) return valid;
+  const Tensor is_negative = prim::binary(Prim::Lt, valid, 0, Int64);
+  return prim::select(is_negative, prim::binary(Prim::Add, valid, size, Int64), valid, Int64);
+}
+
+Tensor nonzero_positions(const Tensor& x) {
+  const int64_t length = x.numel();
+  if (length == 0) return prim::empty({0}, Int64, x.device());
+  const DType counter = length <= INT32_MAX ? Int32 : Int64;
+  const Tensor flags = prim::cast(x.dtype() == Bool ? x : x != 0, counter);
+  const Tensor running = prim::call(Prim::ScanSum, {flags}, {{{length}, counter}}, ir::Fold{1, length}.attributes())[0];
+  const auto count = select(running, 0, length - 1).item<int64_t>();
+  // Element k lies where the running count first exceeds k.
+  return searchsorted(running, prim::iota({count}, counter, x.device()), /*right=*/true);
+}
+
+Tensors unravel(const Tensor& positions, const Shape& shape) {
+  Tensors coordinates(shape.size(), positions);
+  for (auto dim = static_cast<int64_t>(shape.size()) - 1; dim > 0; --dim) {
+    const Tensor rest = coordinates[dim];
+    coordinates[dim - 1] = prim::binary(Prim::Div, rest, shape[dim], Int64);
+    coordinates[dim] = rest - coordinates[dim - 1] * shape[dim];
+  }
+  return coordinates;
+}
+
+}  // namespace treadle
