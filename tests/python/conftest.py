@@ -21,3 +21,9 @@ def torch():
     import torch
 
     return torch
+
+
+@pytest.fixture(params=["treadle", pytest.param("torch", marks=pytest.mark.peer)])
+def lib(request):
+    """Treadle, and in the peer run PyTorch, which shows that the test expects what PyTorch does."""
+    return treadle if request.param == "treadle" else request.getfixturevalue("torch")

@@ -236,7 +236,8 @@ def assert_matches_finite_differences(product, tolerance, step=1e-6):
     def weighted(position, shift):
         point = list(function.point)
         point[position] = Result(point[position].values + shift, point[position].dtype)
-        return sum(np.vdot(v.values, y.values).real for v, y in zip(vectors, function.at(point)))
+        outputs = (np.where(np.isfinite(y.values), y.values, 0) for y in function.at(point))
+        return sum(np.vdot(v.values, y).real for v, y in zip(vectors, outputs))
 
     for position, (x, gradient) in enumerate(zip(function.point, product.at(product.point))):
         assert (gradient.values.shape, gradient.dtype) == (x.values.shape, x.dtype)

@@ -1,0 +1,62 @@
+"""Every name in surface.txt exists, and every op of the table has a record."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+from op_harness import resolve
+from op_records import all_records
+
+import treadle
+
+LINES = [line.split(":") for line in Path(__file__).with_name("surface.txt").read_text().splitlines() if line[0] != "#"]
+PATHS = [f"{prefix}.{name}".removeprefix("treadle.") for prefix, names in LINES for name in names.split()]
+#: The namespaces of the table, and where each appears.
+PLACES = {"function": "", "functional": "nn.functional.", "linalg": "linalg."}
+#: In the table, but no functions of tensors.
+SETTINGS = {"set_printoptions", "result_type"}
+
+
+def test_every_name_exists():
+    owners = {"Tensor": treadle.zeros(1, 1)}
+    missing = []
+    for path in PATHS:
+        owner, _, name = path.rpartition(".")
+        if not hasattr(owners.get(owner, resolve(treadle, owner) if owner else treadle), name):
+            missing.append(path)
+    assert not missing
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        "autograd",
+        "linalg",
+        "nn.functional",
+        "nn.init",
+        "nn.utils",
+        "optim.lr_scheduler",
+        "utils.data",
+        "cuda.amp",
+        "amp",
+        "backends.cudnn",
+        "distributions",
+        "testing",
+    ],
+)
+def test_submodules_are_imported_or_reached_as_attributes(module):
+    assert resolve(treadle, module) is importlib.import_module(f"treadle.{module}")
+
+
+@pytest.mark.peer
+def test_methods_and_in_place_forms_exist_where_pytorchs_do(torch):
+    functions = [path for path in PATHS if "." not in path]
+    forms = [form for name in functions for form in (f"Tensor.{name}", f"Tensor.{name}_", f"{name}_")]
+    assert not [form for form in forms if resolve(torch, form) is not None and resolve(treadle, form) is None]
+
+
+def test_every_op_has_a_record():
+    recorded = {path for op in all_records() for path in (op.path, *op.aliases)}
+    names = {path.rpartition(".")[2] for path in recorded} | SETTINGS
+    table = {name for place in PLACES for name in dir(getattr(treadle._C, place)) if not name.startswith("_")}
+    assert not sorted(name for name in table if name not in names and name.removesuffix("_") not in names)
