@@ -1,0 +1,132 @@
+#pragma once
+
+#include "backends/cpu/factorisation/factoriser.hpp"
+
+// The factorisations that take a fixed number of steps, and so may be given any values.
+
+namespace treadle::cpu::factorisation {
+
+template <class T>
+class Lu : public Factoriser {
+ public:
+  explicit Lu(const Problem& problem)
+      : m_(problem.rows),
+        n_(problem.columns),
+        transpose_will_do_(problem.flags[0]),
+        matrix_(reserve<T>(transpose_will_do_ ? 0 : area(m_, n_))) {}
+
+  int run(const Matrices& at, std::byte* scratch) const {
+    T* const factors = at.result<T>(0);
+    int status = 0;
+    if (transpose_will_do_) {
+      std::copy_n(at.operand<T>(0), area(m_, n_), factors);
+      getrf_(n_, m_, factors, n_, at.result<int>(1), &status);
+    } else {
+      T* const a = matrix_.in(scratch);
+      transpose(at.operand<T>(0), m_, n_, a);
+      getrf_(m_, n_, a, m_, at.result<int>(1), &status);
+      transpose(a, n_, m_, factors);
+    }
+    return status;
+  }
+
+ private:
+  FortranRoutine getrf_{dtype_of<T>(), "getrf"};
+  int m_;
+  int n_;
+  bool transpose_will_do_;
+  Array<T> matrix_;
+};
+
+template <class T>
+class Cholesky : public Factoriser {
+ public:
+  explicit Cholesky(const Problem& problem) : n_(problem.rows) {}
+
+  int run(const Matrices& at, std::byte* /*scratch*/) const {
+    T* const l = at.result<T>(0);
+    for (int i = 0; i < n_; ++i) {
+      std::fill_n(std::copy_n(at.operand<T>(0) + area(i, n_), i + 1, l + area(i, n_)), n_ - i - 1, T());
+    }
+    int status = 0;
+    potrf_('U', n_, l, n_, &status);  // the lower triangle, to Fortran
+    // OpenBLAS takes NaN for a positive number.
+    for (int i = 0; i < (status == 0 ? n_ : status); ++i) {
+      if (std::isnan(std::real(l[area(i, n_) + i]))) return i + 1;
+    }
+    return status;
+  }
+
+ private:
+  FortranRoutine potrf_{dtype_of<T>(), "potrf"};
+  int n_;
+};
+
+template <class T>
+class TriangularSolve : public Factoriser {
+ public:
+  explicit TriangularSolve(const Problem& problem)
+      : n_(problem.rows), sides_(problem.other_columns), upper_(problem.flags[0]), unit_(problem.flags[1]) {}
+
+  int run(const Matrices& at, std::byte* /*scratch*/) const {
+    T* const x = at.result<T>(0);
+    std::copy_n(at.operand<T>(1), area(n_, sides_), x);
+    // Fortran sees the transposed system, xᵀ aᵀ = bᵀ.
+    trsm_('R', upper_ ? 'L' : 'U', 'N', unit_ ? 'U' : 'N', sides_, n_, T(1), at.operand<T>(0), n_, x, sides_);
+    return 0;
+  }
+
+ private:
+  FortranRoutine trsm_{dtype_of<T>(), "trsm"};
+  int n_;
+  int sides_;
+  bool upper_;
+  bool unit_;
+};
+
+template <class T>
+class Qr : public Factoriser {
+ public:
+  explicit Qr(const Problem& problem)
+      : m_(problem.rows),
+        n_(problem.columns),
+        k_(std::min(m_, n_)),
+        q_(problem.other_columns),
+        matrix_(reserve<T>(area(m_, std::max(n_, q_)))),
+        scales_(reserve<T>(k_)) {
+    T unused{};
+    T for_r{};
+    T for_q{};
+    int status = 0;
+    geqrf_(m_, n_, &unused, m_, &unused, &for_r, kQuery, &status);
+    orgqr_(m_, q_, k_, &unused, m_, &unused, &for_q, kQuery, &status);
+    work_ = reserve_queried(std::real(for_r) > std::real(for_q) ? for_r : for_q);
+  }
+
+  int run(const Matrices& at, std::byte* scratch) const {
+    T* const a = matrix_.in(scratch);
+    T* const r = at.result<T>(1);
+    int status = 0;
+    transpose(at.operand<T>(0), m_, n_, a);
+    geqrf_(m_, n_, a, m_, scales_.in(scratch), work_.in(scratch), work_.length(), &status);
+    for (int i = 0; i < q_; ++i) {
+      for (int j = 0; j < n_; ++j) r[area(i, n_) + j] = j < i ? T() : a[area(j, m_) + i];
+    }
+    orgqr_(m_, q_, k_, a, m_, scales_.in(scratch), work_.in(scratch), work_.length(), &status);
+    transpose(a, q_, m_, at.result<T>(0));
+    return status;
+  }
+
+ private:
+  FortranRoutine geqrf_{dtype_of<T>(), "geqrf"};
+  FortranRoutine orgqr_{dtype_of<T>(), ComplexNumber<T> ? "ungqr" : "orgqr"};
+  int m_;
+  int n_;
+  int k_;
+  int q_;
+  Array<T> matrix_;
+  Array<T> scales_;
+  Array<T> work_;
+};
+
+}  // namespace treadle::cpu::factorisation

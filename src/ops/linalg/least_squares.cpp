@@ -1,0 +1,99 @@
+#include <tuple>
+
+#include "ops/linalg/matrices.hpp"
+
+namespace treadle::linalg {
+namespace {
+
+/// The gradient of the pseudoinverse `p` of `a`, at a constant rank.
+Tensor pseudoinverse_gradient(const Tensor& g, const Tensor& a, const Tensor& p) {
+  // The products below are grouped so that none has the longer side twice.
+  if (a.size(-2) < a.size(-1)) return adjoint(pseudoinverse_gradient(adjoint(g), adjoint(a), adjoint(p)));
+  const Tensor ph = adjoint(p);
+  const Tensor columns = times(adjoint(g), times(p, ph));
+  const Tensor rows = times(ph, times(p, adjoint(g)));
+  return columns - times(a, times(p, columns)) + rows - times(rows, times(p, a)) - times(ph, times(g, ph));
+}
+
+struct Pseudoinverse {
+  /// A tolerance is a number, or a tensor with one for each matrix.
+  Pseudoinverse(const Tensor& a, const Operand& atol, const Operand& rtol, bool hermitian) {
+    Tensor u;
+    Tensor vh;
+    if (hermitian) {
+      std::tie(values, u) = std::tuple_cat(eigh(a.detach()));
+      vh = adjoint(u);
+    } else {
+      std::tie(u, values, vh) = std::tuple_cat(svd(a.detach(), /*full_matrices=*/false));
+    }
+    const Tensor largest = values.size(-1) == 0 ? sum(values, -1) : amax(abs(values), -1);
+    is_kept = abs(values) > as_column(maximum(atol, rtol * largest));
+    inverse = Derivative("LinalgPinvBackward0", times(adjoint(vh) * as_row(where(is_kept, 1 / values, 0)), adjoint(u)))
+                  .wrt(a, &pseudoinverse_gradient, a, kResult);
+  }
+
+  Tensor inverse;
+  /// The singular values, or a Hermitian matrix's eigenvalues, and which of them pass the tolerance.
+  Tensor values;
+  Tensor is_kept;
+};
+
+double default_tolerance(const Tensor& a) {
+  return epsilon(a.dtype()) * static_cast<double>(std::max(a.size(-2), a.size(-1)));
+}
+
+}  // namespace
+
+Tensor pinv(const Tensor& a, const std::optional<Operand>& atol, const std::optional<Operand>& rtol, bool hermitian) {
+  const OpCall call("linalg.pinv");
+  const Tensor operand = matrices(a);
+  const Operand absolute = atol.value_or(0.0);
+  if (rtol) return Pseudoinverse(operand, absolute, *rtol, hermitian).inverse;
+  const Tensor relative = where(full({}, 0.0, {.device = a.device()}) < absolute, 0, default_tolerance(operand));
+  return Pseudoinverse(operand, absolute, relative, hermitian).inverse;
+}
+
+std::array<Tensor, 4> lstsq(const Tensor& a, const Tensor& b, std::optional<double> rcond, std::string_view driver) {
+  const OpCall call("linalg.lstsq");
+  const Tensor coefficients = matrices(a);
+  const bool vectors = holds_vectors(a, b);
+  const Tensor sides = matrices(vectors ? as_column(b) : b, "B");
+  require_system(coefficients, sides);
+  if (driver.empty()) driver = a.device().is_cpu() ? "gelsy" : "gels";
+  const bool assumes_full_rank = driver == "gels";
+  const bool wants_values = driver == "gelsd" || driver == "gelss";
+  if (!assumes_full_rank && !wants_values && driver != "gelsy") {
+    fail("`driver` must be 'gels', 'gelsy', 'gelsd' or 'gelss', but is '{}'", driver);
+  }
+
+  double tolerance = rcond.value_or(default_tolerance(coefficients));
+  if (tolerance < 0) tolerance = epsilon(coefficients.dtype());
+  const Pseudoinverse p(coefficients, 0.0, assumes_full_rank ? 0.0 : tolerance, /*hermitian=*/false);
+  const Tensor x = times(p.inverse, sides);
+  const auto absent = [&](DType dtype) { return empty({0}, {.dtype = dtype, .device = a.device()}); };
+  const DType real_type = p.values.dtype();
+
+  Tensor residuals = absent(real_type);
+  if (a.size(-2) > a.size(-1) && (assumes_full_rank || (wants_values && all(p.is_kept).item<bool>()))) {
+    const Tensor error = times(coefficients, x) - sides;
+    residuals = sum(real(error * conj(error)), -2);
+  }
+  return {vectors ? select(x, -1, 0) : x, residuals, assumes_full_rank ? absent(DType::Int64) : sum(p.is_kept, -1),
+          wants_values ? p.values : absent(real_type)};
+}
+
+namespace {
+
+Tensor pinv_with_rcond(const Tensor& a, const Operand& rcond, bool hermitian) { return pinv(a, {}, rcond, hermitian); }
+
+constexpr const char* kPinvDoc = "The pseudoinverse. Singular values up to max(atol, rtol * the largest) count as 0.";
+
+const table::Rows kRows{
+    table::op<pinv>("pinv(input, *, atol=None, rtol=None, hermitian=False)", kLinalg, kPinvDoc),
+    table::op<pinv_with_rcond>("pinv(input, rcond, hermitian=False)", kLinalg, kPinvDoc),
+    table::op<lstsq>("lstsq(input, b, rcond=None, *, driver=None) -> (solution, residuals, rank, singular_values)",
+                     kLinalg, "The shortest X that minimises the length of input @ X - b."),
+};
+
+}  // namespace
+}  // namespace treadle::linalg

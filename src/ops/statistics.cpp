@@ -1,0 +1,168 @@
+#include "treadle/ops/statistics.hpp"
+
+#include <cmath>
+
+#include "ops/support.hpp"
+
+namespace treadle {
+namespace {
+
+/// What reducing some dimensions of a shape comes to.
+struct Extent {
+  Extent(const Shape& shape, const Dims& dim) : kept(shape) {
+    for (const int64_t d : wrap_dims(dim, static_cast<int64_t>(shape.size()))) {
+      if (!shape.empty()) count *= std::exchange(kept[d], 1);
+    }
+  }
+
+  /// The shape under `keepdim`.
+  Shape kept;
+  /// The elements behind each result.
+  int64_t count = 1;
+};
+
+void require_inexact(const Tensor& x) {
+  if (is_integral(x.dtype())) fail("needs a floating or complex tensor, but got {}", x.dtype());
+}
+
+Tensor squared_magnitude(const Tensor& x) {
+  return is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x);
+}
+
+/// numerator / denominator, or 0 where the denominator is. Its own derivatives are finite there too.
+Tensor divide_or_zero(const Tensor& numerator, const Tensor& denominator) {
+  const Tensor is_zero = denominator == 0;
+  return where(is_zero, 0, numerator / where(is_zero, 1, denominator));
+}
+
+/// `x` less its mean. Measured from the first element, equal elements give exactly 0, which a rounded mean does not.
+Tensor deviations(const Tensor& x, const Dims& dim, const Extent& extent) {
+  if (x.numel() == 0) return x;
+  const Tensor shifted = x - prim::alias(x, {extent.kept, x.strides(), x.layout().offset});
+  return shifted - mean(shifted, dim, /*keepdim=*/true);
+}
+
+/// The variance, or its root.
+Tensor spread(const char* name, const Tensor& input, const Dims& dim, double correction, bool keepdim, bool root) {
+  require_inexact(input);
+  const Extent extent(input.shape(), dim);
+  const double freedom = std::max(0.0, static_cast<double>(extent.count) - correction);
+  const Tensor result = [&] {
+    const NoGrad no_grad;
+    const Tensor variance = sum(squared_magnitude(deviations(widened(input), dim, extent)), dim, keepdim) / freedom;
+    return (root ? sqrt(variance) : variance).to(real_dtype(input.dtype()));
+  }();
+  const auto rule = [dim, extent, freedom](const Tensor& g, const Tensor& x, const Tensor& deviation = {}) {
+    const Tensor scale = deviation.defined() ? divide_or_zero(widened(g), widened(deviation)) : widened(g) * 2;
+    return deviations(widened(x), dim, extent) * (reshape(scale, extent.kept) / freedom);
+  };
+  if (root) return Derivative(name, result).wrt(input, rule, input, kResult);
+  return Derivative(name, result).wrt(input, rule, input);
+}
+
+/// The norm of any finite order but 0.
+Tensor power_norm(const Tensor& x, double ord, const Dims& dim, bool keepdim, const Shape& kept) {
+  const Tensor result = [&] {
+    const NoGrad no_grad;
+    if (ord == 2) return sqrt(sum(squared_magnitude(x), dim, keepdim));
+    return pow(sum(pow(abs(x), ord), dim, keepdim), 1 / ord);
+  }();
+  const auto rule = [ord, kept](const Tensor& g, const Tensor& x, const Tensor& norm) {
+    const Tensor linear = x * reshape(divide_or_zero(g, norm), kept);
+    if (ord == 2) return linear;
+    const Tensor share = divide_or_zero(abs(x), reshape(norm, kept));
+    return linear * pow(where(share == 0, 1, share), ord - 2);
+  };
+  return Derivative("LinalgVectorNormBackward0", result).wrt(x, rule, x, kResult);
+}
+
+}  // namespace
+
+Tensor var(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
+  const OpCall call("var");
+  return spread("VarBackward0", input, dim, correction, keepdim, /*root=*/false);
+}
+
+Tensor std(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
+  const OpCall call("std");
+  return spread("StdBackward0", input, dim, correction, keepdim, /*root=*/true);
+}
+
+Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim) {
+  const OpCall call("logsumexp");
+  const DType dtype = floating_dtype(autocast_full(input).dtype());
+  const Tensor x = widened(input.to(dtype));
+  if (x.numel() == 0) return log(sum(x, dim, keepdim)).to(dtype);
+  const Tensor largest = amax(real(x.detach()), dim, /*keepdim=*/true);
+  const Tensor peak = where(isinf(largest), 0, largest);
+  const Tensor total = sum(exp(x - peak), dim, keepdim);
+  return named("LogsumexpBackward0", (log(total) + reshape(peak, total.shape())).to(dtype));
+}
+
+Tensor norm(const Tensor& input, double p, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  const OpCall call("norm");
+  return linalg::vector_norm(input, p, dim, keepdim, dtype);
+}
+
+Tensor linalg::vector_norm(const Tensor& x, double ord, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  const OpCall call("linalg.vector_norm");
+  require_inexact(x);
+  const DType type = dtype.value_or(x.dtype());
+  if (kind_of(type) != kind_of(x.dtype()) || promote_types(type, x.dtype()) != type) {
+    fail("`dtype` must be of the same kind as the input's {}, and no narrower, but is {}", x.dtype(), type);
+  }
+  const Extent extent(x.shape(), dim);
+  if (extent.count == 0 && (ord < 0 || std::isinf(ord))) {
+    fail("the norm of order {} needs elements to reduce, but the shape is {}", ord, x.shape());
+  }
+
+  const Tensor wide = widened(x.to(type));
+  const Tensor result = [&]() -> Tensor {
+    if (ord == 0) {
+      return Derivative("LinalgVectorNormBackward0", sum(wide != 0, dim, keepdim).to(real_dtype(type)))
+          .wrt(x, [shape = x.shape()](const Tensor& g) { return zeros(shape, options_like(g)); });
+    }
+    if (ord == 1 || extent.count == 1) return sum(abs(wide), dim, keepdim);
+    if (std::isinf(ord)) return (ord > 0 ? amax : amin)(abs(wide), dim, keepdim);
+    return power_norm(wide, ord, dim, keepdim, extent.kept);
+  }();
+  return named("LinalgVectorNormBackward0", result.to(real_dtype(type)));
+}
+
+namespace {
+
+// The three ways in which Python calls `var` and `std`.
+
+template <auto Spread>
+Tensor corrected(const Tensor& input, const Dims& dim, std::optional<double> correction, bool keepdim) {
+  return Spread(input, dim, correction.value_or(1), keepdim);
+}
+
+template <auto Spread>
+Tensor unbiased_along(const Tensor& input, const Dims& dim, bool unbiased, bool keepdim) {
+  return Spread(input, dim, unbiased ? 1 : 0, keepdim);
+}
+
+template <auto Spread>
+Tensor unbiased_over_all(const Tensor& input, bool unbiased) {
+  return unbiased_along<Spread>(input, {}, unbiased, /*keepdim=*/false);
+}
+
+constexpr const char* kVarDoc = "The sum of squared distances from the mean, over the count less `correction` (1).";
+constexpr const char* kStdDoc = "The root of `var`.";
+
+const table::Rows kRows{
+    table::op<corrected<var>>("var(input, dim=None, *, correction=None, keepdim=False)", kFunction | kMethod, kVarDoc),
+    table::op<unbiased_along<var>>("var(input, dim, unbiased=True, keepdim=False)", kFunction | kMethod, kVarDoc),
+    table::op<unbiased_over_all<var>>("var(input, unbiased)", kFunction | kMethod, kVarDoc),
+    table::op<corrected<std>>("std(input, dim=None, *, correction=None, keepdim=False)", kFunction | kMethod, kStdDoc),
+    table::op<unbiased_along<std>>("std(input, dim, unbiased=True, keepdim=False)", kFunction | kMethod, kStdDoc),
+    table::op<unbiased_over_all<std>>("std(input, unbiased)", kFunction | kMethod, kStdDoc),
+    table::op<logsumexp>("logsumexp(input, dim, keepdim=False)", kFunction | kMethod,
+                         "log(sum(exp(input))), without overflow."),
+    table::op<linalg::vector_norm>("vector_norm(x, ord=2, dim=None, keepdim=False, *, dtype=None)", kLinalg,
+                                   "sum(abs(x) ** ord) ** (1 / ord)."),
+};
+
+}  // namespace
+}  // namespace treadle
