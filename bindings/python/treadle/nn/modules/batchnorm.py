@@ -1,0 +1,138 @@
+"""Layers that normalise each channel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import treadle
+from treadle import Tensor
+from treadle.nn import functional as F
+from treadle.nn.modules.normalization import _Affine
+from treadle.nn.modules.utils import _listed, _settings
+
+
+class _NormBase(_Affine):
+    _ranks: tuple[int, ...] = ()
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features = num_features
+        self.eps = eps
+        self.momentum = momentum
+        self.affine = affine
+        self.track_running_stats = track_running_stats
+        self._add_affine((num_features,), affine, bias, device, dtype)
+        for name, shape, kind in (
+            ("running_mean", (num_features,), dtype),
+            ("running_var", (num_features,), dtype),
+            ("num_batches_tracked", (), treadle.int64),
+        ):
+            self.register_buffer(name, treadle.empty(shape, device=device, dtype=kind) if track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        if self.track_running_stats:
+            self.running_mean.zero_()
+            self.running_var.fill_(1)
+            self.num_batches_tracked.zero_()
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        super().reset_parameters()
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.dim() not in self._ranks:
+            ranks = " or ".join(f"{rank}D" for rank in self._ranks)
+            raise ValueError(f"{type(self).__name__}: expected {ranks} input, not {list(input.shape)}")
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        # Many published checkpoints lack the count.
+        if self.num_batches_tracked is not None:
+            state_dict.setdefault(prefix + "num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def extra_repr(self) -> str:
+        return _listed(
+            self.num_features,
+            _settings(self, "eps", "momentum"),
+            self._affine_repr("affine"),
+            _settings(self, "track_running_stats"),
+        )
+
+
+class _BatchNorm(_NormBase):
+    """Uses the batch's statistics in training, and their running averages otherwise.
+
+    With a `momentum` of None, all batches count equally in those averages.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        mean, var, count, momentum = self.running_mean, self.running_var, self.num_batches_tracked, self.momentum
+        if self.training and not self.track_running_stats:
+            mean = var = None
+        tracking = self.training and mean is not None and count is not None
+        if momentum is None:
+            momentum = 1 / (int(count) + 1) if tracking else 0.0
+        measuring = self.training or mean is None
+        output = F.batch_norm(input, mean, var, self.weight, self.bias, measuring, momentum, self.eps)
+        if tracking:
+            count.add_(1)
+        return output
+
+
+class BatchNorm1d(_BatchNorm):
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    _ranks = (5,)
+
+
+class _InstanceNorm(_NormBase):
+    """A `GroupNorm` with one channel in each group."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        if track_running_stats:
+            raise NotImplementedError(f"{type(self).__name__}: `track_running_stats` is not supported")
+        super().__init__(num_features, eps, momentum, affine, False, device, dtype, bias=bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        if input.dim() == self._ranks[0]:
+            return self.forward(input.unsqueeze(0)).squeeze(0)
+        return F.group_norm(input, input.shape[1], self.weight, self.bias, self.eps)
+
+
+class InstanceNorm1d(_InstanceNorm):
+    _ranks = (2, 3)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    _ranks = (3, 4)

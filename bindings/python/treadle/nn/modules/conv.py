@@ -1,0 +1,155 @@
+"""Convolutions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from treadle._C import private
+
+from treadle import Tensor
+from treadle.nn import functional as F
+from treadle.nn.modules.module import Module
+from treadle.nn.modules.utils import Sizes, _listed, _new_parameter, _pair, _repeated, _settings
+
+_PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+
+
+class _ConvNd(Module):
+    _rank: int
+    transposed = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        name = type(self).__name__
+        if groups <= 0 or in_channels % groups or out_channels % groups:
+            raise ValueError(
+                f"{name}: cannot divide {in_channels} input and {out_channels} output channels into {groups} groups"
+            )
+        if padding_mode not in _PADDING_MODES:
+            raise ValueError(f"{name}: `padding_mode` must be one of {_PADDING_MODES}, not {padding_mode!r}")
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.kernel_size = _repeated(kernel_size, self._rank)
+        self.stride = _repeated(stride, self._rank)
+        self.padding: Any = padding if isinstance(padding, str) else _repeated(padding, self._rank)
+        self.dilation = _repeated(dilation, self._rank)
+        self.output_padding = (0,) * self._rank
+        self.groups = groups
+        self.padding_mode = padding_mode
+        if isinstance(padding, str) and padding not in ("same", "valid"):
+            raise ValueError(f"{name}: `padding` must be sizes, 'same' or 'valid', not {padding!r}")
+        if self.padding == "same" and set(self.stride) != {1}:
+            raise ValueError(f"{name}: padding='same' needs a stride of 1, not {self.stride}")
+
+        first, second = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
+        self.weight = _new_parameter((first, second // groups, *self.kernel_size), device, dtype)
+        self.register_parameter("bias", _new_parameter((out_channels,), device, dtype, bias))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        private.reset_linear(self.weight, self.bias)
+
+    def _padded(self, input: Tensor) -> Tensor:
+        """For the padding modes that a convolution cannot apply itself."""
+        if self.padding == "valid":
+            return input
+        if self.padding == "same":
+            totals = [dilation * (size - 1) for dilation, size in zip(self.dilation, self.kernel_size)]
+        else:
+            totals = [2 * amount for amount in self.padding]
+        amounts = [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+        return F.pad(input, amounts, self.padding_mode)
+
+    def extra_repr(self) -> str:
+        zeros, ones = (0,) * self._rank, (1,) * self._rank
+        return _listed(
+            self.in_channels,
+            self.out_channels,
+            _settings(self, "kernel_size", "stride", padding=zeros, dilation=ones, output_padding=zeros, groups=1),
+            "bias=False" if self.bias is None else "",
+            _settings(self, padding_mode="zeros"),
+        )
+
+
+class Conv1d(_ConvNd):
+    """Convolves [batch, channels, length]."""
+
+    _rank = 1
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.padding_mode == "zeros":
+            return F.conv1d(input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        return F.conv1d(self._padded(input), self.weight, self.bias, self.stride, 0, self.dilation, self.groups)
+
+
+class Conv2d(_ConvNd):
+    """Convolves [batch, channels, height, width]."""
+
+    _rank = 2
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.padding_mode == "zeros":
+            return F.conv2d(input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        return F.conv2d(self._padded(input), self.weight, self.bias, self.stride, 0, self.dilation, self.groups)
+
+
+class ConvTranspose2d(_ConvNd):
+    """The gradient of a `Conv2d` with respect to its input, which enlarges an image."""
+
+    _rank = 2
+    transposed = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        if padding_mode != "zeros":
+            raise ValueError(f"ConvTranspose2d: `padding_mode` must be 'zeros', not {padding_mode!r}")
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, "zeros", device, dtype
+        )
+        self.output_padding = _pair(output_padding)
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
+        return F.conv_transpose2d(
+            input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
+        )
+
+    def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        if len(output_size) not in (2, input.dim()):
+            raise ValueError(f"ConvTranspose2d: `output_size` {list(output_size)} must have 2 or {input.dim()} sizes")
+        extra = []
+        for i in (-2, -1):
+            reach = self.dilation[i] * (self.kernel_size[i] - 1) + 1
+            least = (input.shape[i] - 1) * self.stride[i] - 2 * self.padding[i] + reach
+            most = least + self.stride[i] - 1
+            if not least <= output_size[i] <= most:
+                raise ValueError(f"ConvTranspose2d: the output size {output_size[i]} must be from {least} to {most}")
+            extra.append(output_size[i] - least)
+        return tuple(extra)

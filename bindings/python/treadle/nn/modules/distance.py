@@ -1,0 +1,17 @@
+"""Distances between vectors, as layers."""
+
+from __future__ import annotations
+
+from treadle import Tensor
+from treadle.nn import functional as F
+from treadle.nn.modules.module import Module
+
+
+class CosineSimilarity(Module):
+    def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
+        super().__init__()
+        self.dim = dim
+        self.eps = eps
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.cosine_similarity(x1, x2, self.dim, self.eps)

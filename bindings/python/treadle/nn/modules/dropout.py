@@ -1,0 +1,39 @@
+"""Layers that zero parts of their input at random, in training only."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from treadle import Tensor
+from treadle.nn import functional as F
+from treadle.nn.modules.module import Module
+from treadle.nn.modules.utils import _settings
+
+
+class _DropoutNd(Module):
+    _function: Any
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        if not 0 <= p <= 1:
+            raise ValueError(f"{type(self).__name__}: the probability `p` must be between 0 and 1, not {p}")
+        self.p = p
+        self.inplace = inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._function(input, self.p, True, self.inplace) if self.training and self.p else input
+
+    def extra_repr(self) -> str:
+        return _settings(self, "p", "inplace")
+
+
+class Dropout(_DropoutNd):
+    _function = staticmethod(F.dropout)
+
+
+class Dropout1d(_DropoutNd):
+    _function = staticmethod(F.dropout1d)
+
+
+class Dropout2d(_DropoutNd):
+    _function = staticmethod(F.dropout2d)

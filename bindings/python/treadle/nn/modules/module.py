@@ -1,0 +1,385 @@
+"""The base class of all layers and models."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import treadle
+from treadle import Tensor
+from treadle.nn.modules import _state
+from treadle.nn.modules._hooks import Hook, Hooks, RemovableHandle, add_hook
+from treadle.nn.modules._members import MembersOf
+from treadle.nn.parameter import Buffer, Parameter
+
+M = TypeVar("M", bound="Module")
+
+_NAME_LISTS = ("_parameter_names", "_buffer_names", "_module_names")
+
+
+def _unimplemented(self: Module, *args: Any, **kwargs: Any) -> Any:
+    raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
+
+
+def _join(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+class Module:
+    """A part of a network. Parameters and modules that are assigned to its attributes become its members."""
+
+    training: bool
+    _parameter_names: dict[str, None]
+    _buffer_names: dict[str, None]
+    _module_names: dict[str, None]
+    _non_persistent_buffers_set: set[str]
+    _hooks: Hooks | None
+    _parameters = MembersOf("_parameter_names")
+    _buffers = MembersOf("_buffer_names")
+    _modules = MembersOf("_module_names")
+
+    forward: Callable[..., Any] = _unimplemented
+
+    def __init__(self) -> None:
+        self.__dict__.update(
+            {names: {} for names in _NAME_LISTS}, training=True, _hooks=None, _non_persistent_buffers_set=set()
+        )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._hooks is None:
+            return self.forward(*args, **kwargs)
+        return self._hooks.call(self, args, kwargs)
+
+    # Members.
+
+    if TYPE_CHECKING:  # Defining it would slow down every attribute.
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes = self.__dict__
+        if isinstance(value, Parameter):
+            self._release(name, unless="_parameter_names")
+            self.register_parameter(name, value)
+        elif name in attributes.get("_parameter_names", ()):
+            self.register_parameter(name, value)
+        elif isinstance(value, Module):
+            self._release(name, unless="_module_names")
+            self._modules[name] = value
+        elif name in attributes.get("_module_names", ()):
+            self.add_module(name, value)
+        elif isinstance(value, Buffer):
+            self._release(name, unless="_buffer_names")
+            self.register_buffer(name, value, value.persistent)
+        elif name in attributes.get("_buffer_names", ()):
+            self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
+        else:
+            super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        if "_module_names" in self.__dict__:
+            self._release(name)
+
+    def __copy__(self: M) -> M:
+        twin = type(self).__new__(type(self))
+        lists = {names: self.__dict__[names].copy() for names in (*_NAME_LISTS, "_non_persistent_buffers_set")}
+        twin.__dict__.update(self.__dict__, **lists)
+        return twin
+
+    def _require_init(self, name: str) -> None:
+        if "_module_names" not in self.__dict__:
+            raise AttributeError(f"cannot assign '{name}' before Module.__init__() is called")
+
+    def _release(self, name: str, unless: str = "") -> None:
+        """Frees `name` for another use."""
+        self._require_init(name)
+        for names in _NAME_LISTS:
+            if names != unless:
+                self.__dict__[names].pop(name, None)
+        self._non_persistent_buffers_set.discard(name)
+        if name not in self.__dict__.get(unless, ()):
+            self.__dict__.pop(name, None)
+
+    def _check_member(self, name: str, value: Any, kind: Any, names: str) -> None:
+        self._require_init(name)
+        if not isinstance(name, str):
+            raise TypeError(f"a member's name must be a string, not {type(name).__name__}")
+        if not name or "." in name:
+            raise KeyError(f"the name '{name}' is empty or has a dot")
+        if name not in self.__dict__[names] and hasattr(self, name):
+            raise KeyError(f"attribute '{name}' already exists")
+        if value is not None and not isinstance(value, kind):
+            raise TypeError(f"cannot assign a {type(value).__name__} to '{name}': it takes a {kind.__name__} or None")
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        self._check_member(name, param, Parameter, "_parameter_names")
+        if param is not None and not param.is_leaf:
+            raise ValueError(f"the parameter '{name}' must be a leaf, but was computed from other tensors")
+        self._parameters[name] = param
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Adds state that is not trained. It is left out of `state_dict` unless it is `persistent`."""
+        self._check_member(name, tensor, Tensor, "_buffer_names")
+        self._buffers[name] = tensor
+        if persistent:
+            self._non_persistent_buffers_set.discard(name)
+        else:
+            self._non_persistent_buffers_set.add(name)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        self._check_member(name, module, Module, "_module_names")
+        self._modules[name] = module
+
+    register_module = add_module
+
+    def _find(self, path: str, kind: Any) -> Any:
+        member: Any = self
+        for name in path.split(".") if path else ():
+            member = getattr(member, name)
+        if not isinstance(member, kind):
+            raise AttributeError(f"'{path}' is a {type(member).__name__}, not a {kind.__name__}")
+        return member
+
+    def get_submodule(self, target: str) -> Module:
+        return self._find(target, Module)
+
+    def get_parameter(self, target: str) -> Parameter:
+        return self._find(target, Parameter)
+
+    def get_buffer(self, target: str) -> Tensor:
+        return self._find(target, Tensor)
+
+    # Walking the tree. What is shared comes once, under its first name.
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        seen = set()
+        for name, child in self._modules.items():
+            if child is not None and id(child) not in seen:
+                seen.add(id(child))
+                yield name, child
+
+    def children(self) -> Iterator[Module]:
+        return (child for _, child in self.named_children())
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        memo = set() if memo is None else memo
+        if self in memo:
+            return
+        if remove_duplicate:
+            memo.add(self)
+        yield prefix, self
+        for name in list(self._module_names):
+            if (child := self.__dict__.get(name)) is not None:
+                yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def _named_tensors(self, names: str, prefix: str, recurse: bool, once: bool) -> Iterator[tuple[str, Any]]:
+        seen: dict[int, Tensor] = {}
+        for path, module in self.named_modules(prefix=prefix, remove_duplicate=once) if recurse else [(prefix, self)]:
+            attributes = module.__dict__
+            for name in attributes[names]:
+                tensor = attributes[name]
+                if tensor is not None and id(tensor) not in seen:
+                    if once:
+                        seen[id(tensor)] = tensor
+                    yield _join(path, name), tensor
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        return self._named_tensors("_parameter_names", prefix, recurse, remove_duplicate)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        return self._named_tensors("_buffer_names", prefix, recurse, remove_duplicate)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def apply(self: M, fn: Callable[[Module], Any]) -> M:
+        """Calls `fn` on every module, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    # Training.
+
+    def train(self: M, mode: bool = True) -> M:
+        if not isinstance(mode, bool):
+            raise ValueError(f"train: the mode must be True or False, not {mode!r}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self: M) -> M:
+        return self.train(False)
+
+    def requires_grad_(self: M, requires_grad: bool = True) -> M:
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter in self.parameters():
+            if set_to_none:
+                parameter.grad = None
+            elif parameter.grad is not None:
+                parameter.grad = parameter.grad.detach().zero_()
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Does nothing, since everything is compiled already."""
+
+    # Devices and dtypes. A parameter stays the same object, so optimizers and ties between weights still hold.
+
+    def _apply(self: M, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> M:
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        with treadle.no_grad():
+            for parameter in self._parameters.values():
+                if parameter is not None and (converted := fn(parameter)) is not parameter:
+                    gradient = parameter.grad
+                    parameter.data = converted
+                    parameter.grad = None if gradient is None else fn(gradient)
+        for name, buffer in self._buffers.items():
+            if buffer is not None:
+                self._buffers[name] = fn(buffer)
+        return self
+
+    def to(self: M, *args: Any, memory_format: Any = None, **kwargs: Any) -> M:
+        """Takes the arguments of `Tensor.to`. Only floating and complex tensors change their dtype.
+
+        `memory_format` is a hint on speed, and is ignored.
+        """
+        dtypes = (item.dtype if isinstance(item, Tensor) else item for item in (*args, *kwargs.values()))
+        for dtype in dtypes:
+            if isinstance(dtype, treadle.dtype) and not (dtype.is_floating_point or dtype.is_complex):
+                raise TypeError(f"to: a module needs a floating or complex dtype, not {dtype}")
+        if not args and not kwargs:
+            return self
+
+        def convert(tensor: Tensor) -> Tensor:
+            if tensor.dtype.is_floating_point or tensor.dtype.is_complex:
+                return tensor.to(*args, **kwargs)
+            return tensor.to(tensor.new_empty(0).to(*args, **kwargs).device)
+
+        return self._apply(convert)
+
+    def cpu(self: M) -> M:
+        return self._apply(Tensor.cpu)
+
+    def cuda(self: M, device: Any = None) -> M:
+        return self._apply(lambda tensor: tensor.cuda(device))
+
+    def type(self: M, dst_type: Any) -> M:
+        return self._apply(lambda tensor: tensor.type(dst_type))
+
+    def _floats_to(self: M, dtype: treadle.dtype) -> M:
+        return self._apply(lambda tensor: tensor.to(dtype) if tensor.dtype.is_floating_point else tensor)
+
+    def float(self: M) -> M:
+        return self._floats_to(treadle.float32)
+
+    def double(self: M) -> M:
+        return self._floats_to(treadle.float64)
+
+    def half(self: M) -> M:
+        return self._floats_to(treadle.float16)
+
+    def bfloat16(self: M) -> M:
+        return self._floats_to(treadle.bfloat16)
+
+    # State. A subclass adds state of any type by defining `get_extra_state()` and `set_extra_state(state)`.
+
+    def state_dict(
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """Parameters and persistent buffers by their dotted names. They share their elements with the module."""
+        destination = OrderedDict() if destination is None else destination
+        self._save_to_state_dict(destination, prefix, keep_vars)
+        for name, child in self._modules.items():
+            if child is not None:
+                child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        return destination
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> _state.IncompatibleKeys:
+        """Copies the values in, or with `assign` takes the given tensors themselves."""
+        return _state.load_tree(self, state_dict, strict, assign)
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        for name, tensor in _state.own_tensors(self).items():
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if hasattr(self, "get_extra_state"):
+            destination[prefix + _state.EXTRA_STATE] = self.get_extra_state()
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Loads this module without its children. Subclasses override it to read older checkpoints."""
+        assign = local_metadata.get("assign", False)
+        missing, unexpected = (missing_keys, unexpected_keys) if strict else ([], [])
+        _state.load_own(self, state_dict, prefix, assign, missing, unexpected, error_msgs)
+
+    # Hooks. What a hook returns, unless it is None, replaces what it was shown.
+
+    def _all_hooks(self) -> Hooks:
+        if self._hooks is None:
+            self._hooks = Hooks()
+        return self._hooks
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Calls `hook(module, args)`, or `hook(module, args, kwargs)`, before `forward`."""
+        return add_hook(self._all_hooks().before, Hook(hook, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
+    ) -> RemovableHandle:
+        """Calls `hook(module, args, output)`, or `hook(module, args, kwargs, output)`, after `forward`."""
+        return add_hook(self._all_hooks().after, Hook(hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(module, grad_input, grad_output)` with the gradients of the positional inputs and the outputs."""
+        return add_hook(self._all_hooks().backward, Hook(hook), prepend)
+
+    register_backward_hook = register_full_backward_hook
+
+    # Printing.
+
+    def _get_name(self) -> str:
+        return type(self).__name__
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows."""
+        return ""
+
+    def _child_reprs(self) -> Iterable[str]:
+        return (f"({name}): {child!r}" for name, child in self._modules.items())
+
+    def __repr__(self) -> str:
+        settings, children = self.extra_repr().splitlines(), list(self._child_reprs())
+        if len(settings) <= 1 and not children:
+            return f"{self._get_name()}({''.join(settings)})"
+        body = "\n".join(settings + children).replace("\n", "\n  ")
+        return f"{self._get_name()}(\n  {body}\n)"

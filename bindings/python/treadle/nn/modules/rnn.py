@@ -1,0 +1,198 @@
+"""Recurrent layers, and their cells. The state of an LSTM is the pair (hidden, cell); that of the others, one tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from treadle._C import private
+
+from treadle import Tensor
+from treadle.nn import init
+from treadle.nn.modules.module import Module
+from treadle.nn.modules.utils import _listed, _new_parameter, _settings
+
+_GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
+
+
+def _plain_mode(nonlinearity: str) -> str:
+    if nonlinearity not in ("tanh", "relu"):
+        raise ValueError(f"`nonlinearity` must be 'tanh' or 'relu', not {nonlinearity!r}")
+    return f"RNN_{nonlinearity.upper()}"
+
+
+class _Recurrent(Module):
+    def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool) -> None:
+        super().__init__()
+        if hidden_size <= 0:
+            raise ValueError(f"{type(self).__name__}: `hidden_size` must be positive, not {hidden_size}")
+        self.mode = mode
+        self.input_size = input_size
+        self.hidden_size = hidden_size
+        self.bias = bias
+        self._weight_names: list[str] = []
+
+    def _add_cell(self, suffix: str, input_size: int, proj_size: int, device: Any, dtype: Any) -> None:
+        rows = _GATES[self.mode] * self.hidden_size
+        shapes: dict[str, tuple[int, ...]] = {
+            "weight_ih": (rows, input_size),
+            "weight_hh": (rows, proj_size or self.hidden_size),
+        }
+        if self.bias:
+            shapes.update(bias_ih=(rows,), bias_hh=(rows,))
+        if proj_size:
+            shapes.update(weight_hr=(proj_size, self.hidden_size))
+        for name, shape in shapes.items():
+            self.register_parameter(name + suffix, _new_parameter(shape, device, dtype))
+            self._weight_names.append(name + suffix)
+
+    def reset_parameters(self) -> None:
+        bound = self.hidden_size**-0.5
+        for parameter in self.parameters():
+            init.uniform_(parameter, -bound, bound)
+
+    def _weights(self) -> list[Tensor]:
+        return [getattr(self, name) for name in self._weight_names]
+
+    def _unpack(self, state: Any) -> list[Tensor]:
+        if state is None:
+            return []
+        return [state] if isinstance(state, Tensor) else list(state)
+
+    def _pack(self, state: Sequence[Tensor]) -> Any:
+        return tuple(state) if self.mode == "LSTM" else state[0]
+
+
+class RNNBase(_Recurrent):
+    """Runs over [time, batch, features]. Returns the last layer's outputs, and the final state of every layer."""
+
+    def __init__(
+        self,
+        mode: str,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(mode, input_size, hidden_size, bias)
+        name = type(self).__name__
+        if num_layers <= 0:
+            raise ValueError(f"{name}: `num_layers` must be positive, not {num_layers}")
+        if isinstance(dropout, bool) or not 0 <= dropout <= 1:
+            raise ValueError(f"{name}: `dropout` must be a probability, not {dropout}")
+        if proj_size and mode != "LSTM":
+            raise ValueError(f"{name}: only an LSTM takes `proj_size`")
+        if not 0 <= proj_size < hidden_size:
+            raise ValueError(f"{name}: `proj_size` must be from 0 to {hidden_size - 1}, not {proj_size}")
+        self.num_layers = num_layers
+        self.batch_first = batch_first
+        self.dropout = float(dropout)
+        self.bidirectional = bidirectional
+        self.proj_size = proj_size
+        directions = ("", "_reverse") if bidirectional else ("",)
+        for layer in range(num_layers):
+            features = input_size if layer == 0 else (proj_size or hidden_size) * len(directions)
+            for direction in directions:
+                self._add_cell(f"_l{layer}{direction}", features, proj_size, device, dtype)
+        self.reset_parameters()
+
+    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+        dropout = self.dropout if self.training else 0.0
+        layout = self.num_layers, bool(self.bidirectional), bool(self.batch_first)
+        output, *state = private.recurrent(self.mode, input, self._unpack(hx), self._weights(), *layout, dropout)
+        return output, self._pack(state)
+
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The parameters of each layer and direction."""
+        weights = self._weights()
+        each = len(weights) // (self.num_layers * (2 if self.bidirectional else 1))
+        return [weights[first : first + each] for first in range(0, len(weights), each)]
+
+    def flatten_parameters(self) -> None:
+        """A hint on speed, which is ignored."""
+
+    def extra_repr(self) -> str:
+        changed = _settings(
+            self, proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False
+        )
+        return _listed(self.input_size, self.hidden_size, changed)
+
+
+class RNN(RNNBase):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(_plain_mode(nonlinearity), input_size, hidden_size, num_layers, *args, **kwargs)
+        self.nonlinearity = nonlinearity
+
+
+class LSTM(RNNBase):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("LSTM", *args, **kwargs)
+
+
+class GRU(RNNBase):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("GRU", *args, **kwargs)
+
+
+class RNNCellBase(_Recurrent):
+    """Takes one step on [batch, features], and returns the new state."""
+
+    def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool, device: Any, dtype: Any) -> None:
+        super().__init__(mode, input_size, hidden_size, bias)
+        self._add_cell("", input_size, 0, device, dtype)
+        if not bias:
+            self.register_parameter("bias_ih", None)
+            self.register_parameter("bias_hh", None)
+        self.reset_parameters()
+
+    def forward(self, input: Tensor, hx: Any = None) -> Any:
+        return self._pack(private.recurrent_cell(self.mode, input, self._unpack(hx), self._weights()))
+
+    def extra_repr(self) -> str:
+        return _listed(self.input_size, self.hidden_size, _settings(self, bias=True))
+
+
+class RNNCell(RNNCellBase):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(_plain_mode(nonlinearity), input_size, hidden_size, bias, device, dtype)
+        self.nonlinearity = nonlinearity
+
+    def extra_repr(self) -> str:
+        return _listed(super().extra_repr(), _settings(self, nonlinearity="tanh"))
+
+
+class LSTMCell(RNNCellBase):
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__("LSTM", input_size, hidden_size, bias, device, dtype)
+
+
+class GRUCell(RNNCellBase):
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__("GRU", input_size, hidden_size, bias, device, dtype)

@@ -1,0 +1,28 @@
+"""Tensors that a module registers when they are assigned to it."""
+
+from __future__ import annotations
+
+import treadle
+from treadle import Tensor
+
+
+class Parameter(Tensor):
+    """A tensor that is trained. It shares the elements of `data`."""
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Parameter:
+        return Tensor._make_subclass(cls, treadle.empty(0) if data is None else data, requires_grad)
+
+    def __repr__(self) -> str:
+        return "Parameter containing:\n" + super().__repr__()
+
+
+class Buffer(Tensor):
+    """A tensor that is moved with its module, and saved with it if it is `persistent`, but not trained."""
+
+    persistent: bool
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Buffer:
+        data = treadle.empty(0) if data is None else data
+        buffer = Tensor._make_subclass(cls, data, data.requires_grad)
+        buffer.persistent = persistent
+        return buffer

@@ -1,0 +1,61 @@
+#include "treadle/ops/dropout.hpp"
+
+#include "ops/support.hpp"
+#include "treadle/ops/random.hpp"
+
+namespace treadle {
+namespace {
+
+/// Draws once for each position in the first `drawn_dims` dimensions; the others share the draw.
+Tensor drop(const Tensor& input, int64_t drawn_dims, double p, bool training) {
+  if (!(p >= 0 && p <= 1)) fail(ErrorKind::Value, "the probability `p` must be between 0 and 1, not {}", p);
+  if (!training || p == 0) return input;
+  if (is_integral(input.dtype())) require_floating(input);
+
+  Shape draws = input.shape();
+  std::fill(draws.begin() + drawn_dims, draws.end(), 1);
+  const Tensor kept = rand(draws, {.dtype = DType::Float32, .device = input.device()}) >= p;
+  const auto scale_kept = [scale = p == 1 ? 0 : 1 / (1 - p)](const Tensor& x, const Tensor& kept) {
+    const Tensor wide = widened(x);
+    return wide * prim::select(kept, scale, 0, real_dtype(wide.dtype()));
+  };
+  Tensor result;
+  {
+    const NoGrad no_grad;
+    result = scale_kept(input, kept).to(input.dtype());
+  }
+  return Derivative("MulBackward0", std::move(result)).wrt(input, scale_kept, kept);
+}
+
+}  // namespace
+
+Tensor dropout(const Tensor& input, double p, bool training) {
+  const OpCall call("dropout");
+  return drop(input, input.dim(), p, training);
+}
+
+Tensor dropout1d(const Tensor& input, double p, bool training) {
+  const OpCall call("dropout1d");
+  if (input.dim() != 2 && input.dim() != 3) fail("`input` must be [N, C, L] or [C, L], not {}", input.shape());
+  return drop(input, input.dim() - 1, p, training);
+}
+
+Tensor dropout2d(const Tensor& input, double p, bool training) {
+  const OpCall call("dropout2d");
+  if (input.dim() < 2) fail("`input` must be [N, C, ...], not {}", input.shape());
+  return drop(input, 2, p, training);
+}
+
+namespace {
+
+const table::Rows kRows{
+    table::op<dropout>("dropout(input, p=0.5, training=True)", kFunctional | kInPlace,
+                       "Zeroes each element with probability p, and scales the rest by 1 / (1 - p)."),
+    table::op<dropout1d>("dropout1d(input, p=0.5, training=True)", kFunctional | kInPlace,
+                         "Dropout of whole channels of [N, C, L] or [C, L]."),
+    table::op<dropout2d>("dropout2d(input, p=0.5, training=True)", kFunctional | kInPlace,
+                         "Dropout of whole channels of [N, C, H, W]."),
+};
+
+}  // namespace
+}  // namespace treadle

@@ -1,0 +1,151 @@
+#include "treadle/ops/interpolate.hpp"
+
+#include <cmath>
+
+#include "ops/support.hpp"
+#include "treadle/ops/indexing.hpp"
+#include "treadle/ops/pooling.hpp"
+
+namespace treadle {
+namespace {
+
+enum class Filter : std::uint8_t { Nearest, NearestExact, Linear, Cubic, Area };
+
+struct Mode {
+  std::string_view name;
+  Filter filter;
+  int64_t lowest_rank;
+  int64_t highest_rank;
+
+  bool blends() const { return filter == Filter::Linear || filter == Filter::Cubic; }
+};
+
+constexpr Mode kModes[] = {
+    {"nearest", Filter::Nearest, 3, 5}, {"nearest-exact", Filter::NearestExact, 3, 5}, {"linear", Filter::Linear, 3, 3},
+    {"bilinear", Filter::Linear, 4, 4}, {"trilinear", Filter::Linear, 5, 5},           {"bicubic", Filter::Cubic, 4, 4},
+    {"area", Filter::Area, 3, 4},
+};
+
+const Mode& find_mode(std::string_view name, const Tensor& input) {
+  for (const Mode& mode : kModes) {
+    if (mode.name != name) continue;
+    if (input.dim() >= mode.lowest_rank && input.dim() <= mode.highest_rank) return mode;
+    fail(ErrorKind::NotImplemented, "mode '{}' does not take the {} dimensions of `input` {}", name, input.dim(),
+         input.shape());
+  }
+  fail(ErrorKind::NotImplemented, "there is no mode '{}'", name);
+}
+
+/// How one dimension is resampled.
+struct Axis {
+  int64_t dim;
+  int64_t from;
+  int64_t to;
+  /// The distance between the result's samples, in the input's.
+  double step;
+};
+
+Tensor take_nearest(const Tensor& x, const Axis& axis, bool exact) {
+  const int64_t factor = axis.to / axis.from;
+  if (factor > 0 && axis.to % axis.from == 0 && axis.step == 1 / static_cast<double>(factor)) {
+    // Repeating each sample is a broadcast, which needs no indices and whose gradient is a plain sum.
+    Shape repeated = x.shape();
+    repeated.insert(axis.dim + 1, factor);
+    return flatten(expand(unsqueeze(x, axis.dim + 1), repeated), axis.dim, axis.dim + 1);
+  }
+  const Tensor centres = arange(axis.to, {.dtype = DType::Float32, .device = x.device()}) + (exact ? 0.5 : 0.0);
+  return index_select(x, axis.dim, minimum((centres * axis.step).to(DType::Int64), axis.from - 1));
+}
+
+/// The weight that cubic convolution gives a sample at `distance`, which is at most 2.
+Tensor cubic_weight(const Tensor& distance) {
+  constexpr double kSharpness = -0.75;
+  const Tensor near = (distance * (kSharpness + 2) - (kSharpness + 3)) * distance * distance + 1;
+  const Tensor far = (((distance - 5) * distance + 8) * distance - 4) * kSharpness;
+  return where(distance <= 1, near, far);
+}
+
+Tensor blend_neighbours(const Tensor& x, const Axis& axis, Filter filter, bool align_corners) {
+  const bool cubic = filter == Filter::Cubic;
+  Tensor source = arange(axis.to, options_like(x));
+  if (align_corners) {
+    source = source * (static_cast<double>(axis.from - 1) / static_cast<double>(std::max<int64_t>(axis.to - 1, 1)));
+  } else {
+    source = (source + 0.5) * axis.step - 0.5;
+    if (!cubic) source = maximum(source, 0);
+  }
+  const Tensor below = floor(source);
+  Shape along(x.shape().size(), 1);
+  along[axis.dim] = axis.to;
+  const Tensor fraction = reshape(source - below, along);
+
+  const int reach = cubic ? 2 : 1;
+  Tensor total;
+  for (int offset = 1 - reach; offset <= reach; ++offset) {
+    const Tensor samples = index_select(x, axis.dim, clamp(below.to(DType::Int64) + offset, 0, axis.from - 1));
+    const Tensor distance = abs(fraction - offset);
+    const Tensor term = samples * (cubic ? cubic_weight(distance) : 1 - distance);
+    total = total.defined() ? total + term : term;
+  }
+  return total;
+}
+
+std::vector<Axis> plan_axes(const Tensor& input, const Dims& size, const std::vector<double>& scale_factor,
+                            bool recompute) {
+  if (size.empty() == scale_factor.empty()) fail(ErrorKind::Value, "give exactly one of `size` and `scale_factor`");
+  if (recompute && !size.empty()) fail(ErrorKind::Value, "`recompute_scale_factor` does not apply to a given `size`");
+  const std::size_t count = input.dim() - 2;
+  const std::size_t given = size.size() + scale_factor.size();
+  if (given != 1 && given != count) {
+    fail(ErrorKind::Value, "`input` {} has {} dimensions to resample, but `{}` has {} numbers", input.shape(), count,
+         size.empty() ? "scale_factor" : "size", given);
+  }
+  std::vector<Axis> axes;
+  for (int64_t dim = 2; dim < input.dim(); ++dim) {
+    const std::size_t i = given == 1 ? 0 : dim - 2;
+    const auto from = static_cast<double>(input.size(dim));
+    const double to = size.empty() ? std::floor(from * scale_factor[i]) : static_cast<double>(size[i]);
+    if (from == 0 || !(to >= 1 && to < 0x1p53)) fail("cannot resample dimension {} from size {} to {}", dim, from, to);
+    const double step = size.empty() && !recompute ? 1 / scale_factor[i] : from / to;
+    axes.push_back({dim, input.size(dim), static_cast<int64_t>(to), step});
+  }
+  return axes;
+}
+
+Tensor average_areas(const Tensor& input, const std::vector<Axis>& axes) {
+  if (axes.size() == 2) return adaptive_avg_pool2d(input, {axes[0].to, axes[1].to});
+  return squeeze(adaptive_avg_pool2d(unsqueeze(input, 2), {1, axes[0].to}), 2);
+}
+
+}  // namespace
+
+Tensor interpolate(const Tensor& input, const Dims& size, const std::vector<double>& scale_factor,
+                   std::string_view mode, std::optional<bool> align_corners,
+                   std::optional<bool> recompute_scale_factor) {
+  const OpCall call("interpolate");
+  const Mode& how = find_mode(mode, input);
+  if (align_corners && !how.blends()) fail(ErrorKind::Value, "`align_corners` does not apply to mode '{}'", mode);
+  const std::vector<Axis> axes = plan_axes(input, size, scale_factor, recompute_scale_factor.value_or(false));
+  if (how.filter == Filter::Area) return average_areas(input, axes);
+  if (how.blends() || input.dtype() != DType::UInt8) require_floating(input);
+
+  Tensor x = how.blends() ? widened(input) : input;
+  // The last dimension goes first: its samples are taken one by one, and the others' in whole rows.
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    if (axis->from == axis->to && (axis->step == 1 || how.filter != Filter::Cubic)) continue;
+    x = how.blends() ? blend_neighbours(x, *axis, how.filter, align_corners.value_or(false))
+                     : take_nearest(x, *axis, how.filter == Filter::NearestExact);
+  }
+  return how.blends() && x.dtype() != input.dtype() ? x.to(input.dtype()) : clone(x);
+}
+
+namespace {
+
+const table::Rows kRows{
+    table::op<interpolate>("interpolate(input, size=None, scale_factor=None, mode='nearest', align_corners=None, "
+                           "recompute_scale_factor=None, !antialias=False)",
+                           kFunctional, "Resamples the dimensions after the batch and the channels."),
+};
+
+}  // namespace
+}  // namespace treadle
