@@ -123,6 +123,7 @@ enum class Prim : std::uint8_t {
 
   // Row-major matrices [batch, rows, columns] of float32, float64, complex64 or complex128; k = min(m, n). The last
   // result, where `info` is listed, is LAPACK's status as int32 [batch]. Input that is not finite never hangs.
+  // An `Lu` with an attribute serves a determinant alone, and may factorise the transpose instead.
 
   Lu,               ///< (a [m, n]) -> L and U packed [m, n], int32 row swaps from 1 [k], info
   Cholesky,         ///< (a [n, n], lower half read) -> L with zeros above, info

@@ -1,0 +1,9 @@
+"""Probability distributions whose parameters are tensors, and so can be learned."""
+
+from treadle.distributions.bernoulli import Bernoulli
+from treadle.distributions.categorical import Categorical
+from treadle.distributions.distribution import Distribution
+from treadle.distributions.normal import Normal
+from treadle.distributions.uniform import Uniform
+
+__all__ = ["Bernoulli", "Categorical", "Distribution", "Normal", "Uniform"]
