@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "backends/cpu/task.hpp"
+
+namespace treadle::cpu {
+
+/// A matrix product or a convolution of fixed sizes, in an arithmetic dtype.
+class Bilinear {
+ public:
+  virtual ~Bilinear() = default;
+  virtual std::size_t workspace_bytes() const = 0;
+  virtual void run(const void* a, const void* b, void* result, std::byte* workspace) const = 0;
+};
+
+using BilinearPtr = std::unique_ptr<Bilinear>;
+
+/// A task around what `make` returns for the node. For 16-bit floats `make` is given the same node in float32, and the
+/// task converts the operands and the result.
+TaskPtr make_bilinear_task(const ir::Graph& graph, ir::NodeId id, BilinearPtr (*make)(const ir::Node&));
+
+/// Lays out the parts of a workspace.
+class WorkspaceLayout {
+ public:
+  /// The offset of a new part, aligned to a cache line.
+  std::size_t add(std::size_t bytes) { return std::exchange(bytes_, bytes_ + (bytes + 63) / 64 * 64); }
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  std::size_t bytes_ = 0;
+};
+
+/// The offset of the `index`-th element, in row-major order, of the first `rank` dimensions of `layout`.
+inline int64_t offset_of(const Layout& layout, std::size_t rank, int64_t index) {
+  int64_t offset = 0;
+  for (std::size_t dim = rank; dim-- > 0 && index > 0; index /= layout.shape[dim]) {
+    offset += index % layout.shape[dim] * layout.strides[dim];
+  }
+  return offset;
+}
+
+}  // namespace treadle::cpu

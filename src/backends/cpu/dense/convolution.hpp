@@ -1,0 +1,32 @@
+#pragma once
+
+#include "backends/cpu/dense/axis.hpp"
+#include "backends/cpu/dense/bilinear.hpp"
+
+namespace treadle::cpu {
+
+/// The sizes of a convolution, which its two gradients share.
+struct Convolution {
+  /// `node` is a Conv, a ConvInputGrad or a ConvWeightGrad.
+  static Convolution of(const ir::Node& node);
+
+  int64_t input_plane() const { return rows.input * columns.input; }
+  int64_t output_plane() const { return rows.output * columns.output; }
+  /// The weights of one output channel.
+  int64_t filter_size() const { return inputs * rows.taps * columns.taps; }
+  int64_t weight_count() const { return groups * outputs * filter_size(); }
+  double multiplications() const { return 1.0 * batch * output_plane() * weight_count(); }
+
+  int64_t batch = 1;
+  int64_t groups = 1;
+  /// The channels of one group.
+  int64_t inputs = 1;
+  int64_t outputs = 1;
+  Axis rows;
+  Axis columns;
+};
+
+/// Any convolution of float32 or float64, image by image in NCHW.
+BilinearPtr make_direct_convolution(ir::Prim prim, DType dtype, const Convolution& convolution);
+
+}  // namespace treadle::cpu

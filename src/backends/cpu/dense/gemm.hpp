@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// The product of two matrices on one thread. Matmul and the direct convolutions divide their work into these.
+
+namespace treadle::cpu {
+
+/// A matrix that is stored as contiguous lines, which are its rows or its columns.
+template <class T>
+struct Matrix {
+  const T* data = nullptr;
+  bool by_rows = true;
+  /// The distance from one line to the next.
+  std::int64_t stride = 0;
+  /// If not null, where each line starts, in place of `stride`. Lines may overlap.
+  const std::int64_t* starts = nullptr;
+
+  const T* line(std::int64_t index) const { return data + (starts ? starts[index] : index * stride); }
+
+  /// The part whose first element is (row, column).
+  Matrix from(std::int64_t row, std::int64_t column) const {
+    const std::int64_t lines = by_rows ? row : column;
+    const T* shifted = data + (by_rows ? column : row);
+    if (starts) return {shifted, by_rows, stride, starts + lines};
+    return {shifted + lines * stride, by_rows, stride};
+  }
+  Matrix transposed() const { return {data, !by_rows, stride, starts}; }
+};
+
+/// c [m, n] = a [m, k] times b [k, n]. `c` is row-major, and `a` has `starts` only if it is stored by rows.
+template <class T>
+struct Gemm {
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  Matrix<T> a;
+  Matrix<T> b;
+  T* c = nullptr;
+  std::int64_t c_stride = 0;
+  /// Adds to `c` rather than overwriting it.
+  bool accumulate = false;
+};
+
+/// The scratch memory for any product with at most these sizes; a multiple of 64.
+std::size_t gemm_scratch_bytes(std::int64_t n, std::int64_t k, std::size_t itemsize);
+
+/// About how long one thread takes for this many multiplications, in nanoseconds.
+constexpr std::int64_t gemm_nanoseconds(double multiplications) {
+  return static_cast<std::int64_t>(multiplications < 1e18 ? multiplications / 40 : 1e18);
+}
+
+/// `scratch` is aligned to 64 bytes. The order of summation depends on the sizes and orientations alone.
+void multiply(const Gemm<float>& gemm, std::byte* scratch);
+void multiply(const Gemm<double>& gemm, std::byte* scratch);
+
+}  // namespace treadle::cpu

@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <type_traits>
+
+#include "backends/cpu/dense/bilinear.hpp"
+#include "backends/cpu/dense/gemm.hpp"
+#include "backends/cpu/parallel.hpp"
+#include "core/base.hpp"
+#include "core/element.hpp"
+#include "core/geometry.hpp"
+
+namespace treadle::cpu {
+namespace {
+
+/// The last two dimensions of `layout`, at no address yet. A vector is one line wherever its elements are adjacent.
+template <class T>
+Matrix<T> matrix_of(const Layout& layout) {
+  const std::size_t row = layout.shape.size() - 2;
+  const std::size_t column = row + 1;
+  const bool by_rows =
+      layout.shape[column] == 1 ? layout.shape[row] > 1 && layout.strides[row] != 1 : layout.strides[column] == 1;
+  return {nullptr, by_rows, layout.strides[by_rows ? row : column]};
+}
+
+/// Integers wrap, so they are multiplied as unsigned ones.
+template <std::integral T>
+void multiply(const Gemm<T>& g, std::byte* /*scratch*/) {
+  using Bits = std::make_unsigned_t<T>;
+  const auto at = [](const Matrix<T>& matrix, int64_t row, int64_t column) {
+    return static_cast<Bits>(*matrix.from(row, column).data);
+  };
+  for (int64_t i = 0; i < g.m; ++i) {
+    Bits* c = reinterpret_cast<Bits*>(g.c + i * g.c_stride);
+    std::fill_n(c, g.n, 0);
+    if (g.b.by_rows) {
+      for (int64_t p = 0; p < g.k; ++p) {
+        const Bits left = at(g.a, i, p);
+        const T* right = g.b.line(p);
+        for (int64_t j = 0; j < g.n; ++j) c[j] += left * static_cast<Bits>(right[j]);
+      }
+    } else {
+      for (int64_t j = 0; j < g.n; ++j) {
+        const T* right = g.b.line(j);
+        Bits sum = 0;
+        for (int64_t p = 0; p < g.k; ++p) sum += at(g.a, i, p) * static_cast<Bits>(right[p]);
+        c[j] = sum;
+      }
+    }
+  }
+}
+
+/// Divides each product into a grid of blocks, and the blocks of the whole batch among the threads.
+template <class T>
+class BlockedMatmul final : public Bilinear {
+ public:
+  explicit BlockedMatmul(const ir::Node& node)
+      : a_(node.operands[0].layout), b_(node.operands[1].layout), batch_rank_(a_.shape.size() - 2) {
+    batch_ = numel(a_.shape, 0, batch_rank_);
+    whole_ = {a_.shape[batch_rank_], b_.shape.back(), a_.shape.back(), matrix_of<T>(a_), matrix_of<T>(b_)};
+    // A column result has the memory of a row, which fills the vectors.
+    is_swapped_ = whole_.n == 1 && !whole_.a.by_rows;
+    if (is_swapped_) {
+      whole_ = {1, whole_.m, whole_.k, whole_.b.transposed(), whole_.a.transposed()};
+      std::swap(a_, b_);
+    }
+    whole_.c_stride = whole_.n;
+
+    // A thin product is bound by reading its operands, and so costs as much as one with a few more rows.
+    const double work = 1.0 * batch_ * (whole_.m + 4) * (whole_.n + 4) * whole_.k;
+    threads_ = threads_for(batch_ * whole_.m * ceil_div(whole_.n, kColumnUnit), gemm_nanoseconds(work));
+    choose_grid();
+    scratch_bytes_ = gemm_scratch_bytes(whole_.n, whole_.k, sizeof(T));
+  }
+
+  std::size_t workspace_bytes() const override { return threads_ * scratch_bytes_; }
+
+  void run(const void* a, const void* b, void* result, std::byte* workspace) const override {
+    if (is_swapped_) std::swap(a, b);
+    const int64_t blocks = row_blocks_ * column_blocks_;
+    parallel_for(batch_ * blocks, threads_, [&](int64_t first, int64_t last, int part) {
+      for (int64_t item = first; item < last; ++item) {
+        const int64_t index = item / blocks;
+        Gemm<T> product = whole_;
+        product.a.data = static_cast<const T*>(a) + offset_of(a_, batch_rank_, index);
+        product.b.data = static_cast<const T*>(b) + offset_of(b_, batch_rank_, index);
+        product.c = static_cast<T*>(result) + index * whole_.m * whole_.n;
+        multiply(blocks == 1 ? product : block_of(product, item % blocks), workspace + part * scratch_bytes_);
+      }
+    });
+  }
+
+ private:
+  /// Threads share no cache line of a row, and no vector.
+  static constexpr int64_t kColumnUnit = 16;
+
+  /// The grid whose busiest thread has the least to multiply and to read.
+  void choose_grid() {
+    const int64_t units = ceil_div(whole_.n, kColumnUnit);
+    double best = -1;
+    for (int64_t rows = 1; rows <= std::min<int64_t>(threads_, whole_.m); ++rows) {
+      for (int64_t columns = 1; columns <= std::min(threads_ / rows, units); ++columns) {
+        const double height = ceil_div(whole_.m, rows);
+        const double width = std::min(whole_.n, ceil_div(units, columns) * kColumnUnit);
+        const double cost = ceil_div(batch_ * rows * columns, threads_) * (height * width + 4 * height + 8 * width);
+        if (best >= 0 && cost >= best) continue;
+        best = cost;
+        row_blocks_ = rows;
+        column_blocks_ = columns;
+      }
+    }
+  }
+
+  Gemm<T> block_of(const Gemm<T>& g, int64_t block) const {
+    const auto row_at = [&](int64_t i) { return g.m * i / row_blocks_; };
+    const auto column_at = [&](int64_t j) {
+      return std::min(g.n, ceil_div(g.n, kColumnUnit) * j / column_blocks_ * kColumnUnit);
+    };
+    const int64_t i = block / column_blocks_;
+    const int64_t j = block % column_blocks_;
+    const int64_t row = row_at(i);
+    const int64_t column = column_at(j);
+    return {row_at(i + 1) - row, column_at(j + 1) - column,       g.k,       g.a.from(row, 0),
+            g.b.from(0, column), g.c + row * g.c_stride + column, g.c_stride};
+  }
+
+  Layout a_;
+  Layout b_;
+  std::size_t batch_rank_;
+  int64_t batch_ = 1;
+  Gemm<T> whole_;
+  bool is_swapped_ = false;
+  int threads_ = 1;
+  int64_t row_blocks_ = 1;
+  int64_t column_blocks_ = 1;
+  std::size_t scratch_bytes_ = 0;
+};
+
+BilinearPtr make_matmul(const ir::Node& node) {
+  return visit_arithmetic(node.dtype,
+                          [&]<class T>(T) -> BilinearPtr { return std::make_unique<BlockedMatmul<T>>(node); });
+}
+
+}  // namespace
+
+TaskPtr make_matmul_task(const ir::Graph& graph, ir::NodeId id) { return make_bilinear_task(graph, id, make_matmul); }
+
+}  // namespace treadle::cpu

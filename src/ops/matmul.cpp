@@ -1,0 +1,322 @@
+#include "treadle/ops/matmul.hpp"
+
+#include "ops/product.hpp"
+#include "treadle/runtime.hpp"
+
+namespace treadle {
+namespace {
+
+Shape batch_of(const Shape& shape) { return {shape.begin(), shape.end() - std::min<std::size_t>(shape.size(), 2)}; }
+
+void swap_last_two(Layout& layout) {
+  const std::size_t last = layout.shape.size() - 1;
+  std::swap(layout.shape[last - 1], layout.shape[last]);
+  std::swap(layout.strides[last - 1], layout.strides[last]);
+}
+
+/// Whether the matrices of `layout` have contiguous lines of `along`, which do not overlap.
+bool has_lines(const Layout& layout, std::size_t along, std::size_t across) {
+  return (layout.shape[along] == 1 || layout.strides[along] == 1) &&
+         (layout.shape[across] == 1 || layout.strides[across] >= layout.shape[along]);
+}
+
+bool is_row_major(const Layout& layout) { return has_lines(layout, layout.shape.size() - 1, layout.shape.size() - 2); }
+
+bool is_column_major(const Layout& layout) {
+  return !is_row_major(layout) && has_lines(layout, layout.shape.size() - 2, layout.shape.size() - 1);
+}
+
+/// A tensor's elements in some layout. Changing the layout costs less than making a view.
+struct Factor {
+  Factor(const Tensor& tensor) : storage(tensor), layout(tensor.layout()) {}
+
+  Factor transposed() && {
+    swap_last_two(layout);
+    return std::move(*this);
+  }
+
+  /// All the leading dimensions as the rows of one matrix.
+  Factor stacked() && {
+    if (layout.shape.size() == 2) return std::move(*this);
+    const Shape shape{numel(layout.shape, 0, layout.shape.size() - 1), layout.shape.back()};
+    const std::optional<Strides> strides = reshaped_strides(layout, shape);
+    if (!strides) copy();
+    layout = strides ? Layout{shape, *strides, layout.offset} : Layout::dense(shape);
+    return std::move(*this);
+  }
+
+  void copy() {
+    storage = prim::copy(prim::alias(storage, layout));
+    layout = storage.layout();
+  }
+
+  /// The operand of a `Matmul` over `batch`.
+  Tensor operand(const Shape& batch) && {
+    if (storage.dtype() < DType::Int32) *this = prim::cast(prim::alias(storage, layout), DType::Int32);
+    if (!is_row_major(layout) && !is_column_major(layout)) copy();
+    const std::size_t column = layout.shape.size() - 1;
+    const std::size_t row = column - 1;
+    // The stride of a dimension of size 1 is arbitrary, but libraries check it.
+    if (layout.shape[column] == 1) layout.strides[column] = 1;
+    if (layout.shape[row] == 1) layout.strides[row] = layout.shape[column] * layout.strides[column];
+    if (!batch.empty()) {
+      Shape shape = batch;
+      shape.push_back(layout.shape[row]);
+      shape.push_back(layout.shape[column]);
+      layout = {shape, broadcast_strides(layout, shape), layout.offset};
+    }
+    const bool is_unchanged = layout.shape == storage.shape() && layout.strides == storage.strides();
+    return is_unchanged ? storage : prim::alias(storage, std::move(layout));
+  }
+
+  Tensor storage;
+  Layout layout;
+};
+
+/// The product of real matrices, with no derivative.
+Tensor multiply(Factor a, Factor b) {
+  const DType dtype = a.storage.dtype();
+  const Shape& left = a.layout.shape;
+  const Shape& right = b.layout.shape;
+  const Shape batch = right.size() == 2 ? batch_of(left) : broadcast_shapes(batch_of(left), batch_of(right));
+  Shape shape = batch;
+  shape.push_back(left[left.size() - 2]);
+  shape.push_back(right.back());
+  check_shape(shape);
+  if (left.back() == 0 || numel(shape) == 0) {
+    return prim::fill(shape, 0, dtype, prim::common_device({a.storage, b.storage}));
+  }
+  // One tall product is faster than a batch of short ones.
+  if (left.size() > 2 && right.size() == 2 && reshaped_strides(a.layout, {numel(left) / left.back(), left.back()})) {
+    return prim::reshape(multiply(std::move(a).stacked(), std::move(b)), shape);
+  }
+  const Tensor x = std::move(a).operand(batch);
+  const Tensor y = std::move(b).operand(batch);
+  const bool tf32 = dtype == DType::Float32 && !x.device().is_cpu() && precision().tf32_matmul;
+  return prim::cast(prim::call(Prim::Matmul, {x, y}, {{shape, x.dtype()}}, {tf32})[0], dtype);
+}
+
+/// a b, as a view of its transpose if `by_columns`, so that a gradient is laid out as its tensor is.
+Tensor oriented_product(const Tensor& a, const Tensor& b, bool by_columns) {
+  if (!by_columns) return matrix_product(a, b);
+  return matrix_transpose(matrix_product(matrix_transpose(b), matrix_transpose(a)));
+}
+
+Tensor stacked(const Tensor& x) {
+  return x.dim() == 2 ? x : reshape(x, {numel(x.shape(), 0, x.dim() - 1), x.size(-1)});
+}
+
+/// x weight^T + bias, for real tensors, as one node of the tape.
+Tensor affine(const Tensor& x, const Tensor& weight, const Tensor& bias, const char* name) {
+  Tensor y = multiply(x, Factor(weight).transposed());
+  if (bias.defined()) y = prim::binary(Prim::Add, y, bias, y.dtype());
+  return Derivative(name, std::move(y))
+      .wrt(
+          x, [](const Tensor& g, const Tensor& weight) { return matrix_product(g, weight); }, weight)
+      .wrt(
+          weight,
+          [](const Tensor& g, const Tensor& x) {
+            if (is_grad_enabled()) return matrix_product(t(stacked(g)), stacked(x));
+            return multiply(Factor(g).stacked().transposed(), Factor(x).stacked());
+          },
+          x)
+      .wrt(bias, [](const Tensor& g) { return g; });
+}
+
+void require_rank(const Tensor& x, std::string_view name, int64_t rank) {
+  if (x.dim() != rank) {
+    fail("`{}` must have {} dimension{}, but its shape is {}", name, rank, rank == 1 ? "" : "s", x.shape());
+  }
+}
+
+void require_inner_sizes(const Tensor& a, const Tensor& b) {
+  const int64_t left = a.shape().back();
+  const int64_t right = b.shape()[b.dim() == 1 ? 0 : b.dim() - 2];
+  if (left != right) {
+    fail("cannot multiply {} by {}: the inner sizes {} and {} differ", a.shape(), b.shape(), left, right);
+  }
+}
+
+/// The factors of a product of the given ranks, checked and in autocast's dtype.
+std::array<Tensor, 2> factors(const Tensor& a, std::string_view a_name, const Tensor& b, std::string_view b_name,
+                              int64_t rank) {
+  require_rank(a, a_name, rank);
+  require_rank(b, b_name, rank);
+  require_inner_sizes(a, b);
+  if (rank == 3 && a.size(0) != b.size(0)) {
+    fail("cannot multiply {} by {}: the batch sizes {} and {} differ", a.shape(), b.shape(), a.size(0), b.size(0));
+  }
+  std::array<Tensor, 2> lowered{autocast_lower(a), autocast_lower(b)};
+  require_multipliable(lowered[0], a_name, lowered[1], b_name);
+  return lowered;
+}
+
+/// A sum of products fuses with whatever made the vectors.
+Tensor inner_product(const Tensor& a, const Tensor& b) {
+  prim::common_device({a, b});
+  return named("DotBackward0", sum(widened(a) * widened(b)).to(a.dtype()));
+}
+
+/// beta * input + alpha * (a b). A term whose factor is 0 is left out, so that its NaNs do not count.
+Tensor add_product(const Tensor& input, const std::array<Tensor, 2>& factors, const Scalar& beta, const Scalar& alpha) {
+  const Tensor addend = autocast_lower(input);
+  const Tensor product = matrix_product(factors[0], factors[1]);
+  const DType dtype = product.dtype();
+  require_same_dtype(addend, "input", product, "the matrices");
+  if (!broadcasts_to(addend.shape(), product.shape())) {
+    fail("`input` has the shape {}, which does not broadcast to the product's {}", addend.shape(), product.shape());
+  }
+  const auto scaled = [&](const Tensor& term, const Scalar& factor) {
+    if (factor.kind() == NumberKind::Complex && !is_complex(dtype)) fail("cannot scale {} by {}", dtype, factor);
+    const Tensor wide = widened(term);
+    if (factor.equals(0)) return where(zeros({}, {.dtype = DType::Bool, .device = term.device()}), wide, 0);
+    return factor.equals(1) ? wide : wide * (is_integral(dtype) ? Scalar(factor.integer()) : factor);
+  };
+  return (scaled(product, alpha) + scaled(addend, beta)).to(dtype);
+}
+
+}  // namespace
+
+void require_multipliable(const Tensor& a, std::string_view a_name, const Tensor& b, std::string_view b_name) {
+  require_same_dtype(a, a_name, b, b_name);
+  if (a.dtype() == DType::Bool) fail(ErrorKind::NotImplemented, "bool tensors are not supported; convert them first");
+}
+
+Tensor matrix_product(const Tensor& a, const Tensor& b, const char* derivative_name) {
+  if (is_complex(a.dtype())) {
+    return named(derivative_name,
+                 complex_bilinear(a, b, [](const Tensor& x, const Tensor& y) { return matrix_product(x, y); }));
+  }
+  if (!is_grad_enabled()) return multiply(a, b);
+  return Derivative(derivative_name, multiply(a, b))
+      .wrt(
+          a,
+          [by_columns = is_column_major(a.layout())](const Tensor& g, const Tensor& b) {
+            return oriented_product(g, matrix_transpose(b), by_columns);
+          },
+          b)
+      .wrt(
+          b,
+          [by_columns = is_column_major(b.layout()), is_shared = b.dim() == 2](const Tensor& g, const Tensor& a) {
+            // The product itself sums over a batch that shares `b`.
+            if (is_shared) return oriented_product(t(stacked(a)), stacked(g), by_columns);
+            return oriented_product(matrix_transpose(a), g, by_columns);
+          },
+          a);
+}
+
+Tensor matmul(const Tensor& input, const Tensor& other) {
+  const OpCall call("matmul");
+  if (input.dim() == 0 || other.dim() == 0) {
+    fail("cannot multiply {} by {}: both need at least one dimension", input.shape(), other.shape());
+  }
+  require_inner_sizes(input, other);
+  for (int64_t i = input.dim() - 3, j = other.dim() - 3; i >= 0 && j >= 0; --i, --j) {
+    if (input.size(i) != other.size(j) && input.size(i) != 1 && other.size(j) != 1) {
+      fail("cannot multiply {} by {}: the batch sizes {} and {} do not broadcast", input.shape(), other.shape(),
+           input.size(i), other.size(j));
+    }
+  }
+  const Tensor a = autocast_lower(input);
+  const Tensor b = autocast_lower(other);
+  require_multipliable(a, "input", b, "other");
+  const bool is_batched = a.dim() > 2 || b.dim() > 2;
+  const auto name = [&](const char* unbatched) { return is_batched ? "UnsafeViewBackward0" : unbatched; };
+  if (a.dim() == 1 && b.dim() == 1) return inner_product(a, b);
+  if (b.dim() == 1) return named(name("MvBackward0"), squeeze(matrix_product(a, unsqueeze(b, 1)), -1));
+  if (a.dim() == 1) return named(name("SqueezeBackward4"), squeeze(matrix_product(unsqueeze(a, 0), b), -2));
+  return matrix_product(a, b, name("MmBackward0"));
+}
+
+Tensor mm(const Tensor& input, const Tensor& mat2) {
+  const OpCall call("mm");
+  const auto [a, b] = factors(input, "input", mat2, "mat2", 2);
+  return matrix_product(a, b, "MmBackward0");
+}
+
+Tensor bmm(const Tensor& input, const Tensor& mat2) {
+  const OpCall call("bmm");
+  const auto [a, b] = factors(input, "input", mat2, "mat2", 3);
+  return matrix_product(a, b, "BmmBackward0");
+}
+
+Tensor mv(const Tensor& input, const Tensor& vec) {
+  const OpCall call("mv");
+  require_rank(input, "input", 2);
+  require_rank(vec, "vec", 1);
+  return matmul(input, vec);
+}
+
+Tensor dot(const Tensor& input, const Tensor& tensor) {
+  const OpCall call("dot");
+  const auto [a, b] = factors(input, "input", tensor, "tensor", 1);
+  return inner_product(a, b);
+}
+
+Tensor outer(const Tensor& input, const Tensor& vec2) {
+  const OpCall call("outer");
+  require_rank(input, "input", 1);
+  require_rank(vec2, "vec2", 1);
+  return unsqueeze(input, 1) * vec2;
+}
+
+Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, const Scalar& beta, const Scalar& alpha) {
+  const OpCall call("addmm");
+  return named("AddmmBackward0", add_product(input, factors(mat1, "mat1", mat2, "mat2", 2), beta, alpha));
+}
+
+Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, const Scalar& beta,
+               const Scalar& alpha) {
+  const OpCall call("baddbmm");
+  return named("BaddbmmBackward0", add_product(input, factors(batch1, "batch1", batch2, "batch2", 3), beta, alpha));
+}
+
+Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  const OpCall call("linear");
+  if (input.dim() == 0 || weight.dim() == 0 || weight.dim() > 2) {
+    fail("`input` must be [..., in] and `weight` [out, in], but they are {} and {}", input.shape(), weight.shape());
+  }
+  if (input.shape().back() != weight.shape().back()) {
+    fail("`input` {} has {} features, but `weight` {} takes {}", input.shape(), input.shape().back(), weight.shape(),
+         weight.shape().back());
+  }
+  const Tensor x = autocast_lower(input);
+  const Tensor w = autocast_lower(weight);
+  const Tensor b = autocast_lower(bias);
+  require_multipliable(x, "input", w, "weight");
+  require_same_dtype(x, "input", b, "bias");
+  if (b.defined()) {
+    Shape shape = x.shape();
+    shape.back() = w.shape()[0];
+    if (w.dim() == 1) shape.pop_back();
+    if (!broadcasts_to(b.shape(), shape)) {
+      fail("`bias` has the shape {}, which does not broadcast to the result's {}", b.shape(), shape);
+    }
+  }
+  if (x.dim() > 1 && w.dim() == 2 && !is_complex(x.dtype())) {
+    if (x.dim() == 2) return affine(x, w, b, b.defined() ? "AddmmBackward0" : "MmBackward0");
+    return affine(x, w, b, b.defined() ? "ViewBackward0" : "UnsafeViewBackward0");
+  }
+  const Tensor product = matmul(x, t(w));
+  return b.defined() ? named(x.dim() == 2 ? "AddmmBackward0" : "ViewBackward0", product + b) : product;
+}
+
+namespace {
+
+const table::Rows kRows{
+    table::op<matmul>("matmul(input, other)", kFunction | kMethod,
+                      "The product of matrices or vectors, whose leading dimensions broadcast."),
+    table::op<mm>("mm(input, mat2)", kFunction | kMethod, "The product of two matrices."),
+    table::op<bmm>("bmm(input, mat2)", kFunction | kMethod, "The products of two equal batches of matrices."),
+    table::op<mv>("mv(input, vec)", kFunction | kMethod, "The product of a matrix and a vector."),
+    table::op<dot>("dot(input, tensor)", kFunction | kMethod, "The sum of the products of two vectors' elements."),
+    table::op<outer>("outer(input, vec2)", kFunction | kMethod, "The matrix of all products of two vectors' elements."),
+    table::op<addmm>("addmm(input, mat1, mat2, *, beta=1, alpha=1)", kEverywhere,
+                     "beta * input + alpha * mm(mat1, mat2)."),
+    table::op<baddbmm>("baddbmm(input, batch1, batch2, *, beta=1, alpha=1)", kEverywhere,
+                       "beta * input + alpha * bmm(batch1, batch2)."),
+    table::op<linear>("linear(input, weight, bias=None)", kFunctional, "input @ weight.T + bias."),
+};
+
+}  // namespace
+}  // namespace treadle
