@@ -1,0 +1,116 @@
+"""Functions from an image to the input of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import treadle
+from treadle._C import Tensor
+
+__all__ = ["Compose", "Lambda", "Normalize", "ToTensor"]
+
+
+class Compose:
+    """Applies several transforms in turn."""
+
+    def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
+        self.transforms = transforms
+
+    def __call__(self, image: Any) -> Any:
+        for transform in self.transforms:
+            image = transform(image)
+        return image
+
+    def __repr__(self) -> str:
+        return "".join(["Compose(\n", *(f"    {transform}\n" for transform in self.transforms), ")"])
+
+
+class Lambda:
+    """Any function as a transform."""
+
+    def __init__(self, lambd: Callable[[Any], Any]) -> None:
+        if not callable(lambd):
+            raise TypeError(f"Lambda: expected a function, but got {type(lambd).__name__}")
+        self.lambd = lambd
+
+    def __call__(self, image: Any) -> Any:
+        return self.lambd(image)
+
+    def __repr__(self) -> str:
+        return "Lambda()"
+
+
+class ToTensor:
+    """A Pillow image, or an array [height, width] or [height, width, channels], as [channels, height, width].
+
+    Bytes become floats in [0, 1]; other numbers stay as they are.
+    """
+
+    def __call__(self, pic: Any) -> Tensor:
+        import numpy
+
+        if not isinstance(pic, numpy.ndarray):
+            if not hasattr(pic, "getbands"):
+                raise TypeError(f"ToTensor: expected a Pillow image or a NumPy array, but got {type(pic).__name__}")
+            pic = numpy.asarray(pic.convert("L") if pic.mode == "1" else pic)
+        if pic.ndim not in (2, 3):
+            raise ValueError(f"ToTensor: an image has 2 or 3 dimensions, but this has the shape {list(pic.shape)}")
+        return _unit_range(treadle.tensor(pic[None] if pic.ndim == 2 else pic.transpose(2, 0, 1), device="cpu"))
+
+    def __repr__(self) -> str:
+        return "ToTensor()"
+
+
+class Normalize:
+    """(image - mean) / std for [..., channels, height, width], with one number for each channel or one for all."""
+
+    def __init__(self, mean: Sequence[float] | float, std: Sequence[float] | float, inplace: bool = False) -> None:
+        self.mean, self.std, self.inplace = mean, std, inplace
+
+    def __call__(self, tensor: Tensor) -> Tensor:
+        if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
+            kind = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
+            raise TypeError(f"Normalize: expected a floating tensor, as ToTensor gives, but got {kind}")
+        if tensor.dim() < 3:
+            raise ValueError(f"Normalize: expected [..., channels, height, width], but got {list(tensor.shape)}")
+        means, deviations = _numbers(self.mean), _numbers(self.std)
+        if 0 in deviations:
+            raise ValueError(f"Normalize: `std` is {deviations}, which would divide by zero")
+        if not {len(means), len(deviations)} <= {1, tensor.shape[-3]}:
+            raise RuntimeError(
+                f"Normalize: {len(means)} means and {len(deviations)} deviations do not fit {tensor.shape[-3]} channels"
+            )
+        result = (tensor - _along_channels(means, tensor)) / _along_channels(deviations, tensor)
+        return tensor.copy_(result) if self.inplace else result
+
+    def __repr__(self) -> str:
+        return f"Normalize(mean={self.mean}, std={self.std})"
+
+
+def _numbers(values: Any) -> list[float]:
+    if hasattr(values, "tolist"):
+        return values.reshape(-1).tolist()
+    return [float(value) for value in values] if isinstance(values, Sequence) else [float(values)]
+
+
+def _along_channels(numbers: list[float], image: Tensor) -> float | Tensor:
+    return numbers[0] if len(numbers) == 1 else image.new_tensor(numbers).view(-1, 1, 1)
+
+
+def _unit_range(image: Tensor) -> Tensor:
+    return image / 255 if image.dtype == treadle.uint8 else image
+
+
+def _steps_of(transform: Any) -> list[Any]:
+    if type(transform) is not Compose:
+        return [transform]
+    return [step for part in transform.transforms for step in _steps_of(part)]
+
+
+def _for_grey_batches(transform: Any) -> Callable[[Tensor], Tensor] | None:
+    """The same transform for a whole tensor [count, height, width] at once, if it is made of ones that allow that."""
+    steps = _steps_of(transform)
+    if not steps or type(steps[0]) is not ToTensor or any(type(step) is not Normalize for step in steps[1:]):
+        return None
+    return Compose([lambda images: _unit_range(images.unsqueeze(1)), *steps[1:]])

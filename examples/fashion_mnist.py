@@ -1,0 +1,98 @@
+"""Trains a LeNet on Fashion-MNIST, on the best device present. Fails if the test accuracy is below 85%."""
+
+import argparse
+import sys
+import time
+
+import treadle as torch
+from treadle import nn
+from treadle.utils.data import DataLoader, TensorDataset
+from treadle.vision.datasets import FashionMNIST
+
+BATCH_SIZE = 64
+PEAK_LEARNING_RATE = 5e-3
+REQUIRED_ACCURACY = 0.85
+
+
+def lenet() -> nn.Module:
+    return nn.Sequential(
+        *(nn.Conv2d(1, 6, 5), nn.ReLU(), nn.MaxPool2d(2)),  # 28 x 28 -> 12 x 12
+        *(nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2)),  # -> 4 x 4
+        *(nn.Flatten(), nn.Linear(16 * 4 * 4, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10)),
+    )
+
+
+def load(folder: str, train: bool, device: torch.device) -> TensorDataset:
+    files = FashionMNIST(folder, train=train)
+    return TensorDataset(files.data.to(device), files.targets.to(device))
+
+
+def normalised(images: torch.Tensor) -> torch.Tensor:
+    """Bytes [n, 28, 28] as floats [n, 1, 28, 28], with a mean of 0 and a variance of 1 over the training set."""
+    return (images.unsqueeze(1) / 255 - 0.286) / 0.353
+
+
+def learning_rate(progress: float) -> float:
+    """Rises over the first fifth of the training, and falls to zero over the rest."""
+    return PEAK_LEARNING_RATE * min(progress / 0.2, (1 - progress) / 0.8)
+
+
+def show_progress(epoch: int, done: int, total: int, loss: torch.Tensor) -> None:
+    """Redraws the bar on a terminal. A log gets only the finished one."""
+    if done == total or (done % 25 == 0 and sys.stdout.isatty()):
+        line = f"epoch {epoch} [{'#' * (30 * done // total):30}] {done}/{total}  loss {loss.item():.3f}"
+        print(line, end="\n" if done == total else "\r", flush=True)
+
+
+def train(model: nn.Module, dataset: TensorDataset, epochs: int) -> None:
+    batches = DataLoader(dataset, BATCH_SIZE, shuffle=True)
+    optimizer = torch.optim.Adam(model.parameters())
+    count = len(batches)
+    for epoch in range(epochs):
+        for i, (images, labels) in enumerate(batches):
+            optimizer.param_groups[0]["lr"] = learning_rate((epoch + (i + 0.5) / count) / epochs)
+            optimizer.zero_grad()
+            loss = nn.functional.cross_entropy(model(normalised(images)), labels)
+            loss.backward()
+            optimizer.step()
+            show_progress(epoch + 1, i + 1, count, loss)
+
+
+@torch.no_grad()
+def accuracy(model: nn.Module, dataset: TensorDataset) -> float:
+    images, labels = dataset.tensors
+    guesses = torch.cat([model(normalised(batch)).argmax(1) for batch in images.split(500)])
+    return (guesses == labels).sum().item() / len(dataset)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", default="/usr/share/datasets/fashion-mnist", help="the folder of IDX files")
+    parser.add_argument("--epochs", type=int, default=2)
+    arguments = parser.parse_args()
+    if arguments.epochs < 1:
+        parser.error("--epochs must be a positive integer")
+
+    torch.manual_seed(0)
+    device = torch.best_device()
+    try:
+        training_set, test_set = (load(arguments.data, train, device) for train in (True, False))
+    except (OSError, RuntimeError) as error:
+        sys.exit(str(error))
+    model = lenet().to(device)
+
+    start = time.perf_counter()
+    train(model, training_set, arguments.epochs)
+    torch.synchronize()
+    seconds = time.perf_counter() - start
+
+    reached = accuracy(model, test_set)
+    print(f"device: {device}")
+    print(f"images per second: {arguments.epochs * len(training_set) / seconds:.0f}")
+    print(f"test accuracy: {reached:.2%}")
+    if reached < REQUIRED_ACCURACY:
+        sys.exit(f"the test accuracy is below {REQUIRED_ACCURACY:.0%}")
+
+
+if __name__ == "__main__":
+    main()
