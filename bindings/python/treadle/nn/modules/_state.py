@@ -80,18 +80,19 @@ def load_tree(root: Module, state: Mapping[str, Any], strict: bool, assign: bool
     unexpected: list[str] = []
     errors: list[str] = []
 
-    def load(module: Module, own: dict[str, Any], prefix: str) -> None:
+    waiting = [(root, dict(state), "")]
+    while waiting:
+        module, own, prefix = waiting.pop()
         module._load_from_state_dict(own, prefix, {"assign": assign}, True, missing, unexpected, errors)
         by_child: dict[str, dict[str, Any]] = {}
         for key, value in own.items():
             name, dot, _ = key[len(prefix) :].partition(".")
             if dot:
                 by_child.setdefault(name, {})[key] = value
-        for name, child in module._modules.items():
+        for name, child in reversed(module._modules.items()):
             if child is not None:
-                load(child, by_child.get(name, {}), f"{prefix}{name}.")
+                waiting.append((child, by_child.get(name, {}), f"{prefix}{name}."))
 
-    load(root, dict(state), "")
     for kind, keys in (("Unexpected", unexpected), ("Missing", missing)):
         if strict and keys:
             errors.insert(0, f"{kind} key(s) in state_dict: " + ", ".join(f'"{key}"' for key in keys) + ".")

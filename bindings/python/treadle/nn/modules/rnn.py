@@ -1,4 +1,4 @@
-"""Recurrent layers, and their cells. The state of an LSTM is the pair (hidden, cell); that of the others, one tensor."""
+"""Recurrent layers, and their cells. The state of an LSTM is the pair (hidden, cell); any other is one tensor."""
 
 from __future__ import annotations
 

@@ -127,7 +127,7 @@ class TransformerDecoderLayer(_TransformerLayer):
 
 
 class TransformerEncoder(Module):
-    """Copies of `encoder_layer` in turn. `enable_nested_tensor` and `mask_check` are hints on speed, and are ignored."""
+    """Copies of `encoder_layer` in turn. `enable_nested_tensor` and `mask_check` are ignored hints on speed."""
 
     def __init__(
         self,
