@@ -35,10 +35,6 @@ Tensor advance_any(const Options& options, const Tensor& parameter, const Tensor
   return complex(real_part, imaginary_part);
 }
 
-void assign(const Tensor& target, const Tensor& value) {
-  target.update_([&](const Tensor& /*old*/) -> const Tensor& { return value; });
-}
-
 void require_shape_of(const Tensor& parameter, const Tensor& tensor, std::string_view name) {
   if (tensor.shape() != parameter.shape()) {
     fail("`{}` has the shape {}, but its parameter has {}", name, tensor.shape(), parameter.shape());
@@ -86,12 +82,12 @@ void Elementwise<Options>::update(const Options& options, const Tensor& paramete
 
   State next = state;
   ++next.step;
-  assign(parameter, advance_any(options, parameter, gradient, next));
+  parameter.copy_(advance_any(options, parameter, gradient, next));
   state.step = next.step;
   for (std::size_t i = 0; i < Options::kBuffers.size(); ++i) {
     if (next.buffers[i].is_same(state.buffers[i])) continue;
     if (state.buffers[i].defined()) {
-      assign(state.buffers[i], next.buffers[i]);
+      state.buffers[i].copy_(next.buffers[i]);
     } else {
       state.buffers[i] = next.buffers[i].to(parameter.dtype());
     }

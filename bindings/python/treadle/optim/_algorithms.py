@@ -19,6 +19,9 @@ class _Elementwise(Optimizer):
     def __init__(self, params: ParamsT, **defaults: Any) -> None:
         if defaults["differentiable"]:
             raise NotImplementedError(f"{type(self).__name__}: `differentiable` is not supported")
+        for name, value in defaults.items():
+            if isinstance(value, str) or (value is None and name not in ("foreach", "fused")):
+                raise TypeError(f"{type(self).__name__}: `{name}` cannot be the {type(value).__name__} {value!r}")
         self._rule.check(defaults)
         super().__init__(params, defaults)
 
