@@ -13,4 +13,7 @@
 #if defined(__x86_64__) && !defined(HWY_DISABLED_TARGETS)
 // A better target has a lower bit.
 #define HWY_DISABLED_TARGETS ((HWY_AVX3 - 1) | HWY_SSE4 | HWY_SSSE3)
+#elif defined(__aarch64__) && !defined(HWY_DISABLED_TARGETS)
+// The loops keep vectors in arrays, which needs their width to be known when compiling.
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #endif

@@ -35,10 +35,11 @@ class WorkspaceLayout {
 /// The offset of the `index`-th element, in row-major order, of the first `rank` dimensions of `layout`.
 inline int64_t offset_of(const Layout& layout, std::size_t rank, int64_t index) {
   int64_t offset = 0;
-  for (std::size_t dim = rank; dim-- > 0 && index > 0; index /= layout.shape[dim]) {
+  for (std::size_t dim = rank; dim > 1; index /= layout.shape[dim]) {
+    --dim;
     offset += index % layout.shape[dim] * layout.strides[dim];
   }
-  return offset;
+  return offset + index * layout.strides[0];
 }
 
 }  // namespace treadle::cpu

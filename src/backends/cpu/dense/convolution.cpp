@@ -1,10 +1,28 @@
 #include "backends/cpu/dense/convolution.hpp"
 
+#include "backends/cpu/dense/onednn.hpp"
+
 namespace treadle::cpu {
 namespace {
 
+/// oneDNN keeps channels in the vector lanes. That repays its reorders, and the making of a primitive for each new
+/// size, only in a large convolution with many channels.
+bool suits_onednn(ir::Prim prim, const Convolution& c) {
+  const bool is_depthwise = c.inputs == 1 && c.outputs == 1;
+  if (is_depthwise) return c.groups >= 32 && c.multiplications() >= 2e7;
+  if (std::min(c.inputs, c.outputs) < 64 || c.multiplications() < 1e8) return false;
+  // The direct kernels pass over all the weights for each image, which a small one does not repay.
+  if (c.output_plane() < 100) return true;
+  if (prim == ir::Prim::ConvWeightGrad) return c.batch * c.output_plane() < 400;
+  return c.rows.taps * c.columns.taps > 1;
+}
+
 BilinearPtr make_convolution(const ir::Node& node) {
-  return make_direct_convolution(node.prim, node.dtype, Convolution::of(node));
+  const Convolution convolution = Convolution::of(node);
+  if (node.dtype == DType::Float32 && suits_onednn(node.prim, convolution)) {
+    if (BilinearPtr kernel = make_onednn_convolution(node.prim, convolution)) return kernel;
+  }
+  return make_direct_convolution(node.prim, node.dtype, convolution);
 }
 
 }  // namespace

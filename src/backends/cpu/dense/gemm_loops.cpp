@@ -203,6 +203,28 @@ void pack_panels(const Matrix<T> b, int64_t depth, int64_t width, T* HWY_RESTRIC
   copy_rows([&](int64_t p) HWY_ATTR { return b.line(p) + whole; }, depth, width - whole, edge, kPanel<T>);
 }
 
+/// Copies up to `kPackedTiles` tiles of a column-major `a`, from row `first` on, and says where each row went.
+template <class T>
+void pack_tiles(const Gemm<T>& g, int64_t first, T* HWY_RESTRICT packed, const T** tiles) {
+  const hn::CappedTag<T, kPackedTileRows> d;
+  int64_t from[kPackedTiles];
+  int64_t count = 0;
+  for (int64_t i = first; i < g.m && count < kPackedTiles; i += next_piece(g.m - i, kTileRows), ++count) {
+    from[count] = std::min(i, g.m - kPackedTileRows);
+    tiles[count] = packed + count * g.k * kPackedTileRows + (i - from[count]);
+  }
+  const int64_t depth = g.k;
+  const int64_t stride = g.a.stride;
+  const T* column = g.a.data;
+  for (int64_t p = 0; p < depth; ++p, column += stride) {
+    for (int64_t tile = 0; tile < count; ++tile) {
+      for (int64_t r = 0; r < kPackedTileRows; r += kLanesOf<decltype(d)>) {
+        hn::StoreU(hn::LoadU(d, column + from[tile] + r), d, packed + (tile * depth + p) * kPackedTileRows + r);
+      }
+    }
+  }
+}
+
 /// A product whose `b` fits the scratch memory.
 template <class T>
 void multiply_block(const Gemm<T>& g, bool pack_b, T* scratch) {
@@ -217,7 +239,8 @@ void multiply_block(const Gemm<T>& g, bool pack_b, T* scratch) {
     pack_panels(g.b.from(0, whole), g.k, g.n - whole, edge);
   }
   // Long steps along k would miss the cache again for every panel.
-  const bool pack_a = !g.a.by_rows && g.a.stride * sizeof(T) > 256 && panels > 2;
+  const bool pack_a = !g.a.by_rows && g.a.stride * sizeof(T) > 256 && panels > 2 && g.m >= kPackedTileRows;
+  const T* packed_tiles[kPackedTiles];
 
   Strip<T> strip;
   strip.a_step = g.a.by_rows ? 1 : pack_a ? kPackedTileRows : g.a.stride;
@@ -225,11 +248,11 @@ void multiply_block(const Gemm<T>& g, bool pack_b, T* scratch) {
   strip.panel_step = pack_b ? kPanel<T> * g.k : kPanel<T>;
   strip.c_stride = g.c_stride;
   strip.accumulate = g.accumulate;
-  for (int64_t i = 0, rows = 0; i < g.m; i += rows) {
+  for (int64_t i = 0, rows = 0, tile = 0; i < g.m; i += rows, tile = (tile + 1) % kPackedTiles) {
     rows = next_piece(g.m - i, kTileRows);
-    if (pack_a) copy_rows(g.a.data + i, g.a.stride, g.k, rows, packed_a, kPackedTileRows);
+    if (pack_a && tile == 0) pack_tiles(g, i, packed_a, packed_tiles);
     for (int64_t r = 0; r < rows; ++r) {
-      strip.a[r] = g.a.by_rows ? g.a.line(i + r) : pack_a ? packed_a + r : g.a.data + i + r;
+      strip.a[r] = g.a.by_rows ? g.a.line(i + r) : pack_a ? packed_tiles[tile] + r : g.a.data + i + r;
     }
     strip.c = g.c + i * g.c_stride;
     if (panels > 0) {
@@ -251,7 +274,7 @@ void multiply_by_broadcasts(const Gemm<T>& g, T* scratch) {
   // Packing pays only if enough tiles read the copy. In place, a large `b` is read a few long rows at a time.
   const bool pack_b = !g.b.by_rows || g.m > 3 * kTileRows;
   const bool streams = !pack_b && !g.b.starts && g.n * sizeof(T) > 1024;
-  const int64_t max_depth = streams ? 16 : kBlockDepth;
+  const int64_t max_depth = !streams ? kBlockDepth : g.m <= 2 ? 8 : 16;
   const int64_t max_panels = (streams ? 16 : 1) * kBlockRowBytes / (kPanel<T> * sizeof(T));
   const int64_t block_depth = ceil_div(g.k, ceil_div(g.k, max_depth));
   const int64_t panels = ceil_div(g.n, kPanel<T>);

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/dense/bilinear.hpp"
 #include "backends/cpu/dense/gemm.hpp"
+#include "backends/cpu/dense/onednn.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/base.hpp"
 #include "core/element.hpp"
@@ -21,29 +22,30 @@ Matrix<T> matrix_of(const Layout& layout) {
   return {nullptr, by_rows, layout.strides[by_rows ? row : column]};
 }
 
-/// Integers wrap, so they are multiplied as unsigned ones.
-template <std::integral T>
-void multiply(const Gemm<T>& g, std::byte* /*scratch*/) {
-  using Bits = std::make_unsigned_t<T>;
-  const auto at = [](const Matrix<T>& matrix, int64_t row, int64_t column) {
-    return static_cast<Bits>(*matrix.from(row, column).data);
-  };
+/// For integers, which wrap and so are multiplied as unsigned ones, and for matrices too small to fill a tile.
+template <class T>
+void multiply_plainly(const Gemm<T>& g) {
+  using Number = std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+  const int64_t a_step = g.a.by_rows ? 1 : g.a.stride;
+  const int64_t b_step = g.b.by_rows ? g.b.stride : 1;
+  const int64_t b_column_step = g.b.by_rows ? 1 : g.b.stride;
   for (int64_t i = 0; i < g.m; ++i) {
-    Bits* c = reinterpret_cast<Bits*>(g.c + i * g.c_stride);
-    std::fill_n(c, g.n, 0);
-    if (g.b.by_rows) {
+    const auto* a = reinterpret_cast<const Number*>(g.a.from(i, 0).data);
+    const auto* b = reinterpret_cast<const Number*>(g.b.data);
+    auto* c = reinterpret_cast<Number*>(g.c + i * g.c_stride);
+    if (g.b.by_rows && g.n >= 16) {
+      std::fill_n(c, g.n, 0);
       for (int64_t p = 0; p < g.k; ++p) {
-        const Bits left = at(g.a, i, p);
-        const T* right = g.b.line(p);
-        for (int64_t j = 0; j < g.n; ++j) c[j] += left * static_cast<Bits>(right[j]);
+        const Number left = a[p * a_step];
+#pragma omp simd
+        for (int64_t j = 0; j < g.n; ++j) c[j] += left * b[p * b_step + j];
       }
-    } else {
-      for (int64_t j = 0; j < g.n; ++j) {
-        const T* right = g.b.line(j);
-        Bits sum = 0;
-        for (int64_t p = 0; p < g.k; ++p) sum += at(g.a, i, p) * static_cast<Bits>(right[p]);
-        c[j] = sum;
-      }
+      continue;
+    }
+    for (int64_t j = 0; j < g.n; ++j, b += b_column_step) {
+      Number sum = 0;
+      for (int64_t p = 0; p < g.k; ++p) sum += a[p * a_step] * b[p * b_step];
+      c[j] = sum;
     }
   }
 }
@@ -66,7 +68,8 @@ class BlockedMatmul final : public Bilinear {
 
     // A thin product is bound by reading its operands, and so costs as much as one with a few more rows.
     const double work = 1.0 * batch_ * (whole_.m + 4) * (whole_.n + 4) * whole_.k;
-    threads_ = threads_for(batch_ * whole_.m * ceil_div(whole_.n, kColumnUnit), gemm_nanoseconds(work));
+    threads_ = threads_for(batch_ * whole_.m * ceil_div(whole_.n, kColumnUnit),
+                           gemm_nanoseconds(work * (std::is_integral_v<T> ? 20 : 1)) + 20 * batch_);
     choose_grid();
     scratch_bytes_ = gemm_scratch_bytes(whole_.n, whole_.k, sizeof(T));
   }
@@ -78,12 +81,19 @@ class BlockedMatmul final : public Bilinear {
     const int64_t blocks = row_blocks_ * column_blocks_;
     parallel_for(batch_ * blocks, threads_, [&](int64_t first, int64_t last, int part) {
       for (int64_t item = first; item < last; ++item) {
-        const int64_t index = item / blocks;
+        const int64_t index = blocks == 1 ? item : item / blocks;
         Gemm<T> product = whole_;
         product.a.data = static_cast<const T*>(a) + offset_of(a_, batch_rank_, index);
         product.b.data = static_cast<const T*>(b) + offset_of(b_, batch_rank_, index);
         product.c = static_cast<T*>(result) + index * whole_.m * whole_.n;
-        multiply(blocks == 1 ? product : block_of(product, item % blocks), workspace + part * scratch_bytes_);
+        if (blocks > 1) product = block_of(product, item % blocks);
+        if constexpr (std::is_floating_point_v<T>) {
+          if (product.m * product.n * product.k > kTiny) {
+            multiply(product, workspace + part * scratch_bytes_);
+            continue;
+          }
+        }
+        multiply_plainly(product);
       }
     });
   }
@@ -91,6 +101,7 @@ class BlockedMatmul final : public Bilinear {
  private:
   /// Threads share no cache line of a row, and no vector.
   static constexpr int64_t kColumnUnit = 16;
+  static constexpr int64_t kTiny = 100;
 
   /// The grid whose busiest thread has the least to multiply and to read.
   void choose_grid() {
@@ -134,7 +145,17 @@ class BlockedMatmul final : public Bilinear {
   std::size_t scratch_bytes_ = 0;
 };
 
+/// oneDNN is ahead only once no operand fits the cache, and by then making a primitive costs little beside running it.
+bool suits_onednn(const ir::Node& node) {
+  if (node.dtype != DType::Float32 || node.shape.size() != 2) return false;
+  const int64_t depth = node.operands[0].shape()[1];
+  return std::min({node.shape[0], node.shape[1], depth}) >= 640 && numel(node.shape) >= 1000 * 1000;
+}
+
 BilinearPtr make_matmul(const ir::Node& node) {
+  if (suits_onednn(node)) {
+    if (BilinearPtr kernel = make_onednn_matmul(node.operands[0].layout, node.operands[1].layout)) return kernel;
+  }
   return visit_arithmetic(node.dtype,
                           [&]<class T>(T) -> BilinearPtr { return std::make_unique<BlockedMatmul<T>>(node); });
 }

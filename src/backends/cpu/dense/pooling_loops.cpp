@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 #include <type_traits>
 
@@ -41,14 +42,44 @@ HWY_INLINE void for_each_run(const Axis rows, const Axis columns, const Visitor&
   }
 }
 
+/// The lanes where `value` replaces `best`: the first maximum stays, but the last NaN wins.
+template <class V>
+HWY_INLINE auto beats(V value, V best) {
+  return hn::Or(value > best, hn::IsNaN(value));
+}
+
 template <class T, class Step>
-HWY_INLINE void keep_larger(const T* HWY_RESTRICT plane, int64_t input, int64_t count, Step step,
-                            T* HWY_RESTRICT maxima, int32_t* HWY_RESTRICT positions) {
-  for (int32_t x = 0; x < count; ++x) {
+HWY_INLINE void keep_larger(const T* plane, int64_t plane_size, int64_t input, int64_t count, Step step, T* maxima,
+                            int32_t* positions) {
+  int64_t done = 0;
+  if constexpr (std::is_same_v<T, float> && !std::is_integral_v<Step>) {
+    // A step of 2 reads whole pairs, and the last one may not be there.
+    done = input + count * step <= plane_size ? count : count - 1;
+    with_vector_within<float>(done, [&](auto d) HWY_ATTR {
+      constexpr int64_t kLanes = kLanesOf<decltype(d)>;
+      const hn::RebindToSigned<decltype(d)> di;
+      const auto steps = hn::Iota(di, 0) * hn::Set(di, Step::value);
+      for (int64_t next = 0; next < done; next += kLanes) {
+        const int64_t x = std::min(next, done - kLanes);
+        auto value = hn::LoadU(d, plane + input + x * step);
+        if constexpr (Step::value == 2) {
+          auto skipped = value;
+          hn::LoadInterleaved2(d, plane + input + x * step, value, skipped);
+        }
+        const auto best = hn::LoadU(d, maxima + x);
+        const auto position = hn::LoadU(di, positions + x);
+        const auto wins = hn::Or(beats(value, best), hn::RebindMask(d, position < hn::Zero(di)));
+        const auto here = steps + hn::Set(di, static_cast<int32_t>(input + x * step));
+        hn::StoreU(hn::IfThenElse(wins, value, best), d, maxima + x);
+        hn::StoreU(hn::IfThenElse(hn::RebindMask(di, wins), here, position), di, positions + x);
+      }
+    });
+  }
+  for (int64_t x = done; x < count; ++x) {
     const T value = plane[input + x * step];
-    const bool wins = (value > maxima[x]) | (value != value) | (positions[x] < 0);
+    const bool wins = (value > maxima[x]) | std::isnan(value) | (positions[x] < 0);
     maxima[x] = wins ? value : maxima[x];
-    positions[x] = wins ? static_cast<int32_t>(input) + x * static_cast<int32_t>(step) : positions[x];
+    positions[x] = wins ? static_cast<int32_t>(input + x * step) : positions[x];
   }
 }
 
@@ -64,7 +95,7 @@ void pool_plane(const Pooling& p, int64_t index) {
     std::fill_n(target, outputs, -std::numeric_limits<T>::infinity());
     std::fill_n(positions, outputs, -1);
     for_each_run(p.rows, p.columns, [=](int64_t output, int64_t input, int64_t count, auto step) HWY_ATTR {
-      keep_larger(source, input, count, step, target + output, positions + output);
+      keep_larger(source, inputs, input, count, step, target + output, positions + output);
     });
     return;
   }
@@ -124,7 +155,7 @@ void max_pool_2x2(const Pooling& p, Span planes) {
     auto best = values[0];
     auto offset = hn::Zero(di);
     for (int tap = 1; tap < 4; ++tap) {
-      const auto wins = hn::Or(values[tap] > best, hn::IsNaN(values[tap]));
+      const auto wins = beats(values[tap], best);
       best = hn::IfThenElse(wins, values[tap], best);
       offset = hn::IfThenElse(hn::RebindMask(di, wins), hn::Set(di, tap / 2 * width + tap % 2), offset);
     }
@@ -133,14 +164,43 @@ void max_pool_2x2(const Pooling& p, Span planes) {
   });
 }
 
+void sum_pool_2x2(const Pooling& p, Span planes) {
+  const auto* source = static_cast<const float*>(p.source);
+  auto* sums = static_cast<float*>(p.target);
+  const int64_t width = p.columns.input;
+  for_each_2x2(p.rows, p.columns, planes, [=](auto d, int64_t input, int64_t output, auto /*corners*/) HWY_ATTR {
+    hn::Vec<decltype(d)> values[4];
+    hn::LoadInterleaved2(d, source + input, values[0], values[1]);
+    hn::LoadInterleaved2(d, source + input + width, values[2], values[3]);
+    hn::StoreU(values[0] + values[1] + values[2] + values[3], d, sums + output);
+  });
+}
+
+/// An odd last row or column is in no window, and so has no gradient.
+void clear_if_odd(const Pooling& p, Span planes) {
+  if (p.rows.input % 2 == 0 && p.columns.input % 2 == 0) return;
+  const int64_t size = p.rows.input * p.columns.input;
+  std::fill_n(static_cast<float*>(p.target) + planes.first * size, planes.size() * size, 0.0F);
+}
+
+void sum_pool_2x2_gradient(const Pooling& p, Span planes) {
+  const auto* gradient = static_cast<const float*>(p.source);
+  auto* target = static_cast<float*>(p.target);
+  const int64_t width = p.columns.input;
+  clear_if_odd(p, planes);
+  for_each_2x2(p.rows, p.columns, planes, [=](auto d, int64_t input, int64_t output, auto /*corners*/) HWY_ATTR {
+    const auto values = hn::LoadU(d, gradient + output);
+    hn::StoreInterleaved2(values, values, d, target + input);
+    hn::StoreInterleaved2(values, values, d, target + input + width);
+  });
+}
+
 void max_pool_2x2_gradient(const Pooling& p, Span planes) {
   const auto* gradient = static_cast<const float*>(p.source);
   auto* target = static_cast<float*>(p.target);
   const int32_t* chosen = p.chosen;
   const auto width = static_cast<int32_t>(p.columns.input);
-  if (p.rows.input % 2 != 0 || width % 2 != 0) {
-    std::fill(target + planes.first * p.rows.input * width, target + planes.last * p.rows.input * width, 0.0F);
-  }
+  clear_if_odd(p, planes);
   for_each_2x2(p.rows, p.columns, planes, [=](auto d, int64_t input, int64_t output, auto corners) HWY_ATTR {
     const hn::RebindToSigned<decltype(d)> di;
     const auto values = hn::LoadU(d, gradient + output);
@@ -159,6 +219,7 @@ void pool_planes(const Pooling& p, Span planes) {
   if (!p.is_double && halves(p.rows) && halves(p.columns)) {
     if (p.prim == ir::Prim::MaxPool) return max_pool_2x2(p, planes);
     if (p.prim == ir::Prim::MaxPoolGrad) return max_pool_2x2_gradient(p, planes);
+    return p.prim == ir::Prim::SumPool ? sum_pool_2x2(p, planes) : sum_pool_2x2_gradient(p, planes);
   }
   for (int64_t plane = planes.first; plane < planes.last; ++plane) {
     p.is_double ? pool_plane<double>(p, plane) : pool_plane<float>(p, plane);
