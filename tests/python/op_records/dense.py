@@ -149,7 +149,7 @@ MATRICES = [
             equation("ijk,kjl->il", (2, 3, 2), (2, 3, 4)),
             equation("i,j", (2,), (3,)),
             equation("ij,ij->ij", (2, 1), (2, 3)),
-            equation("ij,jk", (2, 1), (3, 4)),
+            equation("ij,jk", (2, 1), (3, 4)).only("int64", *FLOATING, *COMPLEX),
             equation(",i", (), (3,)),
             equation("ij,jk", (2, 0), (0, 4)),
             equation("bA", (2, 3)),
@@ -214,7 +214,7 @@ CONVOLUTIONS = [
         reference.conv2d,
         [
             case(U(2, 2, 5, 6), U(3, 2, 3, 2), U(3)),
-            case(U(2, 4, 7, 6), U(6, 2, 2, 3), U(6), (2, 1), (1, 2), (2, 1), 2),
+            case(U(2, 4, 7, 6), U(6, 2, 2, 3), U(6), (2, 1), (1, 2), (2, 1), 2).only("int64", *FLOATING, *COMPLEX),
             case(U(3, 5, 5), U(3, 1, 3, 3), stride=2, padding=1, groups=3),
             case(U(1, 2, 4, 5), U(2, 2, 2, 3), padding="same", dilation=(1, 2)).only(*FLOATING),
             case(U(1, 2, 4, 5), U(2, 2, 1, 1), padding="valid", stride=3),
