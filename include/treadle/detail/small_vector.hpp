@@ -114,9 +114,17 @@ class SmallVector {
       capacity_ = N;
     }
   }
+  // The unused bytes are copied too, because a fixed size compiles to a few vector moves.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+  void copy_inline_bytes(const SmallVector& other) { std::memcpy(inline_, other.inline_, sizeof inline_); }
+#pragma GCC diagnostic pop
   void copy_from(const SmallVector& other) {
     if (std::is_trivially_copyable_v<T> && !other.on_heap() && !on_heap()) {
-      std::memcpy(inline_, other.inline_, sizeof inline_);  // a fixed size compiles to a few vector moves
+      copy_inline_bytes(other);
     } else {
       reserve(other.size_);
       std::uninitialized_copy(other.begin(), other.end(), data_);
@@ -130,7 +138,7 @@ class SmallVector {
       capacity_ = std::exchange(other.capacity_, N);
       other.size_ = 0;
     } else if constexpr (std::is_trivially_copyable_v<T>) {
-      std::memcpy(inline_, other.inline_, sizeof inline_);
+      copy_inline_bytes(other);
     } else {
       std::uninitialized_move(other.begin(), other.end(), data_);
       other.clear();
