@@ -1,0 +1,119 @@
+#include <dlfcn.h>
+
+#include <array>
+#include <mutex>
+
+#include "core/fail.hpp"
+#include "engine/engine.hpp"
+
+namespace treadle {
+namespace engine {
+namespace {
+
+class MissingPlatform final : public Platform {
+ public:
+  explicit MissingPlatform(std::string reason) : reason_(std::move(reason)) {}
+  int device_count() override { return 0; }
+  std::string why_unavailable() override { return reason_; }
+  Backend& backend(int /*index*/) override { fail("{}", reason_); }
+
+ private:
+  std::string reason_;
+};
+
+Platform* load_platform(DeviceType type) {
+  Dl_info core{};
+  dladdr(reinterpret_cast<void*>(&cpu_platform), &core);
+  const std::string_view core_path = core.dli_fname ? core.dli_fname : "";
+  const std::string path =
+      fmt::format("{}libtreadle_{}.so", core_path.substr(0, core_path.rfind('/') + 1), to_string(type));
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library ? dlsym(library, "treadle_platform") : nullptr;
+  if (entry) return reinterpret_cast<Platform* (*)()>(entry)();
+  return new MissingPlatform(
+      fmt::format("this build of Treadle has no {} back end; build it where the toolkit is installed ({})",
+                  to_string(type), dlerror()));
+}
+
+thread_local constinit std::array<std::int16_t, kDeviceTypeCount> current_indices{};
+thread_local constinit Device default_for_thread;
+
+constinit std::atomic<Precision> current_precision{Precision{}};
+
+}  // namespace
+
+Platform& platform(DeviceType type) {
+  if (type == DeviceType::Cpu) return cpu_platform();
+  static std::array<std::once_flag, kDeviceTypeCount> loaded;
+  static std::array<Platform*, kDeviceTypeCount> platforms;
+  const auto index = static_cast<std::size_t>(type);
+  std::call_once(loaded[index], [&] { platforms[index] = load_platform(type); });
+  return *platforms[index];
+}
+
+Device resolve(Device device) {
+  if (device.is_cpu()) return kCpu;
+  const int count = device_count(device.type);
+  if (count == 0) fail("{} is not available: {}", device, why_unavailable(device.type));
+  if (device.index >= count)
+    fail("there is no {}: the number of {} devices is {}", device, to_string(device.type), count);
+  return device.index < 0 ? current_device(device.type) : device;
+}
+
+Backend& backend(Device resolved) { return platform(resolved.type).backend(resolved.index); }
+
+}  // namespace engine
+
+int device_count(DeviceType type) { return engine::platform(type).device_count(); }
+
+std::string why_unavailable(DeviceType type) {
+  return device_count(type) > 0 ? "" : engine::platform(type).why_unavailable();
+}
+
+std::vector<Device> devices() {
+  std::vector<Device> all{kCpu};
+  for (int kind = 1; kind < kDeviceTypeCount; ++kind) {
+    const auto type = static_cast<DeviceType>(kind);
+    for (int index = 0; index < device_count(type); ++index) all.emplace_back(type, index);
+  }
+  return all;
+}
+
+Device best_device() {
+  const std::vector<Device> all = devices();
+  return all[all.size() > 1 ? 1 : 0];
+}
+
+Device current_device(DeviceType type) {
+  return type == DeviceType::Cpu ? kCpu : Device(type, engine::current_indices[static_cast<int>(type)]);
+}
+
+void set_current_device(Device device) {
+  engine::current_indices[static_cast<int>(device.type)] = engine::resolve(device).index;
+}
+
+Device default_device() { return engine::default_for_thread; }
+
+void set_default_device(Device device) {
+  engine::resolve(device);
+  engine::default_for_thread = device;
+}
+
+DeviceInfo device_info(Device device) { return engine::backend(engine::resolve(device)).info(); }
+
+namespace {
+engine::Backend& flushed_backend(Device device) {
+  device = engine::resolve(device);
+  engine::flush(device);
+  return engine::backend(device);
+}
+}  // namespace
+
+MemoryUse memory_use(Device device) { return flushed_backend(device).memory_use(); }
+void reset_peak_memory(Device device) { flushed_backend(device).reset_peak_memory(); }
+void empty_cache(Device device) { flushed_backend(device).empty_cache(); }
+
+Precision precision() { return engine::current_precision.load(std::memory_order_relaxed); }
+void set_precision(Precision precision) { engine::current_precision = precision; }
+
+}  // namespace treadle

@@ -1,0 +1,228 @@
+#include "engine/engine.hpp"
+
+#include <pthread.h>
+
+#include <array>
+#include <cstdlib>
+#include <exception>
+#include <mutex>
+
+#include "core/diagnostics.hpp"
+#include "core/fail.hpp"
+#include "engine/batch.hpp"
+#include "engine/op_call.hpp"
+
+namespace treadle {
+namespace engine {
+
+struct ThreadState {
+  /// One for each device that the thread has used.
+  SmallVector<Batch*, 4> batches;
+  const char*& op_name = current_op();
+  /// A batch asked to be settled at the end of the current op.
+  bool unsettled = false;
+};
+
+namespace {
+
+const bool kEager = [] {
+  const char* text = std::getenv("TREADLE_EAGER");
+  return text && *text && std::string_view(text) != "0";
+}();
+
+/// Every batch there is. One whose thread has ended keeps its work and its executables for the next thread.
+class Registry {
+ public:
+  static Registry& instance() {
+    static auto* const registry = new Registry;
+    return *registry;
+  }
+
+  Batch* lease(Device device) {
+    {
+      const std::lock_guard guard(mutex_);
+      const auto idle = std::ranges::find(idle_, device, &Batch::device);
+      if (idle != idle_.end()) {
+        Batch* batch = *idle;
+        idle_.erase(idle);
+        return batch;
+      }
+    }
+    auto* batch = new Batch(device);
+    const std::lock_guard guard(mutex_);
+    return all_.emplace_back(batch);
+  }
+
+  void give_back(Batch* batch) {
+    const std::lock_guard guard(mutex_);
+    idle_.push_back(batch);
+  }
+
+  std::vector<Batch*> all() {
+    const std::lock_guard guard(mutex_);
+    return all_;
+  }
+
+ private:
+  Registry() {
+    // A flush takes the CPU allocator's lock, so `fork` has to take that one last: its handler must be the older.
+    cpu_platform();
+    pthread_atfork([] { instance().freeze(); }, [] { instance().thaw(); }, [] { instance().thaw(); });
+  }
+
+  void freeze() {
+    mutex_.lock();
+    for (Batch* batch : all_) {
+      while (!batch->lock().try_lock()) batch->lock().wait_until_free();
+    }
+  }
+
+  void thaw() {
+    for (Batch* batch : all_) batch->lock().unlock();
+    mutex_.unlock();
+  }
+
+  std::mutex mutex_;
+  std::vector<Batch*> all_;
+  std::vector<Batch*> idle_;
+};
+
+thread_local constinit ThreadState* current_thread = nullptr;
+
+[[gnu::noinline]] ThreadState& start_thread() {
+  // A key's destructor runs after those of `thread_local` objects, which may still use tensors.
+  static const pthread_key_t key = [] {
+    pthread_key_t created{};
+    pthread_key_create(&created, [](void* /*state*/) {
+      for (Batch* batch : current_thread->batches) Registry::instance().give_back(batch);
+      delete std::exchange(current_thread, nullptr);
+    });
+    return created;
+  }();
+  current_thread = new ThreadState;
+  pthread_setspecific(key, current_thread);
+  return *current_thread;
+}
+
+ThreadState& this_thread() {
+  ThreadState* state = current_thread;
+  return state ? *state : start_thread();
+}
+
+Batch& batch_for(ThreadState& thread, Device device) {
+  for (Batch* batch : thread.batches) {
+    if (batch->device() == device) return *batch;
+  }
+  thread.batches.push_back(Registry::instance().lease(device));
+  return *thread.batches.back();
+}
+
+void settle(ThreadState& thread) {
+  thread.unsettled = false;
+  // By index: a flush may run the host's code, which may add a batch.
+  for (std::size_t i = 0; i < thread.batches.size(); ++i) thread.batches[i]->settle();
+}
+
+}  // namespace
+
+void record(Device device, ir::Prim prim, std::span<const Source> sources, std::span<const ResultType> types,
+            const ir::Attributes& attributes, Ref<Value>* results) {
+  ThreadState& thread = this_thread();
+  Batch& batch = batch_for(thread, device);
+  const Batch::State state = batch.record(prim, sources, types, attributes, results);
+  if (kEager || state == Batch::State::Overfull) [[unlikely]] {
+    batch.flush();
+    if (kEager) backend(device).synchronize();
+  } else if (state == Batch::State::Unsettled) [[unlikely]] {
+    thread.unsettled = true;
+    if (!thread.op_name) settle(thread);
+  }
+}
+
+void note_overwrite(Device device, const void* storage, Value& before, const Value& after) {
+  batch_for(this_thread(), device).note_overwrite(storage, before, after);
+}
+
+Buffer& materialize(const Value& value) {
+  if (Batch* batch = value.pending_in()) batch->flush();
+  if (!value.buffer) raise_failure(value);
+  return *value.buffer;
+}
+
+void update_in_place(Device device, std::span<const Source> sources) {
+  Batch& batch = batch_for(this_thread(), device);
+  // A stand-in that nothing else holds gives its buffer to the result, as any dead input does.
+  const Value& base = *sources[0].value;
+  auto stand_in = make_ref<Value>(base.dtype, base.size, make_ref<Buffer>(base.buffer->data()));
+  std::array<Source, 3> borrowed{sources[0], sources[1], sources[2]};
+  borrowed[0].value = borrowed[2].value = stand_in.get();
+  const ResultType type{sources[0].shape, base.dtype};
+  Ref<Value> result;
+  // Earlier readers of the base run first: the planner cannot know that the stand-in is the same memory.
+  batch.flush();
+  batch.record(ir::Prim::Update, borrowed, {&type, 1}, {}, &result);
+  stand_in = nullptr;
+  materialize(*result);
+  backend(device).synchronize();
+}
+
+void flush(Device device) { batch_for(this_thread(), device).flush(); }
+
+void raise_failure(const Value& value) {
+  fail(value.failure->kind, "a tensor was never computed, because of an earlier error: {}", value.failure->reason);
+}
+
+}  // namespace engine
+
+OpCall::OpCall(const char* name) : thread_(&engine::this_thread()) {
+  if (thread_->op_name) {
+    thread_ = nullptr;
+  } else {
+    thread_->op_name = name;
+  }
+}
+
+OpCall::~OpCall() noexcept(false) {
+  if (!thread_) return;
+  try {
+    if (thread_->unsettled && std::uncaught_exceptions() == 0) [[unlikely]]
+      engine::settle(*thread_);
+  } catch (...) {
+    thread_->op_name = nullptr;
+    throw;
+  }
+  thread_->op_name = nullptr;
+}
+
+void flush() {
+  const engine::ThreadState& thread = engine::this_thread();
+  for (std::size_t i = 0; i < thread.batches.size(); ++i) thread.batches[i]->flush();
+}
+
+void synchronize(Device device) {
+  device = engine::resolve(device);
+  for (engine::Batch* batch : engine::Registry::instance().all()) {
+    if (batch->device() == device) batch->flush();
+  }
+  const Blocking blocking;
+  engine::backend(device).synchronize();
+}
+
+void synchronize() {
+  SmallVector<Device, 4> used;
+  for (const engine::Batch* batch : engine::Registry::instance().all()) {
+    if (std::ranges::count(used, batch->device()) == 0) used.push_back(batch->device());
+  }
+  for (const Device device : used) synchronize(device);
+}
+
+Stats stats() {
+  Stats totals{0, 0, counters().plans, counters().compiles, counters().fallbacks};
+  for (const engine::Batch* batch : engine::Registry::instance().all()) {
+    totals.flushes += batch->flushes();
+    totals.kernels += batch->kernels();
+  }
+  return totals;
+}
+
+}  // namespace treadle
