@@ -1,0 +1,172 @@
+#include "backends/cpu/allocator.hpp"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+#include "core/fail.hpp"
+
+namespace treadle::cpu {
+namespace {
+
+constexpr std::size_t kAlignment = 64;
+constexpr std::size_t kLarge = std::size_t{64} << 10;
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+class TinyBuffer final : public Buffer {
+ public:
+  static constexpr std::size_t kCapacity = kAlignment - 16;
+  TinyBuffer() : Buffer(bytes_) {}
+
+ private:
+  alignas(16) std::byte bytes_[kCapacity];
+};
+
+class SmallBuffer final : public Buffer {
+ public:
+  // Padding a plain block is several times faster than `aligned_alloc`.
+  explicit SmallBuffer(void* block) : Buffer(aligned(static_cast<std::byte*>(block))), block_(block) {}
+  ~SmallBuffer() override { std::free(block_); }
+
+ private:
+  static std::byte* aligned(std::byte* block) { return block + -reinterpret_cast<std::uintptr_t>(block) % kAlignment; }
+
+  void* block_;
+};
+
+class BlockCache {
+ public:
+  struct Block {
+    void* data;
+    std::size_t bytes;
+  };
+
+  static BlockCache& instance() {
+    static auto* const cache = new BlockCache;
+    return *cache;
+  }
+
+  Block take(std::size_t bytes) {
+    // Eight sizes to each doubling, so that a block serves requests that are near its size.
+    bytes = round_up(bytes, std::bit_floor(bytes) / 8);
+    const std::lock_guard guard(mutex);
+    const auto known =
+        std::find_if(idle_.rbegin(), idle_.rend(), [&](const Block& block) { return block.bytes == bytes; });
+    Block block{nullptr, bytes};
+    if (known != idle_.rend()) {
+      block = *known;
+      idle_.erase(std::next(known).base());
+      use_.cached -= static_cast<int64_t>(bytes);
+    } else {
+      // The process then holds little more than it has needed at one time.
+      const int64_t needed = use_.allocated + static_cast<int64_t>(bytes);
+      shrink_to(std::max(high_water_, needed) - needed + kSlack);
+      block.data = map(bytes);
+    }
+    use_.allocated += static_cast<int64_t>(bytes);
+    use_.peak = std::max(use_.peak, use_.allocated);
+    high_water_ = std::max(high_water_, use_.allocated);
+    return block;
+  }
+
+  void give_back(Block block) {
+    const std::lock_guard guard(mutex);
+    idle_.push_back(block);
+    use_.allocated -= static_cast<int64_t>(block.bytes);
+    use_.cached += static_cast<int64_t>(block.bytes);
+    shrink_to(kMostCached);
+  }
+
+  /// Frees the blocks that have been idle longest.
+  void shrink_to(int64_t bytes) {
+    auto kept = idle_.begin();
+    for (; use_.cached > bytes || idle_.end() - kept > kMostBlocks; ++kept) {
+      munmap(kept->data, kept->bytes);
+      use_.cached -= static_cast<int64_t>(kept->bytes);
+    }
+    idle_.erase(idle_.begin(), kept);
+  }
+
+  MemoryUse& use() { return use_; }
+
+  [[noreturn]] void fail_to_allocate(std::size_t bytes) const {
+    struct sysinfo system{};
+    sysinfo(&system);
+    fail(ErrorKind::OutOfMemory, "cannot allocate {} bytes on cpu: {} are in use, {} cached and {} free", bytes,
+         use_.allocated, use_.cached, system.freeram * system.mem_unit);
+  }
+
+  std::mutex mutex;
+
+ private:
+  static constexpr int64_t kSlack = int64_t{64} << 20;
+  static constexpr int64_t kMostCached = int64_t{2} << 30;
+  static constexpr int64_t kMostBlocks = 1024;
+
+  void* map(std::size_t bytes) {
+    const auto attempt = [&] {
+      return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    };
+    void* data = attempt();
+    if (data == MAP_FAILED) {
+      shrink_to(0);
+      data = attempt();
+    }
+    if (data == MAP_FAILED) fail_to_allocate(bytes);
+    if (bytes >= kHugePage) madvise(data, bytes, MADV_HUGEPAGE);
+    return data;
+  }
+
+  /// The longest idle first.
+  std::vector<Block> idle_;
+  MemoryUse use_;
+  int64_t high_water_ = 0;
+};
+
+class LargeBuffer final : public Buffer {
+ public:
+  explicit LargeBuffer(BlockCache::Block block) : Buffer(block.data), block_(block) {}
+  ~LargeBuffer() override { BlockCache::instance().give_back(block_); }
+
+ private:
+  BlockCache::Block block_;
+};
+
+}  // namespace
+
+Ref<Buffer> allocate(std::size_t bytes) {
+  if (bytes <= TinyBuffer::kCapacity) return make_ref<TinyBuffer>();
+  if (bytes >= kLarge) return make_ref<LargeBuffer>(BlockCache::instance().take(bytes));
+  void* block = std::malloc(bytes + kAlignment);
+  if (!block) BlockCache::instance().fail_to_allocate(bytes);
+  return make_ref<SmallBuffer>(block);
+}
+
+MemoryUse memory_use() {
+  const std::lock_guard guard(BlockCache::instance().mutex);
+  return BlockCache::instance().use();
+}
+
+void reset_peak_memory() {
+  const std::lock_guard guard(BlockCache::instance().mutex);
+  MemoryUse& use = BlockCache::instance().use();
+  use.peak = use.allocated;
+}
+
+void empty_cache() {
+  const std::lock_guard guard(BlockCache::instance().mutex);
+  BlockCache::instance().shrink_to(0);
+}
+
+void guard_allocator_against_fork() {
+  const auto unlock = [] { BlockCache::instance().mutex.unlock(); };
+  pthread_atfork([] { BlockCache::instance().mutex.lock(); }, unlock, unlock);
+}
+
+}  // namespace treadle::cpu

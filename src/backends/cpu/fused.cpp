@@ -1,0 +1,158 @@
+#include "backends/cpu/parallel.hpp"
+#include "backends/cpu/tile_program.hpp"
+#include "core/base.hpp"
+
+// How a fused step's domain is cut into tiles. The cuts that a reduction's order can depend on follow from its fold
+// alone, never from what is fused with it or from the number of threads.
+
+namespace treadle::cpu {
+namespace {
+
+using compiler::Instruction;
+using Part = TileProgram::Part;
+
+constexpr int64_t kTile = 1024;
+
+int threads_for_work(int64_t tiles, int64_t count, const TileProgram& program) {
+  return threads_for(tiles, static_cast<int64_t>(static_cast<double>(count) * program.nanoseconds_each()));
+}
+
+/// Every tile holds whole folds, so the step runs in one pass.
+class WholeFoldsTask final : public Task {
+ public:
+  WholeFoldsTask(const ir::Graph& graph, const compiler::Step& step, const ir::Fold& domain)
+      : domain_(domain),
+        block_(domain.length * domain.inner),
+        blocks_per_tile_(std::clamp<int64_t>(kTile / block_, 1, domain.outer)),
+        tiles_(ceil_div(domain.outer, blocks_per_tile_)),
+        program_(graph, step, Part::Whole, blocks_per_tile_ * block_, blocks_per_tile_ * domain.inner, domain.length),
+        threads_(threads_for_work(tiles_, domain.outer * block_, program_)) {}
+
+  std::size_t workspace_bytes() const override { return threads_ * program_.scratch_bytes(); }
+
+  void run(const Frame& frame) const override {
+    parallel_for(tiles_, threads_, [&](int64_t first, int64_t last, int part) {
+      std::byte* scratch = frame.workspace + part * program_.scratch_bytes();
+      for (int64_t tile = first; tile < last; ++tile) {
+        const int64_t start = tile * blocks_per_tile_;
+        const int64_t blocks = std::min(blocks_per_tile_, domain_.outer - start);
+        program_.run({{start * block_, blocks * block_},
+                      {start * domain_.inner, blocks * domain_.inner},
+                      {blocks, domain_.length, domain_.inner}},
+                     frame, scratch);
+      }
+    });
+  }
+
+ private:
+  ir::Fold domain_;
+  int64_t block_;
+  int64_t blocks_per_tile_;
+  int64_t tiles_;
+  TileProgram program_;
+  int threads_;
+};
+
+/// Long folds are reduced in chunks, then the chunks' totals are, and then the epilogue runs on the results.
+class ChunkedFoldsTask final : public Task {
+ public:
+  ChunkedFoldsTask(const ir::Graph& graph, const compiler::Step& step, const ir::Fold& domain)
+      : domain_(domain),
+        folds_(domain.outer * domain.inner),
+        chunk_length_(std::clamp<int64_t>(16 * kTile / domain.inner, 32, kTile)),
+        chunks_(ceil_div(domain.length, chunk_length_)),
+        strips_(ceil_div(domain.inner, kTile)),
+        body_(graph, step, Part::UpToTotals, kTile, kTile, 1),
+        epilogue_(graph, step, Part::FromTotals, kTile, kTile, 1),
+        body_threads_(threads_for_work(units(), folds_ * domain.length, body_)),
+        epilogue_threads_(threads_for_work(ceil_div(folds_, kTile), folds_, epilogue_)) {
+    workspace_bytes_ = std::max(body_threads_ * body_.scratch_bytes(), epilogue_threads_ * epilogue_.scratch_bytes());
+    const auto reserve = [&](std::size_t bytes) {
+      return std::exchange(workspace_bytes_, workspace_bytes_ + round_up(bytes, 64));
+    };
+    for (const Instruction& instruction : step.instructions) {
+      if (instruction.kind != Instruction::Kind::Reduce) continue;
+      const std::size_t bytes = folds_ * itemsize(instruction.dtype);
+      const std::size_t of_chunks = reserve(bytes * chunks_);
+      reductions_.push_back({reduce_loop(graph[instruction.node].prim, instruction.dtype), of_chunks,
+                             chunks_ == 1 ? of_chunks : reserve(bytes)});
+    }
+  }
+
+  std::size_t workspace_bytes() const override { return workspace_bytes_; }
+
+  void run(const Frame& frame) const override {
+    SmallVector<std::byte*, 8> totals;
+    for (const Reduction& reduction : reductions_) totals.push_back(frame.workspace + reduction.of_chunks);
+    parallel_for(units(), body_threads_, [&](int64_t first, int64_t last, int part) {
+      std::byte* scratch = frame.workspace + part * body_.scratch_bytes();
+      for (int64_t unit = first; unit < last; ++unit) reduce_chunk(unit, frame, scratch, totals.data());
+    });
+
+    for (std::size_t i = 0; i < reductions_.size() && chunks_ > 1; ++i) {
+      std::byte* of_folds = frame.workspace + reductions_[i].of_folds;
+      reductions_[i].loop(of_folds, totals[i], {domain_.outer, chunks_, domain_.inner}, /*resume=*/false);
+      totals[i] = of_folds;
+    }
+
+    parallel_for(ceil_div(folds_, kTile), epilogue_threads_, [&](int64_t first, int64_t last, int part) {
+      std::byte* scratch = frame.workspace + part * epilogue_.scratch_bytes();
+      for (int64_t start = first * kTile; start < last * kTile; start += kTile) {
+        epilogue_.run({{}, {start, std::min(kTile, folds_ - start)}, {}}, frame, scratch, totals.data());
+      }
+    });
+  }
+
+ private:
+  struct Reduction {
+    ReduceLoop loop;
+    /// Offsets in the workspace.
+    std::size_t of_chunks;
+    std::size_t of_folds;
+  };
+
+  /// A unit of work is one chunk of a strip of columns.
+  int64_t units() const { return domain_.outer * chunks_ * strips_; }
+
+  void reduce_chunk(int64_t unit, const Frame& frame, std::byte* scratch, std::byte* const* totals) const {
+    const auto [outer, length, inner] = domain_;
+    const int64_t column = unit % strips_ * kTile;
+    const int64_t width = std::min(kTile, inner - column);
+    const int64_t chunk = unit / strips_;
+    const int64_t first_row = chunk % chunks_ * chunk_length_;
+    const int64_t last_row = std::min(first_row + chunk_length_, length);
+    const int64_t rows_per_tile = strips_ == 1 ? kTile / inner : 1;
+    for (int64_t row = first_row; row < last_row; row += rows_per_tile) {
+      const int64_t rows = std::min(rows_per_tile, last_row - row);
+      body_.run({{(chunk / chunks_ * length + row) * inner + column, rows * width},
+                 {chunk * inner + column, width},
+                 {1, rows, width},
+                 row > first_row},
+                frame, scratch, totals);
+    }
+  }
+
+  ir::Fold domain_;
+  int64_t folds_;
+  int64_t chunk_length_;
+  int64_t chunks_;
+  int64_t strips_;
+  TileProgram body_;
+  TileProgram epilogue_;
+  int body_threads_;
+  int epilogue_threads_;
+  std::vector<Reduction> reductions_;
+  std::size_t workspace_bytes_ = 0;
+};
+
+}  // namespace
+
+TaskPtr make_fused_task(const ir::Graph& graph, const compiler::Step& step) {
+  const ir::Fold domain = compiler::domain(step, graph);
+  if (step.schedule == compiler::Schedule::ShortRows || domain.length * domain.inner <= kTile) {
+    return std::make_unique<WholeFoldsTask>(graph, step, domain);
+  }
+  return std::make_unique<ChunkedFoldsTask>(graph, step, domain);
+}
+
+}  // namespace treadle::cpu

@@ -1,0 +1,58 @@
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+
+#include "core/fail.hpp"
+#include "treadle/runtime.hpp"
+
+namespace treadle {
+namespace {
+
+constexpr int kMostThreads = 1024;
+
+constinit std::atomic<int> chosen_count{0};
+constinit bool is_forked_child = false;
+
+// GNU OpenMP hangs if a child of a process that has used it starts a team, so a child never does.
+const int kForkHandler = pthread_atfork(nullptr, nullptr, [] {
+  is_forked_child = true;
+  chosen_count = 1;
+});
+
+/// The cores that a container's quota pays for, in either version of control groups.
+int core_quota() {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? static_cast<int>(std::ceil(quota / period)) : kMostThreads;
+}
+
+/// OpenMP's own default follows the affinity mask and OMP_NUM_THREADS.
+int default_count() {
+  return std::getenv("OMP_NUM_THREADS") ? omp_get_max_threads() : std::min(omp_get_max_threads(), core_quota());
+}
+
+}  // namespace
+
+int num_threads() {
+  int count = chosen_count.load(std::memory_order_relaxed);
+  if (count == 0) chosen_count = count = default_count();
+  return count;
+}
+
+void set_num_threads(int count) {
+  if (count < 1 || count > kMostThreads) fail("set_num_threads: {} is not between 1 and {}", count, kMostThreads);
+  // Pending work was asked for under the old count, on which a library's order of summation can depend.
+  synchronize(kCpu);
+  if (!is_forked_child) chosen_count = count;
+}
+
+}  // namespace treadle
