@@ -1,0 +1,262 @@
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+
+#include "core/blocking.hpp"
+#include "core/pointer_map.hpp"
+#include "ops/support.hpp"
+#include "treadle/autograd.hpp"
+
+namespace treadle {
+namespace autograd {
+namespace {
+
+using tape::Edge;
+using tape::Node;
+using tape::Port;
+
+/// Threads that share a parameter add to its gradient in turn.
+Lock& lock_of(const Node& sink) {
+  struct alignas(64) Padded {
+    Lock lock;
+  };
+  static constinit std::array<Padded, 64> locks;
+  return locks[reinterpret_cast<std::uintptr_t>(&sink) / sizeof(Node) % locks.size()].lock;
+}
+
+void accumulate(Node& sink, const Tensor& gradient) {
+  const OpCall call("AccumulateGrad");
+  const std::lock_guard guard(lock_of(sink));
+  if (!sink.grad.defined()) {
+    sink.grad = clone(gradient);
+  } else if (is_grad_enabled() || sink.grad.requires_grad() || may_overlap_itself(sink.grad.layout())) {
+    sink.grad = sink.grad + gradient;
+  } else {
+    sink.grad += gradient;
+  }
+}
+
+Tensor fit(Tensor gradient, const Edge& edge) {
+  if (gradient.shape() != edge.shape) {
+    if (!broadcasts_to(edge.shape, gradient.shape())) {
+      fail("a gradient of shape {} does not fit its input of shape {}", gradient.shape(), edge.shape);
+    }
+    gradient = sum_to_size(gradient, edge.shape);
+  }
+  if (gradient.dtype() != edge.dtype) gradient = (is_complex(edge.dtype) ? gradient : real(gradient)).to(edge.dtype);
+  if (gradient.device() != edge.device) gradient = gradient.to(edge.device);
+  return gradient;
+}
+
+/// One walk through the graph, from the latest node to the earliest.
+class Pass {
+ public:
+  explicit Pass(const Options& options)
+      : retains_(options.retain_graph.value_or(options.create_graph)), mode_(options.create_graph) {}
+
+  /// Limits the pass to what leads to `inputs`, and collects their gradients in place of accumulating any.
+  void aim_at(const Tensors& inputs, std::span<const Tensor> outputs) {
+    const OpCall call("grad");
+    if (inputs.empty()) fail("`inputs` is empty");
+    for (const Tensor& input : inputs) {
+      targets_.push_back(tape::port_of(input));
+      if (!targets_.back().node) fail("one of the differentiated tensors does not require grad");
+      target_indices_.emplace(targets_.back().node.get(), targets_.size() - 1);
+    }
+    collected_.resize(inputs.size());
+    for (const Tensor& output : outputs) explore(tape::port_of(output).node.get());
+  }
+
+  Tensors run(std::span<const Tensor> outputs, std::span<const Tensor> gradients) {
+    seed(outputs, gradients);
+    while (!queue_.empty()) {
+      std::pop_heap(queue_.begin(), queue_.end());
+      Pending& next = pending_[-queue_.back().second];
+      queue_.pop_back();
+      visit(*next.node, std::move(next.gradients));
+    }
+    return std::move(collected_);
+  }
+
+ private:
+  using Gradients = SmallVector<Tensor, 1>;
+
+  struct Pending {
+    Ref<Node> node;
+    Gradients gradients;
+  };
+
+  bool is_aimed() const { return !targets_.empty(); }
+  bool is_wanted(const Edge& edge) const {
+    const Node* node = edge.target.node.get();
+    return node && (!is_aimed() || leads_to_target_.at(node) || target_indices_.contains(node));
+  }
+
+  /// Finds the nodes from which an edge leads on to a target.
+  void explore(const Node* root) {
+    std::vector<std::pair<const Node*, std::size_t>> path;
+    if (root && leads_to_target_.emplace(root, false).second) path.emplace_back(root, 0);
+    while (!path.empty()) {
+      auto& [node, next_edge] = path.back();
+      if (next_edge == node->edges.size()) {
+        leads_to_target_[node] = std::ranges::any_of(node->edges, [&](const Edge& edge) { return is_wanted(edge); });
+        path.pop_back();
+        continue;
+      }
+      const Node* child = node->edges[next_edge++].target.node.get();
+      if (child && leads_to_target_.emplace(child, false).second) path.emplace_back(child, 0);
+    }
+  }
+
+  void seed(std::span<const Tensor> outputs, std::span<const Tensor> gradients) {
+    const OpCall call("backward");
+    if (!gradients.empty() && gradients.size() != outputs.size()) {
+      fail("got {} gradients for {} outputs", gradients.size(), outputs.size());
+    }
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const Tensor& output = outputs[i];
+      const Edge edge{tape::port_of(output), output.shape(), output.dtype(), output.device(), nullptr};
+      if (!edge.target.node) fail("element {} of tensors does not require grad and does not have a grad_fn", i);
+      if (gradients.empty() || !gradients[i].defined()) {
+        if (output.numel() != 1 || is_complex(output.dtype())) {
+          fail("grad can be implicitly created only for real scalar outputs, not {} {}", output.dtype(),
+               output.shape());
+        }
+        send(edge, prim::fill(output.shape(), 1, output.dtype(), output.device()));
+      } else {
+        if (gradients[i].shape() != output.shape()) {
+          fail("gradient {} has the shape {}, but its output has the shape {}", i, gradients[i].shape(),
+               output.shape());
+        }
+        send(edge, gradients[i]);
+      }
+    }
+  }
+
+  void send(const Edge& edge, Tensor gradient) {
+    if (!gradient.defined()) return;
+    gradient = fit(std::move(gradient), edge);
+    const auto& [node, output] = edge.target;
+    std::int32_t& index = index_of_[node.get()];
+    if (index == PointerMap::kAbsent) {
+      index = static_cast<std::int32_t>(pending_.size());
+      pending_.push_back({node, Gradients(node->output_count, Tensor())});
+      queue_.push_back({node->sequence, -index});
+      std::push_heap(queue_.begin(), queue_.end());
+    }
+    Tensor& total = pending_[index].gradients[output];
+    total = total.defined() ? total + gradient : std::move(gradient);
+  }
+
+  void run_hooks(const Node& node, Gradients& gradients) const {
+    // Copies, because a hook may add another or remove itself.
+    for (const auto& hook : std::vector(node.observers->hooks)) {
+      const Hook function = hook->function;
+      Tensor& gradient = gradients[hook->output];
+      if (!gradient.defined() || !function) continue;
+      // The gradient may be another tensor's too, or a broadcast one, and the hook may write to it.
+      gradient = clone(gradient);
+      Tensor replacement = function(gradient);
+      if (!replacement.defined()) continue;
+      if (replacement.shape() != gradient.shape() || replacement.dtype() != gradient.dtype()) {
+        fail("backward: a hook turned a {} {} gradient into a {} {} one", gradient.dtype(), gradient.shape(),
+             replacement.dtype(), replacement.shape());
+      }
+      gradient = std::move(replacement);
+    }
+    if (is_aimed()) return;
+    for (const auto& [sink, output] : node.observers->retainers) {
+      if (gradients[output].defined() && !sink->unique()) accumulate(*sink, gradients[output]);
+    }
+  }
+
+  void visit(Node& node, Gradients gradients) {
+    if (node.observers) run_hooks(node, gradients);
+    if (is_aimed()) {
+      const auto [first, last] = target_indices_.equal_range(&node);
+      for (auto entry = first; entry != last; ++entry)
+        collected_[entry->second] = gradients[targets_[entry->second].output];
+      if (!leads_to_target_.at(&node)) return;
+    }
+    if (node.is_sink) return accumulate(node, gradients[0]);
+    if (node.is_released) {
+      fail(
+          "{}: trying to backward through the graph a second time, but its saved tensors have been freed; pass "
+          "retain_graph=True the first time",
+          node.name);
+    }
+    if (node.joint_rule && node.joint_rule->is_foreign) return apply(node, gradients);
+    const OpCall call(node.name);
+    apply(node, gradients);
+  }
+
+  void apply(Node& node, Gradients& gradients) {
+    if (node.joint_rule) {
+      Needed needed;
+      for (const Edge& edge : node.edges) needed.push_back(is_wanted(edge));
+      Tensors results = Ref(node.joint_rule)->apply(node, {gradients.begin(), gradients.end()}, needed);
+      for (std::size_t i = 0; i < std::min(results.size(), needed.size()); ++i) {
+        if (needed[i]) send(node.edges[i], std::move(results[i]));
+      }
+    } else {
+      for (const Edge& edge : node.edges) {
+        if (is_wanted(edge)) send(edge, edge.rule->apply(node, gradients[0]));
+      }
+    }
+    // Before the node's call ends and perhaps flushes, so that what is dead by now is not stored.
+    gradients.clear();
+    if (!retains_) node.release_saved();
+  }
+
+  const bool retains_;
+  const GradMode mode_;
+  const Autocast no_cpu_autocast_{DeviceType::Cpu, std::nullopt};
+  const Autocast no_cuda_autocast_{DeviceType::Cuda, std::nullopt};
+
+  SmallVector<Pending, 16> pending_;
+  PointerMap index_of_;
+  /// A heap of sequence numbers and negated indices of `pending_`: among equals, the first to get a gradient runs
+  /// first.
+  SmallVector<std::pair<std::uint64_t, std::int32_t>, 16> queue_;
+
+  std::vector<Port> targets_;
+  std::unordered_multimap<const Node*, std::size_t> target_indices_;
+  std::unordered_map<const Node*, bool> leads_to_target_;
+  Tensors collected_;
+};
+
+}  // namespace
+
+void backward(const Tensors& outputs, const Tensors& gradients, const Options& options, const Tensors& inputs) {
+  Pass pass(options);
+  if (!inputs.empty()) pass.aim_at(inputs, outputs);
+  const Tensors found = pass.run(outputs, gradients);
+  for (auto input = inputs.begin(); input != inputs.end(); ++input) {
+    const bool is_repeat =
+        std::any_of(inputs.begin(), input, [&](const Tensor& earlier) { return earlier.is_same(*input); });
+    const Tensor& gradient = found[input - inputs.begin()];
+    if (gradient.defined() && !is_repeat) accumulate(tape::sink_of(*input), gradient);
+  }
+}
+
+Tensors grad(const Tensors& outputs, const Tensors& inputs, const Tensors& gradients, const Options& options) {
+  Pass pass(options);
+  pass.aim_at(inputs, outputs);
+  Tensors found = pass.run(outputs, gradients);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    if (found[i].defined()) {
+      found[i] = clone(found[i]);
+    } else if (!options.allow_unused) {
+      fail("grad: input {} appears to not have been used in the graph; pass allow_unused=True if that is intended", i);
+    }
+  }
+  return found;
+}
+
+}  // namespace autograd
+
+void Tensor::backward(const Tensor& gradient, bool retain_graph) const {
+  autograd::Pass({.retain_graph = retain_graph}).run({this, 1}, {&gradient, 1});
+}
+
+}  // namespace treadle

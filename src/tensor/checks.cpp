@@ -1,0 +1,45 @@
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "ir/fault.hpp"
+#include "tensor/sources.hpp"
+
+namespace treadle::prim {
+
+Tensor checked_range(const Tensor& x, int64_t low, int64_t high, ErrorKind kind,
+                     const std::function<std::string()>& message, std::optional<int64_t> exempt) {
+  if (x.numel() == 0) return x;
+  const Tensor wide = cast(x, DType::Int64);
+  if (!x.device().is_cpu()) {
+    Tensor ok = binary(Prim::And, binary(Prim::Le, low, wide, DType::Int64), binary(Prim::Le, wide, high, DType::Int64),
+                       DType::Bool);
+    if (exempt) ok = binary(Prim::Or, ok, binary(Prim::Eq, wide, *exempt, DType::Int64), DType::Bool);
+    return checked(x, ok, kind, message());
+  }
+  const Computed computed(dense(wide));
+  const auto* first = reinterpret_cast<const int64_t*>(computed.data());
+  const auto* last = first + x.numel();
+  const auto* bad =
+      std::find_if(first, last, [&](int64_t value) { return (value < low || value > high) && value != exempt; });
+  if (bad != last) fail(kind, "{}", fmt::format(fmt::runtime(message()), *bad));
+  return x;
+}
+
+Tensor checked(const Tensor& x, const Tensor& ok, ErrorKind kind, std::string_view message) {
+  if (x.numel() == 0) return x;
+  if (!x.device().is_cpu()) {
+    const DType wide = arithmetic_dtype(x.dtype());
+    Sources sources;
+    sources.add(x, wide, x.shape(), x.device());
+    sources.add(ok, x.shape());
+    return cast(sources.apply(x.device(), Prim::Check, x.shape(), wide, {ir::register_fault(kind, message)}),
+                x.dtype());
+  }
+  const Computed computed(dense(ok));
+  const std::byte* last = computed.data() + ok.numel();
+  const std::byte* bad = std::find(static_cast<const std::byte*>(computed.data()), last, std::byte{0});
+  if (bad != last) fail(kind, "{}", fmt::format(fmt::runtime(message), x.to_vector<int64_t>()[bad - computed.data()]));
+  return x;
+}
+
+}  // namespace treadle::prim

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "engine/value.hpp"
+#include "treadle/tensor.hpp"
+
+// Tensors and plain memory. Every device here has been resolved.
+
+namespace treadle {
+
+/// The computed elements of a tensor, on its device. They stay as they are for as long as this lives.
+class Computed {
+ public:
+  explicit Computed(const Tensor& x);
+  /// The first element. It may be written only if the tensor is new, from `uninitialized`.
+  std::byte* data() const { return data_; }
+
+ private:
+  Ref<engine::Value> value_;
+  std::byte* data_;
+};
+
+/// A row-major tensor whose memory exists already.
+Tensor uninitialized(const Shape& shape, DType dtype, Device device);
+Tensor upload(const void* data, const Shape& shape, DType dtype, Device device);
+
+}  // namespace treadle

@@ -1,0 +1,62 @@
+#include "core/fail.hpp"
+#include "core/geometry.hpp"
+#include "engine/engine.hpp"
+#include "tensor/impl.hpp"
+#include "tensor/primitives.hpp"
+
+namespace treadle {
+
+void Storage::assign(Ref<engine::Value> value, Device device) {
+  if (value->pending_in()) engine::note_overwrite(device, this, *value_, *value);
+  value_ = std::move(value);
+}
+
+void Storage::fall_back() {
+  for (const auto& [storage, earlier] : value_->failure->fallbacks) {
+    if (storage != this || earlier->size != value_->size || earlier->dtype != value_->dtype) continue;
+    value_ = earlier;
+    return;
+  }
+}
+
+TensorImpl::~TensorImpl() {
+  // A gradient with a graph of its own leads back to the sink that holds it.
+  if (sink) sink->grad = Tensor();
+}
+
+void Tensor::fail_undefined() { fail(ErrorKind::Type, "expected a tensor, but got None (an undefined tensor)"); }
+
+int64_t Tensor::size(int64_t dim) const {
+  if (shape().empty()) fail(ErrorKind::Index, "dimension {} was asked for, but the tensor has no dimensions", dim);
+  return shape()[wrap_dim(dim, this->dim())];
+}
+
+Tensor snapshot(const Tensor& x) {
+  const Ref<engine::Value>& value = impl(x).storage->value();
+  // To share the value of a larger storage would make the next write to it copy all of it.
+  if (value->is_exposed() || x.numel() != value->size) return prim::copy(x);
+  return Tensor(make_ref<TensorImpl>(make_ref<Storage>(value), x.layout(), x.dtype(), x.device()));
+}
+
+Tensor Tensor::detach() const { return prim::alias(*this, layout()); }
+
+Tensor Tensor::data() const {
+  Tensor alias = detach();
+  impl(alias).hides_writes = true;
+  return alias;
+}
+
+void Tensor::set_data(const Tensor& other) const {
+  TensorImpl& self = impl(*this);
+  if (requires_grad() && is_integral(other.dtype())) {
+    fail("data: a tensor that requires grad cannot take {} elements", other.dtype());
+  }
+  self.history = self.history.node ? tape::port_of(*this) : tape::Port{};
+  self.storage = impl(other).storage;
+  self.layout = other.layout();
+  self.dtype = other.dtype();
+  self.device = other.device();
+  self.base = Tensor();
+}
+
+}  // namespace treadle

@@ -1,0 +1,185 @@
+#include "tensor/views.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "core/geometry.hpp"
+#include "tensor/derivative.hpp"
+#include "tensor/primitives.hpp"
+
+// A view's derivatives go through the flat array that it is a view of: `pick` reads a view of such an array, and
+// `place` is its transpose.
+
+namespace treadle {
+namespace {
+
+using ir::Prim;
+
+Tensor place(const Tensor& values, const Layout& view, const Shape& shape);
+
+/// The view `view` of the row-major elements of `x`.
+Tensor pick(const Tensor& x, Layout view) {
+  const Tensor flat = prim::dense(x);
+  Layout shifted = view;
+  shifted.offset += flat.layout().offset;
+  return Derivative("AsStridedBackward0", prim::alias(flat, std::move(shifted)))
+      .wrt(x, [view = std::move(view), shape = x.shape()](const Tensor& g) { return place(g, view, shape); });
+}
+
+/// The offset of each element of `view`.
+Tensor offsets_of(const Layout& view, Device device) {
+  Tensor offsets = prim::fill({}, view.offset, DType::Int64, device);
+  for (std::size_t d = 0; d < view.shape.size(); ++d) {
+    Shape along(view.shape.size(), 1);
+    along[d] = view.shape[d];
+    const Tensor steps =
+        prim::binary(Prim::Mul, prim::iota(along, DType::Int64, device), view.strides[d], DType::Int64);
+    offsets = prim::binary(Prim::Add, offsets, steps, DType::Int64);
+  }
+  return offsets;
+}
+
+Tensor add_up(const Tensor& values, const Layout& view, const Shape& shape) {
+  if (is_complex(values.dtype())) {
+    return prim::binary(Prim::Complex, add_up(prim::unary(Prim::Real, values), view, shape),
+                        add_up(prim::unary(Prim::Imag, values), view, shape), real_dtype(values.dtype()));
+  }
+  const Tensor wide = prim::cast(values, is_half(values.dtype()) ? DType::Float32 : values.dtype());
+  const Tensor zeros = prim::fill(shape, 0, wide.dtype(), wide.device());
+  const Tensor offsets = offsets_of(view, wide.device());
+  const ir::Attributes single_sums{1, static_cast<int64_t>(ir::Combine::Add)};
+  return prim::cast(prim::call(Prim::Put, {zeros, offsets, wide}, {{shape, wide.dtype()}}, single_sums)[0],
+                    values.dtype());
+}
+
+/// Zeros of `shape`, with `values` added to their view `view`.
+Tensor place(const Tensor& values, const Layout& view, const Shape& shape) {
+  Tensor result;
+  if (may_overlap_itself(view)) {
+    result = add_up(values, view, shape);
+  } else {
+    result = prim::fill(shape, 0, values.dtype(), values.device());
+    prim::write(prim::alias(result, view), values);
+  }
+  return Derivative("AsStridedScatterBackward0", std::move(result)).wrt(values, [view](const Tensor& g) {
+    return pick(g, view);
+  });
+}
+
+/// `x` with zeros in the view `view` of its row-major elements.
+Tensor without(const Tensor& x, const Layout& view) {
+  Tensor result = prim::copy(x);
+  prim::write(prim::alias(result, view), 0);
+  return Derivative("ZeroBackward0", std::move(result)).wrt(x, [view](const Tensor& g) { return without(g, view); });
+}
+
+/// The history of `tensor` changes, and a gradient that it retains is then that of its new value.
+void replace_history(const Tensor& tensor, tape::Port port) {
+  TensorImpl& self = impl(tensor);
+  if (self.sink && self.history.node && self.history.node->observers) {
+    const auto is_ours = [&](const tape::Port& retainer) { return retainer.node == self.sink; };
+    if (std::erase_if(self.history.node->observers->retainers, is_ours) > 0 && port.node) {
+      port.node->observe().retainers.push_back({self.sink, port.output});
+    }
+  }
+  self.history = std::move(port);
+}
+
+Tensor base_of(const Tensor& tensor) {
+  const Tensor& base = impl(tensor).base;
+  // Assigning the base's `data` parts it from its views.
+  return base.defined() && impl(base).storage == impl(tensor).storage ? base : Tensor();
+}
+
+void check_writable(const Tensor& target, const Tensor& base) {
+  const Layout& layout = target.layout();
+  for (std::size_t d = 0; d < layout.shape.size(); ++d) {
+    if (layout.strides[d] == 0 && layout.shape[d] > 1 && target.numel() > 0) {
+      fail(
+          "more than one element of the written-to tensor of shape {} refers to a single memory location; clone() it "
+          "first",
+          layout.shape);
+    }
+  }
+  if (impl(base.defined() ? base : target).is_variable && is_grad_enabled()) {
+    fail("{} leaf Variable that requires grad is being used in an in-place operation; write to it under no_grad()",
+         base.defined() ? "a view of a" : "a");
+  }
+}
+
+/// Gives `base` the history of a tensor whose view `target` has been replaced by `source`.
+void record_write_through(const Tensor& base, const Tensor& target, const Operand& source) {
+  const Shape flat{impl(base).storage->value()->size};
+  const Tensor updated =
+      Derivative("CopySlices", base.detach())
+          .wrt(base, [flat, whole = base.layout(), part = target.layout()](
+                         const Tensor& g) { return pick(without(place(g, whole, flat), part), whole); })
+          .wrt(source, [flat, whole = base.layout(), part = target.layout()](const Tensor& g) {
+            // A copy, so that the rest of the gradient can be changed in place.
+            const Tensor region = pick(place(g, whole, flat), part);
+            return static_cast<Tensor>(
+                Derivative("CloneBackward0", prim::copy(region)).wrt(region, [](const Tensor& h) { return h; }));
+          });
+  replace_history(base, impl(updated).history);
+}
+
+/// Writes the windows of a view that overlaps itself in order, so that the last one wins on every device.
+void write_in_order(const Tensor& target, const Operand& source) {
+  const Tensor values = prim::empty(target.shape(), target.dtype(), target.device());
+  prim::write(values, source);
+  const Tensor all = prim::alias(target, Layout::dense({impl(target).storage->value()->size}));
+  const Tensor offsets = offsets_of(target.layout(), target.device());
+  const ir::Attributes single_elements{1, static_cast<int64_t>(ir::Combine::Assign)};
+  prim::write(all, prim::call(Prim::Put, {all, offsets, values}, {{all.shape(), all.dtype()}}, single_elements)[0]);
+}
+
+}  // namespace
+
+Tensor make_view(const Tensor& x, Layout layout) {
+  Tensor view = prim::alias(x, std::move(layout));
+  // Under no_grad, a view of a tensor in the graph stays outside it.
+  if (x.requires_grad() && !is_grad_enabled()) return view;
+  Tensor base = base_of(x);
+  TensorImpl& self = impl(view);
+  self.base = base.defined() ? std::move(base) : x;
+  self.history_epoch = impl(self.base).history_epoch;
+  return view;
+}
+
+Tensor unview(const Tensor& gradient, const Layout& view, const Shape& shape) { return place(gradient, view, shape); }
+
+void refresh_view_history(const Tensor& tensor) {
+  TensorImpl& self = impl(tensor);
+  if (!is_stale_view(self)) return;
+  self.history_epoch = impl(self.base).history_epoch;
+  const GradMode recording(true);
+  const Tensor view =
+      Derivative("AsStridedBackward0", tensor.detach())
+          .wrt(self.base, [flat = Shape{self.storage->value()->size}, whole = self.base.layout(),
+                           part = self.layout](const Tensor& g) { return pick(place(g, part, flat), whole); });
+  replace_history(tensor, impl(view).history);
+}
+
+void assign(const Tensor& target, const Operand& source, const char* name) {
+  const Tensor base = base_of(target);
+  check_writable(target, base);
+  const bool is_recorded = !is_integral(target.dtype()) && (wants_grad(target) || wants_grad(source));
+  tape::Port history;
+  if (is_recorded && !base.defined()) {
+    const auto zeros = [](const Tensor& g) { return prim::fill(g.shape(), 0, g.dtype(), g.device()); };
+    const auto same = [](const Tensor& g) { return g; };
+    const bool takes_history = !name && wants_grad(source) && !source.tensor().is_leaf();
+    history = tape::port_of(
+        takes_history
+            ? source.tensor()
+            : Derivative(name ? name : "CopyBackwards", target.detach()).wrt(target, zeros).wrt(source, same));
+  }
+
+  may_overlap_itself(target.layout()) ? write_in_order(target, source) : prim::write(target, source);
+  if (!impl(target).hides_writes) ++impl(target).storage->version;
+  if (!is_recorded) return;
+  base.defined() ? record_write_through(base, target, source) : replace_history(target, std::move(history));
+  ++impl(base.defined() ? base : target).history_epoch;
+}
+
+}  // namespace treadle

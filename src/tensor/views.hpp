@@ -1,0 +1,28 @@
+#pragma once
+
+#include "tensor/impl.hpp"
+
+// How views and in-place writes fit into the autograd graph.
+
+namespace treadle {
+
+/// A view of `x` that has no derivative yet, but knows its base.
+Tensor make_view(const Tensor& x, Layout layout);
+
+/// The gradient of a tensor of `shape`, given that of the view `view` of its row-major elements.
+Tensor unview(const Tensor& gradient, const Layout& view, const Shape& shape);
+
+/// Whether a write has changed the history of the tensor's base since the tensor got its own.
+inline bool is_stale_view(const TensorImpl& tensor) {
+  if (!tensor.base.defined()) return false;
+  const TensorImpl& base = impl(tensor.base);
+  return base.history_epoch != tensor.history_epoch && base.storage == tensor.storage;
+}
+void refresh_view_history(const Tensor& tensor);
+
+/// `target[...] = source` with PyTorch's checks, the version count and the history. `source` broadcasts to `target`,
+/// and is on its device. `name` is that of the derivative; without one, `source` has the target's shape and dtype, and
+/// its history becomes the target's.
+void assign(const Tensor& target, const Operand& source, const char* name = nullptr);
+
+}  // namespace treadle
