@@ -1,0 +1,115 @@
+#include "ops/mutation.hpp"
+#include "ops/pointwise_support.hpp"
+
+// Elementwise ops that choose between values.
+
+namespace treadle {
+namespace {
+
+Tensor choose(const char* name, const Tensor& condition, const Operand& a, const Operand& b, DType dtype) {
+  if (condition.dtype() != DType::Bool) fail("the condition must be a bool tensor, not {}", condition.dtype());
+  return Derivative(name, prim::select(condition, a, b, dtype))
+      .wrt(
+          a, [](Grad g, const Tensor& chosen) { return where(chosen, g, 0); }, condition)
+      .wrt(b, [](Grad g, const Tensor& chosen) { return where(chosen, 0, g); }, condition);
+}
+
+Tensor extreme(const char* name, Prim prim, const Operand& a, const Operand& b) {
+  // A tie shares the gradient.
+  const auto rule = [prim](Grad g, const Operand& mine, const Operand& other) {
+    return where(prim == Prim::Max ? mine < other : mine > other, 0, where(mine == other, g / 2, g));
+  };
+  return Derivative(name, prim::binary(prim, a, b, result_type(a, b))).wrt(a, rule, a, b).wrt(b, rule, b, a);
+}
+
+/// As `extreme`, but a tie gives the whole gradient to `x`.
+Tensor bounded(Prim prim, const Tensor& x, const Operand& bound) {
+  const auto within = [prim](const Tensor& x, const Operand& bound) {
+    return prim == Prim::Max ? x >= bound : x <= bound;
+  };
+  return Derivative("ClampBackward1", prim::binary(prim, x, bound, result_type(x, bound)))
+      .wrt(
+          x, [within](Grad g, const Tensor& x, const Operand& bound) { return where(within(x, bound), g, 0); }, x,
+          bound)
+      .wrt(
+          bound, [within](Grad g, const Tensor& x, const Operand& bound) { return where(within(x, bound), 0, g); }, x,
+          bound);
+}
+
+}  // namespace
+
+Tensor where(const Tensor& condition, const Operand& input, const Operand& other) {
+  const OpCall call("where");
+  return choose("WhereBackward0", condition, input, other, result_type(input, other));
+}
+
+Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value) {
+  const OpCall call("masked_fill");
+  if (!value.is_tensor()) check_fill_value(value.scalar(), input.dtype());
+  if (value.is_tensor() && value.tensor().dim() != 0)
+    fail("the value must have no dimensions, but has the shape {}", value.tensor().shape());
+  return choose("MaskedFillBackward0", mask, value, input, input.dtype());
+}
+
+Tensor maximum(const Operand& input, const Operand& other) {
+  const OpCall call("maximum");
+  return extreme("MaximumBackward0", Prim::Max, input, other);
+}
+
+Tensor minimum(const Operand& input, const Operand& other) {
+  const OpCall call("minimum");
+  return extreme("MinimumBackward0", Prim::Min, input, other);
+}
+
+Tensor clamp(const Tensor& input, const std::optional<Operand>& min, const std::optional<Operand>& max) {
+  const OpCall call("clamp");
+  if (!min && !max) fail("at least one of `min` and `max` must not be None");
+  const Tensor raised = min ? bounded(Prim::Max, input, *min) : input;
+  return max ? bounded(Prim::Min, raised, *max) : raised;
+}
+
+Tensor relu(const Tensor& input) {
+  const OpCall call("relu");
+  if (input.dtype() == DType::Bool) fail(ErrorKind::NotImplemented, "bool is not supported");
+  return Derivative("ReluBackward0", prim::binary(Prim::Max, input, 0, input.dtype()))
+      .wrt(input, [](Grad g, const Tensor& y) { return where(y <= 0, 0, g); }, kResult);
+}
+
+Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<double> posinf,
+                  std::optional<double> neginf) {
+  const OpCall call("nan_to_num");
+  const DType dtype = input.dtype();
+  if (is_integral(dtype)) return clone(input);
+  if (is_complex(dtype))
+    return on_parts(input, [&](const Tensor& part) { return nan_to_num(part, nan, posinf, neginf); });
+  const Tensor ends = prim::select(input > 0, posinf.value_or(highest_value(dtype).real()),
+                                   neginf.value_or(lowest_value(dtype).real()), dtype);
+  return named("NanToNumBackward0", where(isfinite(input), input, where(isnan(input), nan.value_or(0), ends)));
+}
+
+namespace {
+
+Tensor where_function(const Tensor& condition, const Operand& input, const Operand& other) {
+  return where(condition, input, other);
+}
+Tensor where_method(const Tensor& input, const Tensor& condition, const Operand& other) {
+  return where(condition, input, other);
+}
+
+const table::Rows kRows{
+    table::op<where_function>("where(condition, input, other)", kFunction,
+                              "input where condition holds, and other elsewhere."),
+    table::op<where_method>("where(input, condition, other)", kMethod,
+                            "This tensor where condition holds, and other elsewhere."),
+    table::op<masked_fill>("masked_fill(input, mask, value)", kEverywhere,
+                           "value where mask holds, and input elsewhere."),
+    table::op<maximum>("maximum(input, other)", kFunction | kMethod, "The larger of the two; NaN wins."),
+    table::op<minimum>("minimum(input, other)", kFunction | kMethod, "The smaller of the two; NaN wins."),
+    table::op<clamp>("clamp|clip(input, min=None, max=None)", kEverywhere, "Limits the elements to [min, max]."),
+    table::op<relu>("relu(input)", kEverywhere | kFunctional, "max(input, 0)"),
+    table::op<nan_to_num>("nan_to_num(input, nan=None, posinf=None, neginf=None)", kEverywhere,
+                          "Replaces NaN and the infinities."),
+};
+
+}  // namespace
+}  // namespace treadle

@@ -1,0 +1,128 @@
+#include <numbers>
+
+#include "ops/pointwise_support.hpp"
+
+namespace treadle {
+namespace {
+
+Scalar unit() { return Scalar::complex(0, 1); }
+
+Tensor square_root(const Parts& z) {
+  const Tensor larger = sqrt((hypot(z.real, z.imag) + abs(z.real)) / 2);
+  const Tensor smaller = where(larger == 0, 0, abs(z.imag) / (2 * larger));
+  const Tensor right_half = z.real >= 0;
+  const Tensor height = where(right_half, smaller, larger);
+  // The sign of a zero says which side of the cut the number is on.
+  return complex(where(right_half, larger, smaller), where((z.imag < 0) | (1 / z.imag < 0), -height, height));
+}
+
+Tensor hyperbolic_tangent(const Parts& z) {
+  const Tensor h = tanh(z.real);
+  const Tensor t = tan(z.imag);
+  return complex(h, t) / complex(ones_like(h), h * t);
+}
+
+}  // namespace
+
+Parts::Parts(const Operand& z, DType dtype) {
+  const Tensor whole = as_tensor(z, dtype);
+  real = treadle::real(whole);
+  imag = treadle::imag(whole);
+}
+
+Tensor complex_math::mul(const Parts& a, const Parts& b) {
+  return complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real);
+}
+
+Tensor complex_math::div(const Parts& a, const Parts& b) {
+  // Scaled by the larger part, so that the square of the divisor neither overflows nor vanishes.
+  const Tensor largest = maximum(abs(b.real), abs(b.imag)).detach();
+  const Tensor is_zero = largest == 0;
+  const Tensor c = where(is_zero, 1, b.real / largest);
+  const Tensor d = where(is_zero, 0, b.imag / largest);
+  const Tensor divisor = (c * c + d * d) * largest;
+  return complex((a.real * c + a.imag * d) / divisor, (a.imag * c - a.real * d) / divisor);
+}
+
+Tensor complex_math::pow(const Operand& base, const Operand& exponent, DType dtype) {
+  const Tensor z = as_tensor(base, dtype);
+  const Tensor w = as_tensor(exponent, dtype);
+  const Tensor is_zero = z == 0;
+  return where(is_zero, (w == 0).to(dtype), exp(w * log(where(is_zero, 1, z))));
+}
+
+Tensor complex_math::function(Prim prim, const Tensor& z) {
+  const Parts parts(z, z.dtype());
+  const auto& [x, y] = parts;
+  switch (prim) {
+    case Prim::Sqrt: return square_root(parts);
+    case Prim::Exp: return complex(exp(x) * cos(y), exp(x) * sin(y));
+    case Prim::Exp2: return exp(z * std::numbers::ln2);
+    case Prim::Expm1: return complex(expm1(x) * cos(y) - 2 * square(sin(y / 2)), exp(x) * sin(y));
+    case Prim::Log: return complex(log(hypot(x, y)), atan2(y, x));
+    case Prim::Log2: return log(z) / std::numbers::ln2;
+    case Prim::Log10: return log(z) / std::numbers::ln10;
+    case Prim::Log1p: return complex(log1p(x * (2 + x) + y * y) / 2, atan2(y, 1 + x));
+    case Prim::Sin: return complex(sin(x) * cosh(y), cos(x) * sinh(y));
+    case Prim::Cos: return complex(cos(x) * cosh(y), -sin(x) * sinh(y));
+    case Prim::Tan: return -(unit() * tanh(unit() * z));
+    case Prim::Sinh: return complex(sinh(x) * cos(y), cosh(x) * sin(y));
+    case Prim::Cosh: return complex(cosh(x) * cos(y), sinh(x) * sin(y));
+    case Prim::Tanh: return hyperbolic_tangent(parts);
+    case Prim::Asin: return -(unit() * log(unit() * z + sqrt(1 - z * z)));
+    case Prim::Acos: return std::numbers::pi / 2 - asin(z);
+    case Prim::Atan: return unit() * (log(1 - unit() * z) - log(1 + unit() * z)) / 2;
+    default: fail(ErrorKind::NotImplemented, "{} is not supported", z.dtype());
+  }
+}
+
+Tensor complex(const Tensor& real, const Tensor& imag) {
+  const OpCall call("complex");
+  if (!is_floating(real.dtype()) || is_half(real.dtype()))
+    fail("the parts must be float32 or float64, not {}", real.dtype());
+  require_same_dtype(real, "real", imag, "imag");
+  return Derivative("ComplexBackward0", prim::binary(Prim::Complex, real, imag, real.dtype()))
+      .wrt(real, [](Grad g) { return treadle::real(g); })
+      .wrt(imag, [](Grad g) { return treadle::imag(g); });
+}
+
+Tensor real(const Tensor& input) {
+  if (!is_complex(input.dtype())) return input;
+  const OpCall call("real");
+  return Derivative("SelectBackward0", prim::unary(Prim::Real, input)).wrt(input, [](Grad g) { return g; });
+}
+
+Tensor imag(const Tensor& input) {
+  const OpCall call("imag");
+  if (!is_complex(input.dtype())) fail("a {} tensor has no imaginary part", input.dtype());
+  return Derivative("SelectBackward0", prim::unary(Prim::Imag, input)).wrt(input, [](Grad g) {
+    return complex(zeros_like(g), g);
+  });
+}
+
+Tensor conj(const Tensor& input) {
+  if (!is_complex(input.dtype())) return input;
+  const OpCall call("conj");
+  return named("ConjBackward0", complex(real(input), -imag(input)));
+}
+
+Tensor angle(const Tensor& input) {
+  const OpCall call("angle");
+  if (is_complex(input.dtype())) return atan2(imag(input), real(input));
+  const Tensor x = input.to(floating_dtype(input.dtype()));
+  const Tensor angles = prim::select(x < 0, std::numbers::pi, prim::select(isnan(x), x, 0, x.dtype()), x.dtype());
+  return Derivative("AngleBackward0", angles).wrt(x, [](Grad g) { return zeros_like(g); });
+}
+
+namespace {
+
+const table::Rows kRows{
+    table::op<complex>("complex(real, imag)", kFunction, "A complex tensor from its parts."),
+    table::op<real>("real(input)", kFunction, "The real parts."),
+    table::op<imag>("imag(input)", kFunction, "The imaginary parts."),
+    table::op<conj>("conj(input)", kFunction | kMethod, "The complex conjugate."),
+    table::op<angle>("angle(input)", kFunction | kMethod, "The angle of each number from the positive real axis."),
+};
+
+}  // namespace
+}  // namespace treadle
