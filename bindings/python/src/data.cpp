@@ -1,0 +1,245 @@
+#include <nanobind/ndarray.h>
+
+#include "core/element.hpp"
+#include "core/fail.hpp"
+#include "core/geometry.hpp"
+#include "core_types.hpp"
+#include "engine/op_call.hpp"
+#include "ops/mutation.hpp"
+#include "tensor/host.hpp"
+#include "treadle/memory.hpp"
+#include "treadle/modes.hpp"
+#include "treadle/ops/creation.hpp"
+#include "treadle/runtime.hpp"
+
+// Between tensors and Python's own data: numbers, nested lists and NumPy's arrays.
+
+namespace treadle::python {
+namespace {
+
+using namespace nb::literals;
+
+constexpr std::size_t kDeepestNesting = 64;
+
+/// The dtype of a NumPy array or scalar, if Treadle has it.
+std::optional<DType> numpy_dtype(nb::handle array) {
+  const nb::object dtype = array.attr("dtype");
+  const char kind = nb::borrow<nb::str>(dtype.attr("kind")).c_str()[0];
+  const auto bytes = nb::cast<std::size_t>(dtype.attr("itemsize"));
+  constexpr char kKinds[kDTypeCount + 1] = "buiiiif ffcc";
+  for (int index = 0; index < kDTypeCount; ++index) {
+    if (kKinds[index] == kind && itemsize(static_cast<DType>(index)) == bytes) return static_cast<DType>(index);
+  }
+  return std::nullopt;
+}
+
+DType required_dtype(nb::handle array) {
+  const std::optional<DType> dtype = numpy_dtype(array);
+  if (!dtype)
+    fail(ErrorKind::Type, "cannot convert a NumPy array of {}; convert it with astype()",
+         nb::str(array.attr("dtype")).c_str());
+  return *dtype;
+}
+
+/// An array's memory, through the buffer protocol.
+struct ArrayView {
+  ArrayView(nb::handle array, int flags) {
+    if (PyObject_GetBuffer(array.ptr(), &buffer, flags) != 0) throw nb::python_error();
+  }
+  ArrayView(const ArrayView&) = delete;
+  ArrayView& operator=(const ArrayView&) = delete;
+  ~ArrayView() { PyBuffer_Release(&buffer); }
+
+  Shape shape() const { return {buffer.shape, buffer.shape + buffer.ndim}; }
+
+  Py_buffer buffer{};
+};
+
+Tensor copy_of_array(nb::handle array, Device device) {
+  const DType dtype = required_dtype(array);
+  const nb::object plain =
+      nb::module_::import_("numpy").attr("asarray")(array, std::string(to_string(dtype)).c_str(), "C");
+  const ArrayView view(plain, PyBUF_C_CONTIGUOUS);
+  return from_host(view.buffer.buf, view.shape(), dtype, device);
+}
+
+Tensor from_numpy(nb::handle array) {
+  const OpCall call("from_numpy");
+  if (!is_numpy(array, "ndarray"))
+    fail(ErrorKind::Type, "expected a NumPy array, but got {}", Py_TYPE(array.ptr())->tp_name);
+  const DType dtype = required_dtype(array);
+  if (!nb::cast<bool>(array.attr("dtype").attr("isnative")))
+    fail(ErrorKind::Value, "the array's byte order is not the machine's");
+  const ArrayView view(array, PyBUF_STRIDES);
+  // A write to read-only memory would end the process.
+  if (view.buffer.readonly) return copy_of_array(array, kCpu);
+  Strides strides(view.buffer.strides, view.buffer.strides + view.buffer.ndim);
+  for (int64_t& stride : strides) {
+    if (stride % view.buffer.itemsize != 0)
+      fail(ErrorKind::Value, "the array's strides are no multiples of its item size; copy it first");
+    stride /= view.buffer.itemsize;
+  }
+  return from_memory(view.buffer.buf, view.shape(), strides, dtype, kCpu, keep_alive(array));
+}
+
+nb::dlpack::dtype dlpack_dtype(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  constexpr Code kCodes[] = {Code::Bool, Code::Int, Code::Float, Code::Complex};
+  const Code code = dtype == DType::UInt8 ? Code::UInt : kCodes[static_cast<int>(kind_of(dtype))];
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * itemsize(dtype)), 1};
+}
+
+nb::object to_numpy(const Tensor& tensor, bool force) {
+  const OpCall call("numpy");
+  const Tensor x = force ? tensor.detach().cpu() : tensor;
+  if (!x.device().is_cpu())
+    fail(ErrorKind::Type, "can't convert a tensor on {} to NumPy; use .cpu() first", x.device());
+  if (x.requires_grad() && is_grad_enabled())
+    fail("can't call numpy() on a tensor that requires grad; use .detach().numpy()");
+  if (x.dtype() == DType::BFloat16) fail(ErrorKind::Type, "NumPy has no bfloat16; use .float() first");
+  if (x.numel() == 0)
+    return nb::module_::import_("numpy").attr("empty")(wrap_size(x.shape()), std::string(to_string(x.dtype())).c_str());
+  auto* memory = new std::shared_ptr<void>(share_memory(x));
+  const nb::capsule owner(memory, [](void* shared) noexcept { delete static_cast<std::shared_ptr<void>*>(shared); });
+  const SmallVector<std::size_t, 6> shape(x.shape().begin(), x.shape().end());
+  return nb::ndarray<nb::numpy>(memory->get(), shape.size(), shape.data(), owner, x.strides().data(),
+                                dlpack_dtype(x.dtype()))
+      .cast(nb::rv_policy::reference);
+}
+
+nb::object nested_list(const std::byte*& next, const Tensor& like, std::size_t dim) {
+  if (dim == like.shape().size())
+    return wrap(load_element(std::exchange(next, next + itemsize(like.dtype())), like.dtype()));
+  nb::object list = owned(PyList_New(like.shape()[dim]));
+  for (Py_ssize_t i = 0; i < like.shape()[dim]; ++i)
+    PyList_SET_ITEM(list.ptr(), i, nested_list(next, like, dim + 1).release().ptr());
+  return list;
+}
+
+nb::object to_bytes(const Tensor& x) {
+  nb::object bytes =
+      owned(PyBytes_FromStringAndSize(nullptr, x.numel() * static_cast<Py_ssize_t>(itemsize(x.dtype()))));
+  x.read(PyBytes_AS_STRING(bytes.ptr()), x.dtype());
+  return bytes;
+}
+
+Tensor from_bytes(const nb::bytes& bytes, DType dtype) {
+  return from_host(bytes.data(), {static_cast<int64_t>(bytes.size() / itemsize(dtype))}, dtype);
+}
+
+nb::object to_list(const Tensor& x) {
+  const nb::object bytes = to_bytes(x);
+  const auto* next = reinterpret_cast<const std::byte*>(PyBytes_AS_STRING(bytes.ptr()));
+  return nested_list(next, x, 0);
+}
+
+/// Nested sequences of numbers, arrays and tensors: walked once for the shape and the dtype, and once for the values.
+class Nest {
+ public:
+  explicit Nest(nb::handle data) { walk(data, 0); }
+
+  Tensor build(std::optional<DType> wanted) const {
+    const DType dtype = wanted.value_or(dtype_.value_or(default_dtype()));
+    Tensor result = uninitialized(shape_, dtype, kCpu);
+    std::byte* next = Computed(result).data();
+    for (const nb::object& leaf : leaves_) {
+      if (const Tensor* block = as_tensor(leaf)) {
+        block->read(next, dtype);
+        next += block->numel() * itemsize(dtype);
+        continue;
+      }
+      const Scalar number = number_in(leaf, dtype);
+      if (!is_floating(dtype) || number.kind() == NumberKind::Complex) check_fill_value(number, dtype);
+      store_element(std::exchange(next, next + itemsize(dtype)), dtype, number);
+    }
+    return result;
+  }
+
+ private:
+  /// An integer beyond int64 still fits a float.
+  static Scalar number_in(nb::handle leaf, DType dtype) {
+    return PyLong_Check(leaf.ptr()) && is_floating(dtype) ? Scalar(nb::cast<double>(nb::float_(leaf)))
+                                                          : *as_scalar(leaf);
+  }
+
+  void add_dimension(std::size_t depth, int64_t size) {
+    if (depth == shape_.size() && leaves_.empty() && numel(shape_) > 0) shape_.push_back(size);
+    if (depth >= shape_.size()) fail(ErrorKind::Value, "expected a number at depth {}, but got a sequence", depth);
+    if (shape_[depth] != size)
+      fail(ErrorKind::Value, "expected sequence of length {} at dim {} (got {})", shape_[depth], depth, size);
+  }
+
+  void add_leaf(nb::object leaf, std::size_t depth, DType dtype) {
+    if (depth != shape_.size()) fail(ErrorKind::Type, "expected a sequence at depth {}, but got a number", depth);
+    dtype_ = dtype_ ? promote_types(*dtype_, dtype) : dtype;
+    leaves_.push_back(std::move(leaf));
+  }
+
+  void walk(nb::handle item, std::size_t depth) {
+    PyObject* object = item.ptr();
+    if (PyFloat_CheckExact(object)) return add_leaf(nb::borrow(item), depth, default_dtype());
+    if (PyLong_Check(object))
+      return add_leaf(nb::borrow(item), depth, PyBool_Check(object) ? DType::Bool : DType::Int64);
+    if (const Tensor* block = as_tensor(item)) {
+      // A tensor of one element counts as a number.
+      for (std::size_t d = 0; d < block->shape().size() && block->numel() != 1; ++d)
+        add_dimension(depth++, block->shape()[d]);
+      return add_leaf(nb::borrow(item), depth, block->dtype());
+    }
+    if (is_numpy(item, "ndarray")) {
+      const Tensor block = copy_of_array(item, kCpu);
+      for (const int64_t size : block.shape()) add_dimension(depth++, size);
+      return add_leaf(wrap(block), depth, block.dtype());
+    }
+    if (const std::optional<Scalar> number = as_scalar(item)) {
+      return add_leaf(nb::borrow(item), depth,
+                      is_numpy(item, "generic") ? numpy_dtype(item).value_or(number->dtype()) : number->dtype());
+    }
+    if (PyUnicode_Check(object) || PyBytes_Check(object)) fail(ErrorKind::Type, "a tensor cannot hold text");
+    if (!PySequence_Check(object)) fail("could not infer the dtype of {}", Py_TYPE(object)->tp_name);
+    if (depth >= kDeepestNesting) fail(ErrorKind::Value, "the data is nested more than {} deep", kDeepestNesting);
+    const nb::tuple items(item);
+    add_dimension(depth, static_cast<int64_t>(items.size()));
+    for (const nb::handle inner : items) walk(inner, depth + 1);
+  }
+
+  Shape shape_;
+  std::optional<DType> dtype_;
+  std::vector<nb::object> leaves_;
+};
+
+Tensor make_tensor(nb::handle data, nb::handle dtype, nb::handle device, bool requires_grad, bool /*pin_memory*/) {
+  const OpCall call("tensor");
+  if (!dtype.is_none() && !as_dtype(dtype))
+    fail(ErrorKind::Type, "`dtype` must be a treadle.dtype, not {}", nb::repr(dtype).c_str());
+  return tensor_from_data(
+      data, {as_dtype(dtype), device.is_none() ? std::nullopt : std::optional(to_device(device)), requires_grad});
+}
+
+const Section kSection{[](nb::module_& module) {
+  module.def("tensor", make_tensor, "data"_a.none(), nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(),
+             "requires_grad"_a = false, "pin_memory"_a = false,
+             "A new tensor with a copy of a number, nested sequences, an array or a tensor.");
+  module.def("from_numpy", from_numpy, "ndarray"_a.none(), "A tensor that shares the memory of an array.");
+  module.def("to_bytes", to_bytes);
+  module.def("from_bytes", from_bytes);
+  const nb::object type = module.attr("Tensor");
+  type.attr("numpy") = nb::cpp_function(to_numpy, nb::is_method(), nb::name("numpy"), nb::kw_only(), "force"_a = false,
+                                        "An array that shares this tensor's memory.");
+  type.attr("tolist") = nb::cpp_function(to_list, nb::is_method(), nb::name("tolist"), "The elements as nested lists.");
+}};
+
+}  // namespace
+
+Tensor tensor_from_data(nb::handle data, const TensorOptions& options) {
+  if (const Tensor* tensor = as_tensor(data)) return with_options(clone(tensor->detach()), options);
+  const TensorOptions placed{options.dtype, options.device.value_or(default_device()), options.requires_grad};
+  if (!is_numpy(data, "ndarray")) return with_options(Nest(data).build(options.dtype), placed);
+  // NumPy's wider unsigned integers have no dtype here, but can be converted to one that is asked for.
+  const bool converts =
+      options.dtype && nb::borrow<nb::str>(data.attr("dtype").attr("kind")).c_str()[0] == 'u' && !numpy_dtype(data);
+  return with_options(copy_of_array(converts ? data.attr("astype")("int64") : nb::borrow(data), *placed.device),
+                      placed);
+}
+
+}  // namespace treadle::python

@@ -1,0 +1,94 @@
+#include <vector>
+
+#include "core/blocking.hpp"
+#include "core_types.hpp"
+
+namespace treadle::python {
+namespace {
+
+std::vector<void (*)(nb::module_&)>& sections() {
+  static std::vector<void (*)(nb::module_&)> all;
+  return all;
+}
+
+PyObject* out_of_memory_error = nullptr;
+PyObject* linalg_error = nullptr;
+
+PyObject* exception_type(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::Index: return PyExc_IndexError;
+    case ErrorKind::Value: return PyExc_ValueError;
+    case ErrorKind::Type: return PyExc_TypeError;
+    case ErrorKind::NotImplemented: return PyExc_NotImplementedError;
+    case ErrorKind::OutOfMemory: return out_of_memory_error;
+    case ErrorKind::LinAlg: return linalg_error;
+    case ErrorKind::FileNotFound: return PyExc_FileNotFoundError;
+    case ErrorKind::Io: return PyExc_OSError;
+    default: return PyExc_RuntimeError;
+  }
+}
+
+/// A message may quote bytes of a file or a path that are no UTF-8.
+void set_error(PyObject* type, std::string_view message) {
+  const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+  if (text.is_valid()) PyErr_SetObject(type, text.ptr());
+}
+
+void define_errors(nb::module_& module) {
+  out_of_memory_error = PyErr_NewException("treadle.OutOfMemoryError", PyExc_RuntimeError, nullptr);
+  linalg_error = PyErr_NewException("treadle.linalg.LinAlgError", PyExc_RuntimeError, nullptr);
+  module.attr("OutOfMemoryError") = nb::handle(out_of_memory_error);
+  module.attr("LinAlgError") = nb::handle(linalg_error);
+  nb::register_exception_translator([](const std::exception_ptr& exception, void* /*payload*/) {
+    try {
+      std::rethrow_exception(exception);
+    } catch (const Error& error) {
+      set_error(exception_type(error.kind()), error.what());
+    }
+  });
+}
+
+}  // namespace
+
+Section::Section(void (*define)(nb::module_&)) { sections().push_back(define); }
+
+void set_python_error() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    set_error(exception_type(error.kind()), error.what());
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const nb::cast_error&) {
+    set_error(PyExc_TypeError, "an argument has the wrong type");
+  } catch (const std::exception& error) {
+    set_error(PyExc_RuntimeError, error.what());
+  }
+}
+
+std::shared_ptr<PyObject> keep_alive(nb::handle object) {
+  return {object.inc_ref().ptr(), [](PyObject* kept) {
+            if (!Py_IsInitialized()) return;
+            const PyGILState_STATE state = PyGILState_Ensure();
+            Py_DECREF(kept);
+            PyGILState_Release(state);
+          }};
+}
+
+}  // namespace treadle::python
+
+NB_MODULE(_C, module) {  // NOLINT(performance-unnecessary-value-param): the macro's own signature
+  using namespace treadle::python;
+  // The types and their singletons live as long as the process.
+  nb::set_leak_warnings(false);
+  treadle::set_host_lock_hooks({[]() -> void* { return PyGILState_Check() ? PyEval_SaveThread() : nullptr; },
+                                [](void* thread) { PyEval_RestoreThread(static_cast<PyThreadState*>(thread)); }});
+  module.attr("__version__") = TREADLE_VERSION;
+  define_errors(module);
+  define_value_types(module);
+  define_tensor_type(module);
+  define_ops(module);
+  for (const auto define : sections()) define(module);
+}

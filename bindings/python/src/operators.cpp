@@ -1,0 +1,192 @@
+#include <vector>
+
+#include "core/fail.hpp"
+#include "core_types.hpp"
+#include "engine/op_call.hpp"
+#include "treadle/ops/matmul.hpp"
+#include "treadle/ops/pointwise.hpp"
+#include "treadle/ops/view.hpp"
+
+// Python's operators and protocols on tensors.
+
+namespace treadle::python {
+namespace {
+
+using A = const Operand&;
+using Binary = Tensor (*)(A, A);
+
+/// A tensor, a number, or a NumPy array, which `converted` then holds.
+std::optional<Operand> as_operand(PyObject* object, Tensor& converted) {
+  if (const Tensor* tensor = as_tensor(object)) return *tensor;
+  if (const std::optional<Scalar> number = as_scalar(object)) return *number;
+  if (is_numpy(object, "ndarray")) return converted = tensor_from_data(object, {.device = kCpu});
+  return std::nullopt;
+}
+
+template <class Op>
+PyObject* with_operands(PyObject* left, PyObject* right, const Op& op) {
+  return guarded([&] {
+    Tensor converted;
+    const std::optional<Operand> a = as_operand(left, converted);
+    const std::optional<Operand> b = as_operand(right, converted);
+    return a && b ? wrap(op(*a, *b)) : nb::borrow(Py_NotImplemented);
+  });
+}
+
+template <Binary kOp>
+PyObject* binary(PyObject* left, PyObject* right) {
+  return with_operands(left, right, kOp);
+}
+
+template <Binary kOp>
+PyObject* in_place(PyObject* self, PyObject* other) {
+  return with_operands(self, other, [&](A target, A b) {
+    const OpCall call("in-place operator");
+    return target.tensor().update_([&](const Tensor& before) { return kOp(before, self == other ? before : b); });
+  });
+}
+
+template <Tensor (*kOp)(const Tensor&)>
+PyObject* unary(PyObject* self) {
+  return guarded([&] { return wrap(kOp(to_tensor(self))); });
+}
+
+template <binaryfunc kPower>
+PyObject* without_modulus(PyObject* base, PyObject* exponent, PyObject* modulus) {
+  return modulus == Py_None ? kPower(base, exponent) : Py_NewRef(Py_NotImplemented);
+}
+
+Tensor matrix_product(A a, A b) {
+  if (!a.is_tensor() || !b.is_tensor()) fail(ErrorKind::Type, "matmul: both operands must be tensors");
+  return matmul(a.tensor(), b.tensor());
+}
+
+PyObject* compare(PyObject* self, PyObject* other, int relation) {
+  constexpr Binary kRelations[] = {lt, le, eq, ne, gt, ge};
+  return with_operands(self, other, kRelations[relation]);
+}
+
+/// Runs `body` as a slot that returns a number, or -1 for an error.
+template <class Result, class Body>
+Result guarded_number(const Body& body) noexcept {
+  try {
+    return body();
+  } catch (...) {
+    set_python_error();
+    return -1;
+  }
+}
+
+int truth(PyObject* self) {
+  return guarded_number<int>([&] {
+    const Tensor& x = to_tensor(self);
+    if (x.numel() != 1) fail("the truth of a tensor of shape {} is ambiguous; use any() or all()", x.shape());
+    return x.item<bool>();
+  });
+}
+
+Py_ssize_t length(PyObject* self) {
+  return guarded_number<Py_ssize_t>([&] {
+    const Tensor& x = to_tensor(self);
+    if (x.dim() == 0) fail(ErrorKind::Type, "len() of a 0-d tensor");
+    return x.shape()[0];
+  });
+}
+
+template <unaryfunc kConvert>
+PyObject* to_number(PyObject* self) {
+  return guarded([&] {
+    const Tensor& x = to_tensor(self);
+    if (x.numel() != 1)
+      fail(ErrorKind::Value, "only a tensor of one element is a number, not one of shape {}", x.shape());
+    return owned(kConvert(wrap(x.item()).ptr()));
+  });
+}
+
+PyObject* to_index(PyObject* self) {
+  return guarded([&] {
+    const Tensor& x = to_tensor(self);
+    if (x.numel() != 1 || !is_integral(x.dtype())) {
+      fail(ErrorKind::Type, "only an integer tensor of one element is an index, not {} {}", x.dtype(), x.shape());
+    }
+    return wrap(Scalar(x.item().integer()));
+  });
+}
+
+PyObject* iterate(PyObject* self) {
+  return guarded([&]() -> nb::object {
+    const Tensor& x = to_tensor(self);
+    if (x.dim() == 0) fail(ErrorKind::Type, "iteration over a 0-d tensor");
+    return nb::iter(wrap_all(unbind(x)));
+  });
+}
+
+PyObject* subscript(PyObject* self, PyObject* key) {
+  return guarded([&] { return get_item(to_tensor(self), key); });
+}
+
+int assign_subscript(PyObject* self, PyObject* key, PyObject* value) {
+  return guarded_number<int>([&] {
+    if (!value) fail(ErrorKind::Type, "the elements of a tensor cannot be deleted");
+    set_item(to_tensor(self), key, value);
+    return 0;
+  });
+}
+
+Tensor plus(A a, A b) { return a + b; }
+Tensor minus(A a, A b) { return a - b; }
+Tensor over(A a, A b) { return a / b; }
+Tensor same(const Tensor& x) { return x; }
+
+}  // namespace
+
+std::vector<PyType_Slot> operator_slots() {
+  return {
+      slot(Py_nb_add, binary<plus>),
+      slot(Py_nb_inplace_add, in_place<plus>),
+      slot(Py_nb_subtract, binary<minus>),
+      slot(Py_nb_inplace_subtract, in_place<minus>),
+      slot(Py_nb_multiply, binary<mul>),
+      slot(Py_nb_inplace_multiply, in_place<mul>),
+      slot(Py_nb_true_divide, binary<over>),
+      slot(Py_nb_inplace_true_divide, in_place<over>),
+      slot(Py_nb_floor_divide, binary<floor_divide>),
+      slot(Py_nb_inplace_floor_divide, in_place<floor_divide>),
+      slot(Py_nb_remainder, binary<remainder>),
+      slot(Py_nb_inplace_remainder, in_place<remainder>),
+      slot(Py_nb_power, without_modulus<binary<pow>>),
+      slot(Py_nb_inplace_power, without_modulus<in_place<pow>>),
+      slot(Py_nb_and, binary<bitwise_and>),
+      slot(Py_nb_inplace_and, in_place<bitwise_and>),
+      slot(Py_nb_or, binary<bitwise_or>),
+      slot(Py_nb_inplace_or, in_place<bitwise_or>),
+      slot(Py_nb_xor, binary<bitwise_xor>),
+      slot(Py_nb_inplace_xor, in_place<bitwise_xor>),
+      slot(Py_nb_matrix_multiply, binary<matrix_product>),
+      slot(Py_nb_negative, unary<neg>),
+      slot(Py_nb_positive, unary<same>),
+      slot(Py_nb_absolute, unary<abs>),
+      slot(Py_nb_invert, unary<bitwise_not>),
+      slot(Py_nb_bool, truth),
+      slot(Py_nb_int, to_number<PyNumber_Long>),
+      slot(Py_nb_float, to_number<PyNumber_Float>),
+      slot(Py_nb_index, to_index),
+      slot(Py_tp_richcompare, compare),
+      slot(Py_tp_hash, PyBaseObject_Type.tp_hash),
+      slot(Py_tp_iter, iterate),
+      slot(
+          Py_tp_repr,
+          +[](PyObject* self) { return guarded([&] { return nb::str(to_string(to_tensor(self)).c_str()); }); }),
+      slot(Py_mp_length, length),
+      slot(Py_sq_length, length),
+      slot(Py_mp_subscript, subscript),
+      slot(
+          Py_sq_item,
+          +[](PyObject* self, Py_ssize_t index) {
+            return guarded([&] { return wrap(select(to_tensor(self), 0, index)); });
+          }),
+      slot(Py_mp_ass_subscript, assign_subscript),
+  };
+}
+
+}  // namespace treadle::python

@@ -1,0 +1,153 @@
+#include "treadle/runtime.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "core/fail.hpp"
+#include "core_types.hpp"
+#include "treadle/modes.hpp"
+#include "treadle/ops/creation.hpp"
+
+// Devices, settings, counts and random streams.
+
+namespace treadle::python {
+namespace {
+
+using namespace nb::literals;
+
+DeviceType type_of(nb::handle device) { return to_device(device).type; }
+
+/// Negative seeds wrap, as PyTorch's do.
+std::uint64_t seed_of(nb::handle seed) { return PyLong_AsUnsignedLongLongMask(nb::int_(seed).ptr()); }
+
+Tensor state_of(const Generator& generator) {
+  const Generator::State state = generator.state();
+  return from_host(&state, {sizeof state}, DType::UInt8);
+}
+
+void restore(const Generator& generator, nb::handle bytes) {
+  const Tensor& saved = to_tensor(bytes);
+  Generator::State state;
+  if (saved.dtype() != DType::UInt8 || saved.numel() != sizeof state) {
+    fail("set_state: a random state is {} uint8 values, not {} {}", sizeof state, saved.dtype(), saved.shape());
+  }
+  saved.read(&state, DType::UInt8);
+  generator.set_state(state);
+}
+
+void define_generator(nb::module_& module) {
+  constexpr std::uint64_t kUnseeded = 0x74726561646c65;
+  nb::class_<Generator>(module, "Generator", "A stream of random numbers, the same on every device.")
+      .def(
+          "__init__",
+          [](Generator* self, nb::handle device) {
+            to_device(device);
+            new (self) Generator(kUnseeded);
+          },
+          "device"_a = "cpu")
+      .def(
+          "manual_seed",
+          [](nb::handle self, nb::handle seed) {
+            nb::cast<const Generator&>(self).manual_seed(seed_of(seed));
+            return nb::borrow(self);
+          },
+          "seed"_a)
+      .def("seed",
+           [](const Generator& self) {
+             self.manual_seed(seed_of(nb::module_::import_("secrets").attr("randbits")(63)));
+             return self.state().seed;
+           })
+      .def("initial_seed", [](const Generator& self) { return self.state().seed; })
+      .def("get_state", state_of)
+      .def(
+          "set_state",
+          [](nb::handle self, nb::handle state) {
+            restore(nb::cast<const Generator&>(self), state);
+            return nb::borrow(self);
+          },
+          "new_state"_a)
+      .def_prop_ro("device", [](const Generator& /*self*/) { return kCpu; })
+      .def("__getstate__", state_of)
+      .def("__setstate__", [](Generator* self, nb::handle state) { restore(*new (self) Generator(kUnseeded), state); })
+      .attr("__module__") = "treadle";
+  module.attr("default_generator") = nb::cast(default_generator(), nb::rv_policy::copy);
+}
+
+void define_devices(nb::module_& module) {
+  nb::class_<DeviceInfo>(module, "DeviceInfo")
+      .def_ro("name", &DeviceInfo::name)
+      .def_ro("libraries", &DeviceInfo::libraries)
+      .def_ro("total_memory", &DeviceInfo::total_memory)
+      .def_ro("free_memory", &DeviceInfo::free_memory)
+      .def_ro("processors", &DeviceInfo::processors)
+      .def_ro("major", &DeviceInfo::major)
+      .def_ro("minor", &DeviceInfo::minor);
+  nb::class_<MemoryUse>(module, "MemoryUse")
+      .def_ro("allocated", &MemoryUse::allocated)
+      .def_ro("peak", &MemoryUse::peak)
+      .def_ro("cached", &MemoryUse::cached);
+  module.def(
+      "devices",
+      [] {
+        nb::list all;
+        for (const Device device : devices()) all.append(wrap(device));
+        return all;
+      },
+      "Every usable device, the CPU first.");
+  module.def("best_device", best_device);
+  module.def("device_count", [](nb::handle type) { return device_count(type_of(type)); });
+  module.def("why_unavailable", [](nb::handle type) { return why_unavailable(type_of(type)); });
+  module.def("current_device", [](nb::handle type) { return current_device(type_of(type)); });
+  module.def("set_current_device", [](nb::handle device) { set_current_device(to_device(device)); });
+  module.def("default_device", default_device);
+  module.def(
+      "set_default_device", [](nb::handle device) { set_default_device(device.is_none() ? kCpu : to_device(device)); },
+      "device"_a.none(), "Sets where this thread's new tensors go.");
+  module.def("device_info", [](nb::handle device) { return device_info(to_device(device)); });
+  module.def("memory_use", [](nb::handle device) { return memory_use(to_device(device)); });
+  module.def("reset_peak_memory", [](nb::handle device) { reset_peak_memory(to_device(device)); });
+  module.def("empty_cache", [](nb::handle device) { empty_cache(to_device(device)); });
+  module.def(
+      "synchronize", [](nb::handle device) { device.is_none() ? synchronize() : synchronize(to_device(device)); },
+      "device"_a = nb::none(), "Runs all pending work, and waits for it.");
+}
+
+void define_settings(nb::module_& module) {
+  nb::class_<Precision>(module, "Precision")
+      .def(nb::init<bool, bool>(), "tf32_matmul"_a = false, "tf32_convolution"_a = true)
+      .def_rw("tf32_matmul", &Precision::tf32_matmul)
+      .def_rw("tf32_convolution", &Precision::tf32_convolution);
+  module.def("precision", precision);
+  module.def("set_precision", set_precision);
+  module.def("num_threads", num_threads, "The number of threads that a CPU kernel may use.");
+  module.def("set_num_threads", set_num_threads, "Sets the number of threads that a CPU kernel may use.");
+  module.def("default_dtype", default_dtype, "The dtype of floating tensors that are made without one.");
+  module.def("set_default_dtype", set_default_dtype, "Sets the dtype of floating tensors that are made without one.");
+  module.def("autocast_dtype", [](nb::handle type) { return autocast_dtype(type_of(type)); });
+  module.def(
+      "set_autocast_dtype",
+      [](nb::handle type, nb::handle dtype) { set_autocast_dtype(type_of(type), as_dtype(dtype)); }, "type"_a,
+      "dtype"_a.none());
+  module.def(
+      "stats",
+      [] {
+        const Stats counts = stats();
+        nb::dict named;
+        named["flushes"] = counts.flushes;
+        named["kernels"] = counts.kernels;
+        named["plans"] = counts.plans;
+        named["compiles"] = counts.compiles;
+        named["fallbacks"] = counts.fallbacks;
+        return named;
+      },
+      "Running counts of the engine's work: flushes, kernels, plans, compiles and fallbacks.");
+}
+
+const Section kSection{[](nb::module_& module) {
+  define_generator(module);
+  define_devices(module);
+  define_settings(module);
+}};
+
+}  // namespace
+}  // namespace treadle::python

@@ -1,0 +1,98 @@
+"""Treadle: eager PyTorch programs, deferred, fused and run at compiled speed."""
+
+from __future__ import annotations
+
+from math import e, inf, nan, pi
+
+from treadle import _C, _tensor
+from treadle._C import (
+    Generator,
+    OutOfMemoryError,
+    Size,
+    Tensor,
+    __version__,
+    bfloat16,
+    bool,
+    complex64,
+    complex128,
+    default_generator,
+    device,
+    devices,
+    dtype,
+    float16,
+    float32,
+    float64,
+    from_numpy,
+    int8,
+    int16,
+    int32,
+    int64,
+    is_grad_enabled,
+    set_default_device,
+    set_default_dtype,
+    set_num_threads,
+    stats,
+    synchronize,
+    tensor,
+    uint8,
+)
+from treadle._C import default_device as get_default_device
+from treadle._C import default_dtype as get_default_dtype
+from treadle._C import num_threads as get_num_threads
+from treadle._C.function import *
+from treadle._functions import (
+    as_tensor,
+    compile,
+    get_rng_state,
+    initial_seed,
+    is_tensor,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
+from treadle._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from treadle._types import (
+    BoolTensor,
+    ByteTensor,
+    DoubleTensor,
+    FloatTensor,
+    HalfTensor,
+    IntTensor,
+    LongTensor,
+    channels_last,
+    contiguous_format,
+    finfo,
+    iinfo,
+    preserve_format,
+    strided,
+)
+
+half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
+short, int, long = int16, int32, int64
+
+#: Names that are imported on first use, so that starting takes milliseconds, and the modules that they are in.
+_LAZY_NAMES = {
+    "autocast": "amp",
+    "benchmark": "_benchmark",
+    "get_autocast_dtype": "amp",
+    "get_float32_matmul_precision": "backends",
+    "is_autocast_enabled": "amp",
+    "load": "serialization",
+    "save": "serialization",
+    "set_float32_matmul_precision": "backends",
+}
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    from importlib import import_module, util
+
+    if name in _LAZY_NAMES:
+        globals()[name] = getattr(import_module(f"treadle.{_LAZY_NAMES[name]}"), name)
+        return globals()[name]
+    if name.isidentifier() and not name.startswith("__") and util.find_spec(f"treadle.{name}"):
+        return import_module(f"treadle.{name}")
+    raise AttributeError(f"module 'treadle' has no attribute {name!r}")

@@ -1,0 +1,56 @@
+"""The top-level functions that are no ops."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from treadle import _C
+from treadle._C import Generator, Tensor, default_generator
+
+
+def is_tensor(obj: object) -> bool:
+    return isinstance(obj, Tensor)
+
+
+def as_tensor(data: Any, dtype: _C.dtype | None = None, device: Any = None) -> Tensor:
+    """A tensor of `data` that shares its memory, and keeps its autograd history, where it can."""
+    if isinstance(data, Tensor):
+        return data.to(device, dtype)
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(data, numpy.ndarray) and _can_share(data):
+        return _C.from_numpy(data).to(_C.default_device() if device is None else device, dtype)
+    return _C.tensor(data, dtype=dtype, device=device)
+
+
+def _can_share(array: Any) -> bool:
+    has_dtype = array.dtype.isnative and (array.dtype.kind != "u" or array.itemsize == 1)
+    return has_dtype and array.flags.aligned and all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
+
+
+def compile(model: Callable[..., Any] | None = None, **_options: Any) -> Any:
+    """Returns `model`: everything is compiled already."""
+    return compile if model is None else model
+
+
+def manual_seed(seed: int) -> Generator:
+    """Restarts the one random stream that every device draws from."""
+    return default_generator.manual_seed(seed)
+
+
+def seed() -> int:
+    """Restarts the random stream from a seed of the system's, which is returned."""
+    return default_generator.seed()
+
+
+def initial_seed() -> int:
+    return default_generator.initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    default_generator.set_state(new_state)

@@ -1,0 +1,145 @@
+"""The members of `Tensor` that are Python by nature: its protocols, copying, and old spellings."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from treadle import _C, _types
+from treadle._C import Tensor
+
+
+class HookHandle:
+    """Removes a hook, when asked to or at the end of a `with` block."""
+
+    def __init__(self, remove: Callable[[], None]) -> None:
+        self.remove = remove
+
+    def __enter__(self) -> HookHandle:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.remove()
+
+
+@functools.cache
+def _derivative_class(name: str) -> type:
+    return type(name, (), {"name": lambda _self: name, "__repr__": lambda self: f"<{name} object at {id(self):#x}>"})
+
+
+def _rebuild(
+    cls: type[Tensor], data: bytes, dtype: _C.dtype, shape: tuple[int, ...], device: str, requires_grad: bool
+) -> Tensor:
+    return Tensor._make_subclass(cls, _C.from_bytes(data, dtype).view(shape).to(device), requires_grad)
+
+
+class Members:
+    """What is defined here is added to `Tensor`."""
+
+    # NumPy then leaves `array * tensor` to the tensor.
+    __array_priority__ = 1000
+    is_sparse = False
+    layout = _types.strided
+
+    @property
+    def grad_fn(self: Any) -> Any:
+        """The derivative that made this tensor; None for a leaf."""
+        return _derivative_class(self._derivative)() if self._derivative else None
+
+    @property
+    def nbytes(self: Any) -> int:
+        return self.numel() * self.dtype.itemsize
+
+    def element_size(self: Any) -> int:
+        return self.dtype.itemsize
+
+    def nelement(self: Any) -> int:
+        return self.numel()
+
+    def ndimension(self: Any) -> int:
+        return self.dim()
+
+    def is_floating_point(self: Any) -> bool:
+        return self.dtype.is_floating_point
+
+    def is_complex(self: Any) -> bool:
+        return self.dtype.is_complex
+
+    def pin_memory(self: Any) -> Tensor:
+        """Returns the tensor: copies to a GPU go through pinned memory anyway."""
+        return self
+
+    def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+        """Calls `hook` with this tensor's gradient; a tensor that it returns is used instead."""
+        return HookHandle(_C.register_hook(self, hook))
+
+    def new_tensor(
+        self: Any, data: Any, *, dtype: _C.dtype | None = None, device: Any = None, requires_grad: bool = False
+    ) -> Tensor:
+        """As `treadle.tensor`, with this tensor's dtype and device."""
+        device = self.device if device is None else device
+        return _C.tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
+
+    def new(self: Any, *arguments: Any) -> Tensor:
+        return _types.typed_tensor(arguments, self.dtype, self.device)
+
+    def type(self: Any, dtype: Any = None, non_blocking: bool = False) -> Any:
+        """The name of this tensor's type, or the tensor converted to a dtype, a tensor type or such a name."""
+        if dtype is None:
+            return f"torch.{'cuda.' if self.is_cuda else ''}{_types.TYPE_WORDS[self.dtype]}Tensor"
+        if dtype is Tensor:
+            return self.to("cpu", _C.default_dtype())
+        if isinstance(dtype, _types.TensorType):
+            return self.to(dtype.device_type, dtype.dtype)
+        if not isinstance(dtype, str):
+            return self.to(dtype)
+        for candidate, word in _types.TYPE_WORDS.items():
+            if dtype in (f"torch.{word}Tensor", f"torch.cuda.{word}Tensor"):
+                return self.to("cuda" if ".cuda." in dtype else "cpu", candidate)
+        raise ValueError(f"type: {dtype!r} names no tensor type")
+
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+        array = self.numpy()
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __array_wrap__(self: Any, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
+        return _C.tensor(array, device="cpu")
+
+    def __format__(self: Any, format_spec: str) -> str:
+        return format(self.item(), format_spec) if self.dim() == 0 else object.__format__(self, format_spec)
+
+    def __complex__(self: Any) -> complex:
+        return complex(self.item())
+
+    def __contains__(self: Any, element: Any) -> bool:
+        if not isinstance(element, (Tensor, int, float, complex)) and not hasattr(element, "dtype"):
+            raise RuntimeError(f"`in` needs a tensor or a number, not {builtins.type(element).__name__}")
+        return (self == element).any().item()
+
+    def __reversed__(self: Any) -> Tensor:
+        return self.flip(0) if self.dim() else self
+
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Tensor:
+        from copy import deepcopy
+
+        if not self.is_leaf:
+            raise RuntimeError("only graph leaves support deepcopy; use detach() first")
+        copy = memo[id(self)] = Tensor._make_subclass(builtins.type(self), self.detach().clone(), self.requires_grad)
+        if self.grad is not None and builtins.type(self) is Tensor:
+            copy.grad = deepcopy(self.grad, memo)
+        vars(copy).update(deepcopy(vars(self), memo))
+        return copy
+
+    def __copy__(self: Any) -> Tensor:
+        return Tensor._make_subclass(builtins.type(self), self, self.requires_grad)
+
+    def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
+        fields = (_C.to_bytes(self), self.dtype, tuple(self.shape), str(self.device), self.requires_grad)
+        return _rebuild, (builtins.type(self), *fields), vars(self) or None
+
+
+for _name, _member in vars(Members).items():
+    if _name not in ("__module__", "__dict__", "__weakref__", "__doc__", "__firstlineno__", "__static_attributes__"):
+        setattr(Tensor, _name, _member)

@@ -1,0 +1,91 @@
+"""Facts about dtypes, and PyTorch's older names for kinds of tensor."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from treadle import _C
+from treadle._C import Size, Tensor, function
+
+
+class finfo:
+    """The limits of a floating dtype."""
+
+    def __init__(self, type: _C.dtype | None = None) -> None:
+        type = _C.default_dtype() if type is None else type
+        if not (type.is_floating_point or type.is_complex):
+            raise TypeError(f"finfo needs a floating dtype, not {type}; use iinfo")
+        self.min, self.max, self.eps = type._limits
+        self.bits = 8 * type.itemsize // (2 if type.is_complex else 1)
+        self.tiny = self.smallest_normal = math.ldexp(1, 2 - math.frexp(self.max)[1])
+        self.resolution = 10.0 ** -math.floor(-math.log10(self.eps))
+        self.dtype = f"float{self.bits}" if type.is_complex else str(type).removeprefix("torch.")
+
+    def __repr__(self) -> str:
+        return f"finfo(resolution={self.resolution:g}, min={self.min:g}, max={self.max:g}, eps={self.eps:g}, dtype={self.dtype})"
+
+
+class iinfo:
+    """The limits of an integer dtype."""
+
+    def __init__(self, type: _C.dtype) -> None:
+        if type.is_floating_point or type.is_complex or type is _C.bool:
+            raise TypeError(f"iinfo needs an integer dtype, not {type}")
+        self.min, self.max, _ = type._limits
+        self.bits = 8 * type.itemsize
+        self.dtype = str(type).removeprefix("torch.")
+
+    def __repr__(self) -> str:
+        return f"iinfo(min={self.min}, max={self.max}, dtype={self.dtype})"
+
+
+class _Constant:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"torch.{self._name}"
+
+
+# The layout of memory is the engine's business, so these are accepted and change nothing.
+strided, contiguous_format, preserve_format, channels_last = map(
+    _Constant, ("strided", "contiguous_format", "preserve_format", "channels_last")
+)
+
+#: The word in a name such as 'torch.FloatTensor'.
+TYPE_WORDS = {
+    _C.bool: "Bool", _C.uint8: "Byte", _C.int8: "Char", _C.int16: "Short", _C.int32: "Int", _C.int64: "Long",
+    _C.float16: "Half", _C.bfloat16: "BFloat16", _C.float32: "Float", _C.float64: "Double",
+    _C.complex64: "ComplexFloat", _C.complex128: "ComplexDouble",
+}  # fmt: skip
+
+
+def typed_tensor(arguments: tuple[Any, ...], dtype: _C.dtype, device: Any = "cpu") -> Tensor:
+    """What `FloatTensor(*arguments)` makes: integers are sizes, and anything else is data."""
+    if len(arguments) == 1 and not isinstance(arguments[0], (int, Size)):
+        return _C.tensor(arguments[0], dtype=dtype, device=device)
+    return function.empty(*(arguments or (0,)), dtype=dtype, device=device)
+
+
+class TensorType(type):
+    """A class such as `FloatTensor`, which makes and recognises tensors of one dtype on one kind of device."""
+
+    dtype: _C.dtype
+    device_type: str
+
+    def __call__(cls, *arguments: Any) -> Tensor:
+        return typed_tensor(arguments, cls.dtype, cls.device_type)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and (instance.dtype, instance.device.type) == (cls.dtype, cls.device_type)
+
+
+def tensor_type(dtype: _C.dtype, device_type: str = "cpu") -> TensorType:
+    members = {"dtype": dtype, "device_type": device_type, "__module__": "treadle"}
+    return TensorType(f"{TYPE_WORDS[dtype]}Tensor", (), members)
+
+
+BoolTensor, ByteTensor, IntTensor, LongTensor, HalfTensor, FloatTensor, DoubleTensor = map(
+    tensor_type, (_C.bool, _C.uint8, _C.int32, _C.int64, _C.float16, _C.float32, _C.float64)
+)

@@ -1,0 +1,74 @@
+"""Gradients: the backward pass, and derivatives of one's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from treadle import _C
+from treadle._C import Tensor, function
+from treadle._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from treadle.autograd._function import Function
+from treadle.autograd.gradcheck import gradcheck
+
+__all__ = [
+    "Function",
+    "Variable",
+    "backward",
+    "enable_grad",
+    "grad",
+    "gradcheck",
+    "inference_mode",
+    "no_grad",
+    "set_grad_enabled",
+]
+
+
+def _listed(tensors: Tensor | Iterable[Tensor | None] | None) -> list[Any]:
+    if tensors is None:
+        return []
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def backward(
+    tensors: Tensor | Iterable[Tensor],
+    grad_tensors: Tensor | Iterable[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensor | Iterable[Tensor] | None = None,
+) -> None:
+    """Adds the gradients of `tensors` to the `grad` of `inputs`, or of every leaf."""
+    targets = _listed(inputs)
+    if inputs is not None and not targets:
+        raise RuntimeError("backward: `inputs` is empty")
+    _C.backward(_listed(tensors), _listed(grad_tensors), targets, retain_graph, bool(create_graph))
+
+
+def grad(
+    outputs: Tensor | Iterable[Tensor],
+    inputs: Tensor | Iterable[Tensor],
+    grad_outputs: Tensor | Iterable[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to `inputs`. No `grad` attribute changes."""
+    if is_grads_batched or not only_inputs:
+        raise NotImplementedError(
+            f"grad: `{'is_grads_batched' if is_grads_batched else 'only_inputs'}` is not supported"
+        )
+    targets = _listed(inputs)
+    unused = bool(allow_unused or materialize_grads)
+    found = _C.grad(_listed(outputs), _listed(grad_outputs), targets, retain_graph, bool(create_graph), unused)
+    if materialize_grads:
+        return tuple(function.zeros_like(x) if gradient is None else gradient for x, gradient in zip(targets, found))
+    return found
+
+
+def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
+    """The old spelling of `data.detach().requires_grad_(requires_grad)`."""
+    return data.detach().requires_grad_(requires_grad)
