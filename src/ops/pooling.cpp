@@ -248,7 +248,7 @@ const table::Rows kRows{
         "avg_pool2d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, "
         "divisor_override=None)",
         kFunctional, "The mean of each window over the last two dimensions."),
-    table::op<adaptive_avg_pool2d>("adaptive_avg_pool2d(input, output_size)", kFunctional,
+    table::op<adaptive_avg_pool2d>("adaptive_avg_pool2d(input, output_size)", kPrivate,
                                    "Means over windows that are chosen to give a result of output_size."),
 };
 

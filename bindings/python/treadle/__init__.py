@@ -49,6 +49,7 @@ from treadle._functions import (
     manual_seed,
     seed,
     set_rng_state,
+    tensordot,
 )
 from treadle._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from treadle._types import (

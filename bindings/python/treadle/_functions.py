@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from treadle import _C
@@ -27,6 +27,14 @@ def as_tensor(data: Any, dtype: _C.dtype | None = None, device: Any = None) -> T
 def _can_share(array: Any) -> bool:
     has_dtype = array.dtype.isnative and (array.dtype.kind != "u" or array.itemsize == 1)
     return has_dtype and array.flags.aligned and all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
+
+
+def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] | Tensor = 2) -> Tensor:
+    """Contracts the last `dims` dimensions of `a` with the first of `b`, or those in the pair of lists `dims`."""
+    chosen = (dims.item() if dims.numel() == 1 else dims.tolist()) if isinstance(dims, Tensor) else dims
+    if isinstance(chosen, Sequence):
+        return _C.private.tensordot_pairs(a, b, *chosen)
+    return _C.private.tensordot(a, b, chosen)
 
 
 def compile(model: Callable[..., Any] | None = None, **_options: Any) -> Any:

@@ -140,7 +140,7 @@ BilinearPtr make_onednn_convolution(ir::Prim prim, const Convolution& c) try {
   const Description weight(weight_sizes, kFloat, c.groups > 1 ? Format::goihw : Format::oihw);
   const Description output(output_sizes, kFloat, Format::nchw);
 
-  const auto described = [&]<class Primitive>(Primitive /*kind*/, const auto& hints, const auto&... leading) {
+  const auto described = [&]<class Primitive>(const Primitive& /*kind*/, const auto& hints, const auto&... leading) {
     const Sizes padding{c.rows.padding, c.columns.padding};
     return describe<Primitive>(
         hints, leading..., dnnl::algorithm::convolution_direct, Description(input_sizes, kFloat, Format::any),

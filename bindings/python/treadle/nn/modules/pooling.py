@@ -118,7 +118,4 @@ class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """Averages to `output_size`, in which None keeps a dimension's size."""
 
     def forward(self, input: Tensor) -> Tensor:
-        size = self.output_size
-        if isinstance(size, tuple | list) and None in size:
-            size = [given if wanted is None else wanted for wanted, given in zip(size, input.shape[-2:])]
-        return F.adaptive_avg_pool2d(input, size)
+        return F.adaptive_avg_pool2d(input, self.output_size)
