@@ -238,12 +238,20 @@ Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim, double
 
 namespace {
 
+/// The running statistics have no default, but may be None.
+Tensor batch_norm_row(const Tensor& input, const std::optional<Tensor>& running_mean,
+                      const std::optional<Tensor>& running_var, const Tensor& weight, const Tensor& bias, bool training,
+                      double momentum, double eps) {
+  return batch_norm(input, running_mean.value_or(Tensor()), running_var.value_or(Tensor()), weight, bias, training,
+                    momentum, eps);
+}
+
 const table::Rows kRows{
     table::op<layer_norm>("layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)", kFunctional,
                           "Gives the last dimensions a mean of 0 and a variance of 1."),
     table::op<rms_norm>("rms_norm(input, normalized_shape, weight=None, eps=None)", kFunctional,
                         "Gives the last dimensions a root mean square of 1."),
-    table::op<batch_norm>(
+    table::op<batch_norm_row>(
         "batch_norm(input, running_mean, running_var, weight=None, bias=None, training=False, momentum=0.1, eps=1e-05)",
         kFunctional, "Normalises each channel by the batch's statistics in training, or else by the running ones."),
     table::op<group_norm>("group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)", kFunctional,
