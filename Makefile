@@ -1,0 +1,53 @@
+# Each target installs what it needs on Debian 12.
+JOBS ?= $(shell nproc)
+PYTHON := .venv/bin/python
+# An interpreter with real PyTorch, of the same version as $(PYTHON).
+PEER_PYTHON ?= build/peer/bin/python
+SOURCES = $(shell git ls-files '*.cpp' '*.hpp' '*.h' '*.cuh')
+
+.PHONY: build demo test test-peer bench lint format clean
+
+build: build/build.ninja
+	cmake --build build --parallel $(JOBS)
+
+demo: build/build.ninja
+	cmake --build build --parallel $(JOBS) --target python
+	$(PYTHON) examples/fashion_mnist.py
+
+test: build
+	ctest --test-dir build --output-on-failure --no-tests=error
+	$(PYTHON) -m pytest -m 'not peer'
+
+test-peer: build $(PEER_PYTHON)
+	PYTHONPATH=bindings/python $(PEER_PYTHON) -m pytest -m peer
+
+# make bench ARGS='--at-least 2 lenet_train'
+bench: build $(PEER_PYTHON)
+	$(PYTHON) bench/compare.py --peer-python $(PEER_PYTHON) $(ARGS)
+
+lint: build
+	tools/setup lint
+	clang-format-19 --dry-run --Werror $(SOURCES)
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
+	run-clang-tidy-19 -p build -j $(JOBS) -quiet -extra-arg=-Wno-unknown-warning-option '^$(CURDIR)/(?!\.venv|build)'
+
+format: .venv/ready
+	tools/setup lint
+	clang-format-19 -i $(SOURCES)
+	.venv/bin/ruff format
+
+clean:
+	rm -rf build bindings/python/treadle/_C bindings/python/treadle/_C.*.so
+
+.venv/ready: pyproject.toml tools/setup
+	tools/setup build
+	touch $@
+
+build/build.ninja: .venv/ready
+	cmake -S . -B build -G Ninja -DTREADLE_DEVELOP=ON -DTREADLE_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON) \
+	  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache $(foreach kind,EXE SHARED MODULE,-DCMAKE_$(kind)_LINKER_FLAGS=-fuse-ld=mold)
+
+build/peer/bin/python: | .venv/ready
+	tools/setup peer
