@@ -23,7 +23,15 @@ _Number: TypeAlias = _bool | _int | _float | _complex
 _Device: TypeAlias = device | str | _int
 """
 #: By the kind of result in the table.
-RESULTS = {"None": "None", "Tensor": "Tensor", "Bool": "_bool", "Int": "_int", "Float": "_float", "Ints": "Size", "DType": "_dtype"}
+RESULTS = {
+    "None": "None",
+    "Tensor": "Tensor",
+    "Bool": "_bool",
+    "Int": "_int",
+    "Float": "_float",
+    "Ints": "Size",
+    "DType": "_dtype",
+}
 OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "matmul"]
 KNOWN_MEMBERS = {
     **{f"__{side}{name}__": "(self, other: Any) -> Tensor" for name in OPERATORS for side in ("", "r", "i")},
@@ -46,6 +54,7 @@ def op_stubs(name: str, op: Any, is_method: bool) -> Iterator[str]:
     for parameters, result, named in op._forms:
         if len(op._forms) > 1:
             yield "@overload"
+        parameters = parameters.replace(" from:", " from_:")
         if is_method:
             parameters = "(self" + (f", {parameters.split(', ', 1)[1]}" if ", " in parameters else ")")
         returns = "tuple[Tensor, ...]" if result == "Tensors" and not named else RESULTS.get(result, "Any")

@@ -1,4 +1,5 @@
 import pytest
+
 import treadle
 
 NO_GPU = pytest.mark.skipif(treadle._C.device_count("cuda") == 0, reason="needs a CUDA device")

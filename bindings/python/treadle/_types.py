@@ -23,7 +23,8 @@ class finfo:
         self.dtype = f"float{self.bits}" if type.is_complex else str(type).removeprefix("torch.")
 
     def __repr__(self) -> str:
-        return f"finfo(resolution={self.resolution:g}, min={self.min:g}, max={self.max:g}, eps={self.eps:g}, dtype={self.dtype})"
+        limits = ", ".join(f"{name}={getattr(self, name):g}" for name in ("resolution", "min", "max", "eps"))
+        return f"finfo({limits}, dtype={self.dtype})"
 
 
 class iinfo:
