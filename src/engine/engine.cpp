@@ -194,9 +194,18 @@ OpCall::~OpCall() noexcept(false) {
   thread_->op_name = nullptr;
 }
 
+namespace {
+
+/// A forked child has lost its parent's accelerators, and leaves their pending work alone.
+bool is_present(Device device) { return device.is_cpu() || device_count(device.type) > 0; }
+
+}  // namespace
+
 void flush() {
   const engine::ThreadState& thread = engine::this_thread();
-  for (std::size_t i = 0; i < thread.batches.size(); ++i) thread.batches[i]->flush();
+  for (std::size_t i = 0; i < thread.batches.size(); ++i) {
+    if (is_present(thread.batches[i]->device())) thread.batches[i]->flush();
+  }
 }
 
 void synchronize(Device device) {
@@ -211,7 +220,7 @@ void synchronize(Device device) {
 void synchronize() {
   SmallVector<Device, 4> used;
   for (const engine::Batch* batch : engine::Registry::instance().all()) {
-    if (std::ranges::count(used, batch->device()) == 0) used.push_back(batch->device());
+    if (is_present(batch->device()) && std::ranges::count(used, batch->device()) == 0) used.push_back(batch->device());
   }
   for (const Device device : used) synchronize(device);
 }
