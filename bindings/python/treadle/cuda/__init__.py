@@ -1,0 +1,209 @@
+"""NVIDIA GPUs: which there are, their memory, and waiting for them.
+
+A `device` argument is a `treadle.device`, its name, the index of a GPU, or `None` for the current one.
+"""
+
+from __future__ import annotations
+
+import importlib
+import time
+from typing import Any, NamedTuple
+
+from treadle import _C
+from treadle._C import OutOfMemoryError
+
+__all__ = [
+    "Event",
+    "OutOfMemoryError",
+    "current_device",
+    "device",
+    "device_count",
+    "empty_cache",
+    "get_device_capability",
+    "get_device_name",
+    "get_device_properties",
+    "is_available",
+    "is_bf16_supported",
+    "manual_seed",
+    "manual_seed_all",
+    "max_memory_allocated",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_reserved",
+    "reset_peak_memory_stats",
+    "set_device",
+    "synchronize",
+]
+
+_DeviceLike = _C.device | str | int | None
+
+
+def __getattr__(name: str) -> Any:
+    if name == "amp":
+        return importlib.import_module(f"{__name__}.amp")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def _gpu(device: _DeviceLike) -> _C.device:
+    if device is None:
+        return _C.device("cuda")
+    found = _C.device("cuda", device) if isinstance(device, int) else _C.device(device)
+    if found.type != "cuda":
+        raise ValueError(f"expected a cuda device, but got {found}")
+    return found
+
+
+def is_available() -> bool:
+    """Whether there is a usable GPU. If not, using one raises an error that says why."""
+    return device_count() > 0
+
+
+def device_count() -> int:
+    return _C.device_count("cuda")
+
+
+def current_device() -> int:
+    """The index of the GPU that "cuda" stands for on this thread."""
+    if not is_available():
+        raise RuntimeError(f"cuda is not available: {_C.why_unavailable('cuda')}")
+    return _C.current_device("cuda").index
+
+
+def set_device(device: _DeviceLike) -> None:
+    """Makes "cuda" stand for `device` on this thread. A negative index changes nothing."""
+    if not (isinstance(device, int) and device < 0):
+        _C.set_current_device(_gpu(device))
+
+
+class device:
+    """Makes a GPU the current one for a `with` block. `None` or a negative index changes nothing."""
+
+    def __init__(self, device: _DeviceLike) -> None:
+        is_none = device is None or (isinstance(device, int) and device < 0)
+        self._target = None if is_none else _gpu(device)
+        self._previous = -1
+
+    def __enter__(self) -> None:
+        if self._target is not None:
+            self._previous = current_device()
+            set_device(self._target)
+
+    def __exit__(self, *exception: object) -> None:
+        set_device(self._previous)
+
+
+class _DeviceProperties(NamedTuple):
+    name: str
+    major: int
+    minor: int
+    total_memory: int
+    multi_processor_count: int
+
+
+def get_device_properties(device: _DeviceLike = None) -> _DeviceProperties:
+    info = _C.device_info(_gpu(device))
+    return _DeviceProperties(info.name, info.major, info.minor, info.total_memory, info.processors)
+
+
+def get_device_name(device: _DeviceLike = None) -> str:
+    return get_device_properties(device).name
+
+
+def get_device_capability(device: _DeviceLike = None) -> tuple[int, int]:
+    properties = get_device_properties(device)
+    return properties.major, properties.minor
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Every GPU can compute in bfloat16; from compute capability 8.0 on, its tensor cores do."""
+    return is_available() and (including_emulation or get_device_properties().major >= 8)
+
+
+def synchronize(device: _DeviceLike = None) -> None:
+    """Runs the GPU's pending work and waits for it. An index that was out of range there is reported now."""
+    _C.synchronize(_gpu(device))
+
+
+def manual_seed(seed: int) -> None:
+    """Seeds the one random stream that all devices share. Without a GPU it does nothing."""
+    if is_available():
+        _C.manual_seed(seed)
+
+
+manual_seed_all = manual_seed
+
+
+def memory_allocated(device: _DeviceLike = None) -> int:
+    """The bytes that tensors take."""
+    return _C.memory_use(_gpu(device)).allocated if is_available() else 0
+
+
+def max_memory_allocated(device: _DeviceLike = None) -> int:
+    """The most that tensors and intermediate results have taken, since `reset_peak_memory_stats`."""
+    return _C.memory_use(_gpu(device)).peak if is_available() else 0
+
+
+def memory_reserved(device: _DeviceLike = None) -> int:
+    """The bytes that tensors take, and those kept for reuse."""
+    if not is_available():
+        return 0
+    use = _C.memory_use(_gpu(device))
+    return use.allocated + use.cached
+
+
+def reset_peak_memory_stats(device: _DeviceLike = None) -> None:
+    _C.reset_peak_memory(_gpu(device))
+
+
+def empty_cache() -> None:
+    """Gives the memory that is kept for reuse on the current GPU back to the driver."""
+    if is_available():
+        _C.empty_cache(_gpu(None))
+
+
+def mem_get_info(device: _DeviceLike = None) -> tuple[int, int]:
+    """The free bytes and all the bytes of a GPU, as its driver counts them."""
+    info = _C.device_info(_gpu(device))
+    return info.free_memory, info.total_memory
+
+
+class Event:
+    """A point in the work of the current GPU.
+
+    Recording one waits for all earlier work, so the time between two includes the host's share of it.
+    """
+
+    def __init__(self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> None:
+        if interprocess:
+            raise NotImplementedError("Event: `interprocess` is not supported")
+        self._enable_timing = enable_timing
+        self._seconds: float | None = None
+
+    def record(self, stream: None = None) -> None:
+        _refuse_stream(stream)
+        synchronize()
+        self._seconds = time.perf_counter()
+
+    def query(self) -> bool:
+        """Whether the work before the event is done, as it always is."""
+        return True
+
+    def synchronize(self) -> None:
+        """Returns at once, since `record` has waited."""
+
+    def wait(self, stream: None = None) -> None:
+        """Returns at once, since `record` has waited."""
+        _refuse_stream(stream)
+
+    def elapsed_time(self, end_event: Event) -> float:
+        """The milliseconds from this event to `end_event`."""
+        if not (self._enable_timing and end_event._enable_timing):
+            raise ValueError("elapsed_time: both events must be created with enable_timing=True")
+        if self._seconds is None or end_event._seconds is None:
+            raise ValueError("elapsed_time: both events must be recorded first")
+        return (end_event._seconds - self._seconds) * 1e3
+
+
+def _refuse_stream(stream: object) -> None:
+    if stream is not None:
+        raise NotImplementedError("Event: `stream` is not supported; a GPU has one stream of work")

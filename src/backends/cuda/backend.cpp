@@ -1,0 +1,131 @@
+// What the engine sees of the CUDA back end.
+
+#include <algorithm>
+
+#include "backends/cuda/executable.hpp"
+#include "backends/cuda/lowering.hpp"
+#include "backends/cuda/runtime/nvrtc.hpp"
+#include "core/fail.hpp"
+
+namespace treadle::cuda {
+namespace {
+
+/// Matrices with a shorter side are factorised sooner on the host, with the trip there and back.
+constexpr int64_t kSmallestFactorisation = 128;
+constexpr int64_t kSmallestEig = 256;
+
+std::string describe_library(std::string_view name, std::string (*version)()) {
+  try {
+    return fmt::format("{} {}", name, version());
+  } catch (const Error& error) {
+    return fmt::format("no {} [{}]", name, error.what());
+  }
+}
+
+class CudaBackend final : public engine::Backend {
+ public:
+  explicit CudaBackend(int index) : gpu_(index), total_memory_(memory_on_device().second) {}
+
+  std::unique_ptr<engine::Executable> compile(const compiler::Plan& plan, ir::Graph graph) override {
+    return make_executable(*this, gpu_, plan, graph);
+  }
+
+  bool supports(ir::Prim prim, DType /*dtype*/, const Shape& shape) const override {
+    if (!ir::is_factorisation(prim)) return true;
+    const int64_t side = std::min(shape[1], shape[2]);
+    // Parts of cuSOLVER count a matrix's elements in 32 bits.
+    return side >= (prim == ir::Prim::Eig ? kSmallestEig : kSmallestFactorisation) && shape[1] * shape[2] <= INT32_MAX;
+  }
+
+  /// A GPU is about a hundred times as fast as two cores, so a batch is cut at some ten milliseconds of its work.
+  engine::FlushLimits limits() const override {
+    return {.urgent_work = 1'000'000'000, .pending_work = 2'000'000'000, .pending_bytes = total_memory_ / 16};
+  }
+
+  Ref<Buffer> allocate(std::size_t bytes) override { return gpu_.allocator.allocate(bytes); }
+
+  void upload(std::byte* destination, const void* source, std::size_t bytes) override {
+    const ContextScope scope(gpu_.context);
+    gpu_.staging.upload(destination, source, bytes);
+  }
+
+  void download(void* destination, const std::byte* source, std::size_t bytes) override {
+    const ContextScope scope(gpu_.context);
+    gpu_.staging.download(destination, source, bytes);
+    gpu_.raise_fault();
+  }
+
+  void synchronize() override { download(nullptr, nullptr, 0); }
+
+  DeviceInfo info() override {
+    const auto [free, total] = memory_on_device();
+    int driver_version = 0;
+    check(driver().cuDriverGetVersion(&driver_version), "report its version");
+    return {.name = gpu_.name(),
+            .libraries =
+                fmt::format("CUDA driver {}.{}, {}, {}, {}, {}", driver_version / 1000, driver_version % 1000 / 10,
+                            describe_library("NVRTC", nvrtc_version), describe_library("cuBLASLt", cublaslt_version),
+                            describe_library("cuDNN", cudnn_version), describe_library("cuSOLVER", cusolver_version)),
+            .total_memory = total,
+            .free_memory = free,
+            .processors = gpu_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+            .major = gpu_.architecture / 10,
+            .minor = gpu_.architecture % 10};
+  }
+
+  MemoryUse memory_use() override { return gpu_.allocator.use(); }
+  void reset_peak_memory() override { gpu_.allocator.reset_peak(); }
+  void empty_cache() override { gpu_.allocator.empty_cache(); }
+
+ private:
+  /// The free bytes, and all bytes.
+  std::pair<int64_t, int64_t> memory_on_device() const {
+    const ContextScope scope(gpu_.context);
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(driver().cuMemGetInfo(&free, &total), "measure its memory");
+    return {free, total};
+  }
+
+  Gpu gpu_;
+  int64_t total_memory_;
+};
+
+class CudaPlatform final : public engine::Platform {
+ public:
+  CudaPlatform() {
+    const char* const op = std::exchange(current_op(), nullptr);  // the reason outlives this op
+    try {
+      backends_ = std::vector<std::atomic<CudaBackend*>>(start_driver());
+    } catch (const Error& error) {
+      reason_ = error.what();
+    }
+    current_op() = op;
+  }
+
+  int device_count() override { return is_forked() ? 0 : static_cast<int>(backends_.size()); }
+  std::string why_unavailable() override { return is_forked() ? std::string(kForkedReason) : reason_; }
+
+  engine::Backend& backend(int index) override {
+    std::atomic<CudaBackend*>& started = backends_.at(index);
+    if (!started) {
+      refuse_if_forked();
+      const std::lock_guard lock(mutex_);
+      if (!started) started = new CudaBackend(index);
+    }
+    return *started;
+  }
+
+ private:
+  std::string reason_;
+  std::mutex mutex_;
+  std::vector<std::atomic<CudaBackend*>> backends_;
+};
+
+}  // namespace
+}  // namespace treadle::cuda
+
+extern "C" treadle::engine::Platform* treadle_platform() {
+  static auto* const platform = new treadle::cuda::CudaPlatform;
+  return platform;
+}

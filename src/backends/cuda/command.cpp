@@ -1,0 +1,32 @@
+#include "backends/cuda/command.hpp"
+
+namespace treadle::cuda {
+
+void Command::bind(std::byte* const* addresses, const Word* arguments) {
+  for (std::size_t i = 0; i < bindings.size(); ++i) words[i] = bindings[i].resolve(addresses, arguments);
+}
+
+CUDA_KERNEL_NODE_PARAMS Command::launch_parameters(std::vector<void*>& parameters) {
+  // The driver reads as many bytes as each parameter has, so a narrow one is the low end of its word.
+  static_assert(std::endian::native == std::endian::little);
+  parameters.clear();
+  for (const std::uint32_t start : parameter_starts) parameters.push_back(&words[start]);
+  CUDA_KERNEL_NODE_PARAMS launch{};
+  launch.func = module->function;
+  launch.gridDimX = blocks;
+  launch.blockDimX = threads;
+  launch.gridDimY = launch.gridDimZ = launch.blockDimY = launch.blockDimZ = 1;
+  launch.kernelParams = parameters.data();
+  return launch;
+}
+
+void Command::issue(CUstream stream) {
+  if (call) return call(words.data(), stream);
+  std::vector<void*> parameters;
+  parameters.reserve(parameter_starts.size());
+  const CUDA_KERNEL_NODE_PARAMS launch = launch_parameters(parameters);
+  check(driver().cuLaunchKernel(launch.func, blocks, 1, 1, threads, 1, 1, 0, stream, launch.kernelParams, nullptr),
+        "launch a kernel");
+}
+
+}  // namespace treadle::cuda

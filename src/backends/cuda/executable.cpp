@@ -1,0 +1,105 @@
+#include "backends/cuda/executable.hpp"
+
+#include <chrono>
+#include <optional>
+
+#include "backends/cuda/lowering.hpp"
+#include "backends/cuda/replay.hpp"
+#include "core/diagnostics.hpp"
+#include "core/fail.hpp"
+#include "engine/run_memory.hpp"
+
+namespace treadle::cuda {
+namespace {
+
+class CudaExecutable final : public engine::Executable {
+ public:
+  CudaExecutable(engine::Backend& backend, Gpu& gpu, const compiler::Plan& plan, const ir::Graph& graph)
+      : backend_(backend),
+        gpu_(gpu),
+        memory_(compiler::plan_memory(plan, graph, kAlignment)),
+        addresses_(memory_.slots.size() + 1) {
+    const ContextScope scope(gpu.context);
+    lower(plan, graph);
+    load_kernels();
+    replay_.emplace(commands_, gpu.capture_stream);
+    if (debug_level() < 2) return;
+    for (const compiler::Step& step : plan.steps) summaries_.push_back(compiler::summarise(step, graph));
+  }
+
+  void run(std::span<Ref<Buffer>* const> buffers, std::span<const ir::Word> arguments) override {
+    const ContextScope scope(gpu_.context);
+    const std::lock_guard lock(gpu_.mutex);
+    const Allocator::Scratch scratch(gpu_.allocator, memory_.arena_bytes + workspace_bytes_);
+    engine::RunMemory memory(backend_, memory_, buffers, scratch.data(), addresses_);
+    addresses_.back() = scratch.data() + memory_.arena_bytes;
+    for (Command& command : commands_) command.bind(addresses_.data(), arguments.data());
+    try {
+      summaries_.empty() ? replay_->issue(scratch.data()) : issue_with_times();
+    } catch (const Error& error) {
+      // A library that runs out of memory now may follow a write, so the engine must not try the batch again.
+      throw Error(ErrorKind::Runtime, error.what());
+    }
+    memory.commit();
+  }
+
+ private:
+  void lower(const compiler::Plan& plan, const ir::Graph& graph) {
+    const std::lock_guard lock(gpu_.mutex);
+    Lowering lowering(gpu_, graph, memory_);
+    for (const compiler::Step& step : plan.steps) lowering.lower(step);
+    commands_ = std::move(lowering.commands);
+    workspace_bytes_ = lowering.workspace_bytes;
+  }
+
+  void load_kernels() {
+    std::vector<const KernelSource*> sources;
+    for (const Command& command : commands_) {
+      if (!command.is_kernel()) continue;
+      sources.push_back(&command.source);
+      if (debug_level() >= 3) debug_print(command.source.text);
+    }
+    std::vector<std::shared_ptr<const Module>> modules = gpu_.modules.load(sources);
+    auto module = modules.begin();
+    for (Command& command : commands_) {
+      if (!command.is_kernel()) continue;
+      command.module = std::move(*module++);
+      const KernelSource no_longer_needed = std::move(command.source);
+    }
+  }
+
+  void issue_with_times() {
+    using Clock = std::chrono::steady_clock;
+    const auto wait = [] {
+      check(driver().cuStreamSynchronize(kStream), "finish its work");
+      return Clock::now();
+    };
+    auto command = commands_.begin();
+    for (std::size_t step = 0; step < summaries_.size(); ++step) {
+      const Clock::time_point start = wait();
+      for (; command != commands_.end() && command->step == step; ++command) command->issue(kStream);
+      const std::chrono::duration<double, std::micro> time = wait() - start;
+      debug_print(fmt::format("  {:10.1f} us  {}", time.count(), summaries_[step]));
+    }
+  }
+
+  engine::Backend& backend_;
+  Gpu& gpu_;
+  compiler::MemoryPlan memory_;
+  /// Of each slot, and then of the workspace.
+  std::vector<std::byte*> addresses_;
+  std::size_t workspace_bytes_ = 0;
+  std::vector<Command> commands_;
+  std::optional<Replay> replay_;
+  /// Of each step, when steps are timed.
+  std::vector<std::string> summaries_;
+};
+
+}  // namespace
+
+std::unique_ptr<engine::Executable> make_executable(engine::Backend& backend, Gpu& gpu, const compiler::Plan& plan,
+                                                    const ir::Graph& graph) {
+  return std::make_unique<CudaExecutable>(backend, gpu, plan, graph);
+}
+
+}  // namespace treadle::cuda

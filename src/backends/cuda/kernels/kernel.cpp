@@ -1,0 +1,137 @@
+#include "backends/cuda/kernels/kernel.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "core/geometry.hpp"
+
+namespace treadle::cuda {
+namespace {
+
+/// Half of what 32 signed bits hold, which leaves room for the threads past the end of an array.
+constexpr int64_t kNarrowIndexLimit = int64_t{1} << 30;
+constexpr int kThreadsForEach = 256;
+
+/// The second word of a `Divisor`: n / value is (n + the high half of n * magic) >> shift, for any n below 2^31.
+Word reciprocal(int64_t value) {
+  if (value > kNarrowIndexLimit) return 0;
+  const auto divisor = static_cast<std::uint64_t>(value);
+  const std::uint64_t shift = std::bit_width(divisor - 1);
+  const std::uint64_t magic = (((std::uint64_t{1} << shift) - divisor) << 32) / divisor + 1;
+  return static_cast<Word>(shift << 32 | magic);
+}
+
+}  // namespace
+
+std::string_view type_name(DType dtype) {
+  constexpr std::string_view kNames[kDTypeCount] = {"bool", "u8",   "i8",  "i16", "i32", "i64",
+                                                    "f16",  "bf16", "f32", "f64", "c64", "c128"};
+  return kNames[static_cast<int>(dtype)];
+}
+
+Kernel::Kernel(Lowering& lowering, std::string_view name) : lowering_(lowering) { command_.source.name = name; }
+
+void Kernel::declare(std::string_view type, std::string_view name, std::initializer_list<Binding> words) {
+  parameters_ += fmt::format("{}\n    {} const {}", parameters_.empty() ? "" : ",", type, name);
+  command_.parameter_starts.push_back(static_cast<std::uint32_t>(command_.bindings.size()));
+  command_.bindings.insert(command_.bindings.end(), words);
+}
+
+Kernel& Kernel::alias(std::string_view name, std::string_view type) {
+  definitions_ += fmt::format("using {} = {};\n", name, type);
+  return *this;
+}
+
+Kernel& Kernel::flag(std::string_view name, bool value) {
+  definitions_ += fmt::format("constexpr bool {} = {};\n", name, value);
+  return *this;
+}
+
+Kernel& Kernel::parameter(std::string_view type, std::string_view name, Binding value) {
+  declare(type, name, {value});
+  return *this;
+}
+
+Kernel& Kernel::scalar(std::string_view name, const ir::Use& use, DType dtype) {
+  const Binding first{.argument = use.argument};
+  if (itemsize(dtype) <= sizeof(Word)) return parameter(type_name(dtype), name, first);
+  declare(type_name(dtype), name, {first, {.argument = use.argument + 1}});
+  return *this;
+}
+
+Kernel& Kernel::array(std::string_view name, const Array& array) {
+  return reach(array.count()).parameter(fmt::format("{}*", type_name(array.dtype)), name, array.address);
+}
+
+Kernel& Kernel::size(std::string_view name, int64_t value) { return reach(value).parameter("Index", name, {value}); }
+
+Kernel& Kernel::divisor(std::string_view name, int64_t value) {
+  declare("Divisor<Index>", name, {{value}, {reciprocal(value)}});
+  return reach(value);
+}
+
+Kernel& Kernel::offsets(std::string_view name, const Layout& layout) {
+  const Layout flat = coalesce(layout);
+  int64_t span = 0;
+  std::string steps;
+  for (std::size_t dim = flat.shape.size(); dim-- > 0;) {
+    const int64_t stride = flat.shape[dim] == 1 ? 1 : flat.strides[dim];
+    span += (flat.shape[dim] - 1) * std::abs(stride);
+    std::string term = "p";
+    if (dim > 0) {
+      divisor(fmt::format("{}_size{}", name, dim), flat.shape[dim]);
+      term = fmt::format("peel(p, {}_size{})", name, dim);
+    }
+    if (stride != 0 && stride != 1) {
+      size(fmt::format("{}_stride{}", name, dim), stride);
+      term += fmt::format(" * {}_stride{}", name, dim);
+    }
+    if (stride != 0 || dim > 0) steps += fmt::format(" {}{};", stride == 0 ? "" : "o += ", term);
+  }
+  return reach(span).code(fmt::format("  const auto {} = [&](Index p) {{ Index o = 0;{} return o; }};", name, steps));
+}
+
+Kernel& Kernel::window(const ir::Window& window) {
+  for (const int axis : {0, 1}) {
+    const auto named = [&](std::string_view stem) { return fmt::format("{}_{}", stem, "hw"[axis]); };
+    size(named("size"), window.size[axis]).divisor(named("stride"), window.stride[axis]);
+    size(named("padding"), window.padding[axis]).size(named("dilation"), window.dilation[axis]);
+    reach(2 * (window.size[axis] * window.dilation[axis] + window.padding[axis] + window.stride[axis]));
+  }
+  return *this;
+}
+
+Kernel& Kernel::plane(std::string_view name, const Array& array) {
+  const Shape& shape = array.layout.shape;
+  return divisor(fmt::format("{}_h", name), shape[shape.size() - 2]).divisor(fmt::format("{}_w", name), shape.back());
+}
+
+Kernel& Kernel::reach(int64_t value) {
+  largest_ = std::max(largest_, std::abs(value));
+  return *this;
+}
+
+Kernel& Kernel::code(std::string_view lines) {
+  body_.append(lines.substr(lines.starts_with('\n') ? 1 : 0)).push_back('\n');
+  return *this;
+}
+
+void Kernel::launch(int64_t blocks, int threads, int most_threads) {
+  if (blocks > INT32_MAX) fail("a CUDA kernel cannot cover {} elements", largest_);
+  command_.source.text =
+      fmt::format("using Index = {};\n{}extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}}}\n",
+                  largest_ > kNarrowIndexLimit ? "i64" : "i32", definitions_, most_threads, command_.source.name,
+                  parameters_, body_);
+  command_.words.resize(command_.bindings.size());
+  command_.blocks = static_cast<unsigned>(blocks);
+  command_.threads = static_cast<unsigned>(threads);
+  lowering_.add(std::move(command_));
+}
+
+void Kernel::for_each(int64_t count, std::string_view body) {
+  size("count", count)
+      .code("  const Index i = Index(blockIdx.x) * blockDim.x + threadIdx.x;\n  if (i >= count) return;");
+  code(body).launch(ceil_div(count, kThreadsForEach), kThreadsForEach, kThreadsForEach);
+}
+
+}  // namespace treadle::cuda

@@ -1,0 +1,86 @@
+// A stable merge sort in which every element finds its own place, and binary search.
+
+#include "backends/cuda/kernels/kernel.hpp"
+
+namespace treadle::cuda {
+namespace {
+
+/// Runs of this length are sorted by counting.
+constexpr int64_t kFirstRun = 256;
+
+struct Sorted {
+  Array keys;
+  Array order;
+};
+
+void sort_runs(Lowering& lowering, const Sorted& to, const Array& x, bool descending) {
+  Kernel kernel(lowering, "sort_runs");
+  kernel.array("keys", to.keys).array("order", to.order).array("x", x).divisor("length", x.layout.shape.back());
+  kernel.size("width", kFirstRun).parameter("int", "flip", {descending ? -1 : 0}).for_each(x.count(), R"(
+  Index row = i;
+  const Index j = peel(row, length);
+  const Index own = j & (width - 1);
+  const Index first = i - own;
+  const Index items = smaller<Index>(width, length - (j - own));
+  const auto key = sort_key(x[i]) ^ flip;
+  Index place = first;
+  for (Index k = 0; k < items; ++k) {
+    const auto other = sort_key(x[first + k]) ^ flip;
+    place += other < key || (other == key && k < own);
+  }
+  keys[place] = key;
+  order[place] = j;)");
+}
+
+void merge_runs(Lowering& lowering, const Sorted& to, const Sorted& from, int64_t width) {
+  Kernel kernel(lowering, "merge_runs");
+  kernel.array("keys", to.keys).array("order", to.order).array("old_keys", from.keys).array("old_order", from.order);
+  kernel.divisor("length", to.keys.layout.shape.back()).size("width", width).for_each(to.keys.count(), R"(
+  Index row = i;
+  const Index j = peel(row, length);
+  const Index own = j & (width - 1);
+  const bool is_second = j & width;
+  const Index sibling = smaller<Index>((j - own) ^ width, length);
+  const Index items = smaller<Index>(width, length - sibling);
+  const Index place = i - (is_second ? width : 0) + count_below(old_keys + (i - j + sibling), items, old_keys[i], is_second);
+  keys[place] = old_keys[i];
+  order[place] = old_order[i];)");
+}
+
+}  // namespace
+
+Array sort_rows(Lowering& lowering, const Array& x, const Array& order, bool descending) {
+  const Shape& shape = x.layout.shape;
+  const DType key_dtype = x.as_bits().dtype;
+  int merges = 0;
+  while (kFirstRun << merges < shape.back()) ++merges;
+
+  Sorted current{lowering.temporary(key_dtype, shape), order};
+  Sorted spare = current;
+  if (merges > 0) spare = {lowering.temporary(key_dtype, shape), lowering.temporary(DType::Int64, shape)};
+  if (merges % 2 == 1) std::swap(current, spare);  // so that the last pass writes `order`
+  sort_runs(lowering, current, x, descending);
+  for (int pass = 0; pass < merges; ++pass) {
+    merge_runs(lowering, spare, current, kFirstRun << pass);
+    std::swap(current, spare);
+  }
+  return current.keys;
+}
+
+void lower_argsort(Lowering& lowering, ir::NodeId id) {
+  sort_rows(lowering, lowering.operand(id, 0), lowering.result(id), lowering.graph[id].attributes[0] != 0);
+}
+
+void lower_search(Lowering& lowering, ir::NodeId id) {
+  const Array sorted = lowering.operand(id, 0);
+  const Array values = lowering.operand(id, 1);
+  Kernel kernel(lowering, "search_sorted");
+  kernel.array("places", lowering.result(id)).array("sorted", sorted).array("values", values);
+  kernel.size("length", sorted.layout.shape.back()).divisor("per_row", values.layout.shape.back());
+  kernel.parameter("bool", "upper", {lowering.graph[id].attributes[0] != 0}).for_each(values.count(), R"(
+  Index row = i;
+  peel(row, per_row);
+  places[i] = count_below(sorted + row * length, length, values[i], upper);)");
+}
+
+}  // namespace treadle::cuda

@@ -1,0 +1,74 @@
+#include "backends/cuda/lowering.hpp"
+
+#include <algorithm>
+
+namespace treadle::cuda {
+
+Array Array::as_bits() const {
+  switch (itemsize(dtype)) {
+    case 1: return {address, DType::UInt8, layout};
+    case 2: return {address, DType::Int16, layout};
+    case 4: return {address, DType::Int32, layout};
+    case 8: return {address, DType::Int64, layout};
+    default: return *this;
+  }
+}
+
+Array Lowering::operand(const ir::Use& use) const {
+  return {{0, memory_.slot_of[use.node], use.argument, static_cast<Word>(itemsize(use.dtype))}, use.dtype, use.layout};
+}
+
+Array Lowering::result(ir::NodeId id) const {
+  return {{0, memory_.slot_of[id]}, graph[id].dtype, Layout::dense(graph[id].shape)};
+}
+
+Binding Lowering::workspace(std::size_t bytes) {
+  const Binding start{static_cast<Word>(workspace_used_), static_cast<std::int32_t>(memory_.slots.size())};
+  workspace_used_ += round_up(bytes, kAlignment);
+  workspace_bytes = std::max(workspace_bytes, workspace_used_);
+  return start;
+}
+
+Array Lowering::temporary(DType dtype, const Shape& shape) {
+  return {workspace(static_cast<std::size_t>(numel(shape)) * itemsize(dtype)), dtype, Layout::dense(shape)};
+}
+
+void Lowering::add(Command command) {
+  command.step = step_;
+  commands.push_back(std::move(command));
+}
+
+void Lowering::lower(const compiler::Step& step) {
+  workspace_used_ = 0;
+  step.schedule == compiler::Schedule::Call ? lower_call(step.node) : lower_fused(*this, step);
+  ++step_;
+}
+
+void Lowering::lower_call(ir::NodeId id) {
+  using ir::Prim;
+  const ir::Node& node = graph[id];
+  if (ir::modifies_base(node.prim) && memory_.slot_of[node.operands[0].node] != memory_.slot_of[id]) {
+    copy(*this, result(id), operand(id, 0));
+  }
+  switch (node.prim) {
+    case Prim::Empty: return;
+    case Prim::Update: return lower_update(*this, id);
+    case Prim::Take: return lower_take(*this, id);
+    case Prim::Put: return lower_put(*this, id);
+    case Prim::ScanSum:
+    case Prim::ScanProd: return lower_scan(*this, id);
+    case Prim::ArgSort: return lower_argsort(*this, id);
+    case Prim::SearchSorted: return lower_search(*this, id);
+    case Prim::Matmul: return lower_matmul(*this, id);
+    case Prim::Conv:
+    case Prim::ConvInputGrad:
+    case Prim::ConvWeightGrad: return lower_convolution(*this, id);
+    case Prim::MaxPool:
+    case Prim::MaxPoolGrad:
+    case Prim::SumPool:
+    case Prim::SumPoolGrad: return lower_pooling(*this, id);
+    default: return lower_factorisation(*this, id);
+  }
+}
+
+}  // namespace treadle::cuda

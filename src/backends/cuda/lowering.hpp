@@ -1,0 +1,91 @@
+#pragma once
+
+#include "backends/cuda/command.hpp"
+#include "backends/cuda/runtime/gpu.hpp"
+#include "compiler/memory_plan.hpp"
+
+namespace treadle::cuda {
+
+/// Elements in device memory.
+struct Array {
+  Binding address;
+  DType dtype = DType::Float32;
+  /// Where its elements are, from `address` on.
+  Layout layout;
+
+  int64_t count() const { return numel(layout.shape); }
+  Array with(Layout other) const { return {address, dtype, std::move(other)}; }
+  /// The same memory as one dtype for each item size, so that kernels that only move elements are shared.
+  Array as_bits() const;
+};
+
+/// Collects the commands of a plan.
+class Lowering {
+ public:
+  Lowering(Gpu& device, const ir::Graph& batch, const compiler::MemoryPlan& memory)
+      : gpu(device), graph(batch), memory_(memory) {}
+
+  void lower(const compiler::Step& step);
+
+  /// The view `use`, which is no scalar.
+  Array operand(const ir::Use& use) const;
+  Array operand(ir::NodeId id, int index) const { return operand(graph[id].operands[index]); }
+  Array result(ir::NodeId id) const;
+  /// Scratch memory for the current step.
+  Binding workspace(std::size_t bytes);
+  Array temporary(DType dtype, const Shape& shape);
+  void add(Command command);
+
+  Gpu& gpu;
+  const ir::Graph& graph;
+  std::vector<Command> commands;
+  /// The size of the one slot after those of the memory plan.
+  std::size_t workspace_bytes = 0;
+
+ private:
+  void lower_call(ir::NodeId id);
+
+  const compiler::MemoryPlan& memory_;
+  std::size_t step_ = 0;
+  std::size_t workspace_used_ = 0;
+};
+
+void lower_fused(Lowering& lowering, const compiler::Step& step);
+void lower_update(Lowering& lowering, ir::NodeId id);
+void lower_take(Lowering& lowering, ir::NodeId id);
+void lower_put(Lowering& lowering, ir::NodeId id);
+void lower_scan(Lowering& lowering, ir::NodeId id);
+void lower_argsort(Lowering& lowering, ir::NodeId id);
+void lower_search(Lowering& lowering, ir::NodeId id);
+void lower_pooling(Lowering& lowering, ir::NodeId id);
+void lower_matmul(Lowering& lowering, ir::NodeId id);
+void lower_convolution(Lowering& lowering, ir::NodeId id);
+void lower_factorisation(Lowering& lowering, ir::NodeId id);
+
+/// Copies between two arrays with as many elements, each in its row-major order.
+void copy(Lowering& lowering, const Array& to, const Array& from);
+
+/// Writes the stable order of each row of the contiguous `x` to the int64 `order`, and returns the sorted keys, which
+/// for ascending integers are the integers.
+Array sort_rows(Lowering& lowering, const Array& x, const Array& order, bool descending);
+
+/// The three arrays of a convolution, of which `prim` says which one is the result.
+struct Convolution {
+  ir::Prim prim;
+  ir::Window window;
+  Array input;
+  Array weight;
+  Array output;
+};
+
+/// False if cuDNN has no deterministic algorithm for it.
+bool call_cudnn(Lowering& lowering, const Convolution& convolution);
+/// False if cuBLASLt has no algorithm for it.
+bool call_cublaslt(Lowering& lowering, const Array& product, const Array& a, const Array& b, bool allow_tf32);
+
+/// Each loads its library, and throws if that fails.
+std::string cublaslt_version();
+std::string cudnn_version();
+std::string cusolver_version();
+
+}  // namespace treadle::cuda

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <mutex>
+
+#include "backends/cuda/runtime/allocator.hpp"
+#include "backends/cuda/runtime/modules.hpp"
+#include "backends/cuda/runtime/staging.hpp"
+
+struct cublasContext;
+struct cublasLtContext;
+struct cudnnContext;
+struct cusolverDnContext;
+
+namespace treadle::cuda {
+
+/// How many groups of blocks in one kernel can each find out which of their blocks finishes last.
+inline constexpr int kTicketCount = 1024;
+
+/// The state of one device.
+class Gpu {
+ public:
+  explicit Gpu(int index);
+
+  int attribute(CUdevice_attribute which) const;
+  std::string name() const;
+
+  /// The `Fault` of kernels/prelude.cuh.
+  std::byte* fault() const { return fault_; }
+  /// `kTicketCount` counters, which are 0 between kernels.
+  std::byte* tickets() const { return tickets_; }
+  /// After a wait: throws the first fault since the last call, if there was one.
+  void raise_fault();
+
+  const CUdevice device;
+  const CUcontext context;
+  /// 90 for compute capability 9.0.
+  const int architecture;
+  Allocator allocator;
+  Staging staging;
+  ModuleCache modules;
+
+  /// Held while a run is issued, since runs share scratch memory, and for any use of the members below.
+  std::mutex mutex;
+  /// Only ever captured, never run.
+  CUstream capture_stream = nullptr;
+  // Each is made on its first use.
+  cublasContext* cublas = nullptr;
+  cublasLtContext* cublaslt = nullptr;
+  cudnnContext* cudnn = nullptr;
+  cusolverDnContext* cusolver = nullptr;
+
+ private:
+  std::byte* fault_ = nullptr;
+  std::byte* tickets_ = nullptr;
+  /// The fault's id and value, in host memory that the device writes, so that looking for a fault costs no copy.
+  volatile std::int64_t* report_ = nullptr;
+};
+
+}  // namespace treadle::cuda

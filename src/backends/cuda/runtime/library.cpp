@@ -1,0 +1,53 @@
+#include "backends/cuda/runtime/library.hpp"
+
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <vector>
+
+#include "core/fail.hpp"
+
+namespace treadle::cuda {
+namespace {
+
+std::vector<std::string> fallback_folders() {
+  std::vector<std::string> folders;
+  for (const char* variable : {"CUDNN_PATH", "CUDA_HOME", "CUDA_PATH"}) {
+    const char* root = std::getenv(variable);
+    if (!root || !*root) continue;
+    folders.push_back(fmt::format("{}/lib64", root));
+    folders.push_back(fmt::format("{}/lib", root));
+  }
+  // In a wheel this library is in site-packages/treadle/lib.
+  Dl_info self{};
+  if (dladdr(reinterpret_cast<void*>(&fallback_folders), &self) != 0) {
+    const std::string_view path = self.dli_fname;
+    const std::string_view folder = path.substr(0, path.rfind('/'));
+    folders.push_back(fmt::format("{}/../../nvidia/cu{}/lib", folder, CUDA_VERSION / 1000));
+    folders.push_back(fmt::format("{}/../../nvidia/cudnn/lib", folder));
+  }
+  folders.emplace_back("/usr/local/cuda/lib64");
+  return folders;
+}
+
+}  // namespace
+
+Library::Library(std::string_view title, std::string_view stem, int major, std::string_view remedy)
+    : file_(fmt::format("lib{}.so.{}", stem, major)), handle_(dlopen(file_.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
+  if (handle_) return;
+  const std::string reason = dlerror();
+  for (const std::string& folder : fallback_folders()) {
+    handle_ = dlopen(fmt::format("{}/{}", folder, file_).c_str(), RTLD_LAZY | RTLD_LOCAL);
+    if (handle_) return;
+  }
+  fail("{} could not be loaded ({}); {}", title, reason, remedy);
+}
+
+void* Library::find(const char* symbol) const {
+  void* address = dlsym(handle_, symbol);
+  if (!address) fail("{} is too old for CUDA {}: it lacks {}", file_, CUDA_VERSION / 1000, symbol);
+  return address;
+}
+
+}  // namespace treadle::cuda

@@ -1,0 +1,121 @@
+"""The primitives that are never fused give the CPU's values."""
+
+import math
+
+import pytest
+from against_cpu import agree, whole_numbers, with_gradients
+
+import treadle
+from treadle.nn import functional as F
+
+
+@pytest.mark.parametrize("dtype", [treadle.bool, treadle.float16, treadle.float32, treadle.complex128])
+def test_writes_into_views(dtype):
+    def write(x, y):
+        before = x[:]
+        kept = x.clone()
+        x[1:, ::2] = y.t()
+        x[0, 1:] = 1
+        return before, kept
+
+    agree(write, whole_numbers(4, 6, dtype=dtype), whole_numbers(3, 3, dtype=dtype))
+
+
+@pytest.mark.parametrize("count", [5, 300, 1100])
+def test_gathers_and_scatters_keep_the_order_of_their_indices(count):
+    def move(table, index, rows):
+        return table[index], table.index_add(0, index, rows), table.long().index_add(0, index, rows.long())
+
+    table, index, rows = treadle.randn(9, 3), treadle.randint(9, (count,)), treadle.randn(count, 3) * 9
+    agree(move, table, index, rows)
+    agree(lambda x, index, rows: x[:, 0].scatter(0, index, rows[:, 0]), table, index, rows)
+
+
+@pytest.mark.parametrize("fold", [(3, 64, 1), (2, 65, 3), (1, 2500, 1), (1, 3, 400)], ids=str)
+def test_scans(fold):
+    x = whole_numbers(*fold)
+    agree(lambda x: [x.cumsum(1), x.long().cumsum(1), (x.long() * 2 + 1).cumprod(1)], x)
+
+
+@pytest.mark.parametrize("length", [2, 256, 257, 700, 1030])
+@pytest.mark.parametrize("dtype", [treadle.float32, treadle.float64, treadle.int64])
+def test_sorting_is_stable(length, dtype):
+    x = whole_numbers(2, length, dtype=dtype)
+    if dtype.is_floating_point:
+        x[0, ::7], x[0, 1::9], x[1, ::5], x[1, 1::11] = math.nan, math.inf, -0.0, -math.inf
+    agree(lambda x: [x.argsort(stable=True), x.argsort(descending=True, stable=True)], x)
+
+
+def test_searching():
+    rows = treadle.tensor([[-1.0, 0, 0, 2, math.nan], [1, 1, 1, 1, math.inf]])
+    values = treadle.tensor([[-2.0, -0.0, 2, math.nan], [0, 1, 3, math.inf]])
+    agree(lambda a, b: [treadle.searchsorted(a, b), treadle.searchsorted(a, b, right=True)], rows, values)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: F.max_pool2d(x, 2),
+        lambda x: F.max_pool2d(x, (3, 2), stride=(2, 1), padding=1, dilation=(1, 2), ceil_mode=True),
+        lambda x: F.avg_pool2d(x, (2, 4), stride=(1, 3), padding=(1, 2)),
+    ],
+)
+def test_pooling(pool):
+    x = whole_numbers(2, 3, 7, 9)
+    x[0, 0, 2:4, 3], x[1, 1] = math.nan, -math.inf
+    agree(with_gradients(pool), x)
+
+
+PRODUCTS = {
+    "plain": lambda a, b: a[0, 0] @ b[0, 0].t(),
+    "transposed": lambda a, b: a[0, 0, :, :20].t() @ a[1, 1],
+    "misaligned": lambda a, b: a[0, 1, 1:, 1:] @ b[1, 0, :, 1:].t(),
+    "vector": lambda a, b: a[0, 0] @ b[0, 0, 0],
+    "dot": lambda a, b: a[0, 0, 0] @ b[0, 0, 0],
+    "batched": lambda a, b: a @ b.mT,
+    "broadcast": lambda a, b: a[0].mT @ a[1, 0].expand(3, -1, -1),
+    "unevenly batched": lambda a, b: a.transpose(0, 1) @ b[:1].transpose(0, 1).mT,
+}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+@pytest.mark.parametrize("size", [6, 132], ids=["generated", "library"])
+def test_products(name, size):
+    agree(PRODUCTS[name], whole_numbers(2, 3, size, size), whole_numbers(2, 3, 5, size))
+
+
+@pytest.mark.parametrize("dtype", [treadle.int32, treadle.int64, treadle.float16, treadle.bfloat16, treadle.float64])
+@pytest.mark.parametrize("depth", [6, 136])
+def test_products_of_each_dtype(dtype, depth):
+    agree(treadle.mm, whole_numbers(8, depth, dtype=dtype), whole_numbers(depth, 16, dtype=dtype))
+
+
+@pytest.mark.parametrize("channels", [4, 132], ids=["generated", "library"])
+@pytest.mark.parametrize("dtype", [treadle.float32, treadle.bfloat16])
+def test_convolutions(channels, dtype, full_precision):
+    def convolve(x, weight):
+        return F.conv2d(x[1:], weight, stride=(2, 1), padding=(1, 2), dilation=(1, 2), groups=2)
+
+    x, weight = whole_numbers(3, channels, 7, 5, dtype=dtype), whole_numbers(channels + 2, channels // 2, 3, 2)
+    agree(with_gradients(convolve), x, weight.to(dtype), tolerance=1e-4 if dtype == treadle.float32 else 2**-7)
+
+
+def test_large_work_goes_to_the_libraries_and_small_work_does_not(calls):
+    for size, expected in [(4, 0), (132, 1)]:
+        calls("cublasLtMatmul"), calls("cudnnConvolution")
+        x = treadle.ones(2, size, 3, 3).cuda()
+        assert F.conv2d(x, x).flatten().tolist() == (x.flatten(1) @ x.flatten(1).t()).flatten().tolist()
+        assert calls("cublasLtMatmul") == calls("cudnnConvolution") == expected
+
+
+def test_tf32_is_used_where_it_is_allowed(calls, monkeypatch):
+    x = treadle.full((2, 256, 1, 1), 1 + 2**-12).cuda()
+    ones = treadle.ones_like(x)
+
+    def is_exact():
+        return [y[0, 0].item() == 256 + 2**-4 for y in (x.flatten(1) @ ones.flatten(1).t(), F.conv2d(x, ones))]
+
+    assert is_exact() == [True, False]
+    monkeypatch.setattr(treadle.backends.cuda.matmul, "allow_tf32", True)
+    monkeypatch.setattr(treadle.backends.cudnn, "allow_tf32", False)
+    assert is_exact() == [False, True]

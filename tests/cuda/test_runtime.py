@@ -1,0 +1,187 @@
+"""Faults, memory, copies, threads, forks and the kernel cache."""
+
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import treadle
+from treadle import cuda
+
+PROGRAM = """
+import treadle
+assert (treadle.ones(3).cuda() * 2).tolist() == [2, 2, 2]
+print(treadle.stats()["compiles"])
+"""
+
+
+def run(program, **variables):
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_a_fault_is_raised_once_and_the_device_goes_on():
+    table = treadle.arange(4.0).cuda()
+    for bad in (9, -70):
+        wrong, right = table[treadle.tensor([1, bad]).cuda()], table * 2
+        with pytest.raises(IndexError, match=str(bad)):
+            wrong.cpu()
+        assert right.tolist() == [0, 2, 4, 6]
+        cuda.synchronize()
+    loss = treadle.nn.functional.cross_entropy(table.reshape(2, 2), treadle.tensor([0, 5]).cuda())
+    with pytest.raises(IndexError, match=r"cross_entropy.*5"):
+        cuda.synchronize()
+    assert loss.shape == ()
+
+
+def test_running_out_of_memory_says_how_much_and_loses_nothing():
+    kept = treadle.ones(3).cuda() + 1
+    with pytest.raises(cuda.OutOfMemoryError, match=r"cannot allocate 4096.00 GiB on cuda:0, which has .* free of"):
+        kept.add_(1)
+        huge = treadle.ones(2**40, device="cuda")
+        cuda.synchronize()
+        del huge
+    assert kept.tolist() == [3, 3, 3]
+
+
+def test_the_cache_is_emptied_before_memory_runs_out():
+    cuda.empty_cache()
+    free = cuda.mem_get_info()[0]
+    if free > 2**34:
+        pytest.skip("would take memory from tests that run beside it")
+    for share in (0.55, 0.7):
+        block = treadle.empty(int(free * share), dtype=treadle.uint8, device="cuda")
+        assert cuda.memory_allocated() >= block.numel()
+        del block
+    cuda.empty_cache()
+
+
+def test_memory_is_counted_and_reused():
+    cuda.empty_cache()
+    cuda.reset_peak_memory_stats()
+    start = cuda.memory_allocated()
+    for _ in range(3):
+        x = treadle.ones(2**18).cuda()
+        assert cuda.memory_allocated() == start + 2**20
+        del x
+        assert (cuda.memory_allocated(), cuda.memory_reserved()) == (start, start + 2**20)
+    assert cuda.max_memory_allocated() == start + 2**20
+    cuda.empty_cache()
+    assert cuda.memory_reserved() == start
+
+
+def test_a_source_may_change_as_soon_as_it_is_uploaded():
+    array = np.zeros(3_000_001, np.float32)
+    source, copies = treadle.from_numpy(array), []
+    for value in range(8):  # more than the pinned memory holds
+        array[:] = value
+        copies.append(source.cuda())
+    assert [np.unique(x.cpu().numpy()).tolist() for x in copies] == [[value] for value in range(8)]
+
+
+def test_threads_share_the_device():
+    shared = treadle.ones(300).cuda() * 2
+
+    def work(seed):
+        return [((shared + seed).cumsum(0) * step).sum().item() for step in range(20)]
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(work, range(4)))
+    assert results == [[(2 + seed) * 45150 * step for step in range(20)] for seed in range(4)]
+
+
+def test_each_gpu_has_its_own_memory_and_kernels():
+    if cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    first = treadle.ones(3).cuda() * 2
+    with cuda.device(1):
+        second = first.to("cuda") * 2
+        assert cuda.current_device() == second.device.index == 1
+    assert cuda.current_device() == 0 and second.tolist() == [4, 4, 4]
+    with pytest.raises(RuntimeError, match="cuda:1"):
+        first + second
+
+
+def test_the_device_is_described():
+    properties = cuda.get_device_properties("cuda:0")
+    assert properties.name == cuda.get_device_name(0) and cuda.get_device_capability() >= (7, 5)
+    assert 0 < cuda.mem_get_info()[0] <= cuda.mem_get_info()[1] == properties.total_memory
+    assert treadle.accelerator.current_accelerator() == treadle.device("cuda") and treadle.backends.cudnn.is_available()
+    with pytest.raises(RuntimeError, match="there is no cuda:99"):
+        cuda.set_device(99)
+
+
+def test_events_run_the_work_between_them():
+    start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
+    x = treadle.ones(3).cuda()
+    start.record()
+    with pytest.raises(ValueError, match="recorded"):
+        start.elapsed_time(end)
+    before = treadle.stats()["kernels"]
+    x *= 2
+    end.record()
+    assert treadle.stats()["kernels"] == before + 1 and start.elapsed_time(end) > 0
+
+
+def test_a_forked_child_is_refused_the_gpu_and_computes_on_the_cpu():
+    run("""
+import os, pytest, treadle
+x = treadle.ones(3).cuda()
+pending = x * 2
+if os.fork() == 0:
+    for use in (x.cpu, lambda: treadle.ones(3).cuda()):
+        with pytest.raises(RuntimeError, match="forked after CUDA had started"):
+            use()
+    del x
+    treadle.synchronize()
+    assert not treadle.cuda.is_available() and treadle.ones(3).sum().item() == 3
+    os._exit(0)
+assert os.wait()[1] == 0 and pending.tolist() == [2, 2, 2]
+""")
+
+
+def test_kernels_are_kept_on_disk_in_private_and_damage_is_mended(tmp_path):
+    def compiles():
+        return int(run(PROGRAM, TREADLE_CACHE_DIR=tmp_path).stdout)
+
+    assert [compiles(), compiles()] == [1, 0]
+    (entry,) = (tmp_path / "cuda").iterdir()
+    assert entry.stat().st_mode & 0o077 == entry.parent.stat().st_mode & 0o077 == 0
+    contents = entry.read_bytes()
+    for damaged in (b"", contents[:-9], contents[:-9] + bytes([contents[-9] ^ 1]) + contents[-8:]):
+        entry.write_bytes(damaged)
+        assert compiles() == 1
+    assert compiles() == 0
+    entry.parent.chmod(0o777)
+    assert compiles() == 1
+
+
+def test_a_cache_folder_that_cannot_be_made_is_done_without(tmp_path):
+    (tmp_path / "file").touch()
+    assert run(PROGRAM, TREADLE_CACHE_DIR=tmp_path / "file" / "below").stdout == "1\n"
+
+
+def test_debugging_shows_times_and_then_source():
+    times, source = (run(PROGRAM, TREADLE_DEBUG=level).stderr for level in (2, 3))
+    assert " us  map [3]: mul" in times and "__global__" not in times
+    assert "__global__" in source
+
+
+def test_nvidias_libraries_have_every_function_that_is_called(calls, tmp_path):
+    (stand_in,) = {
+        line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines() if "stand_in.so" in line
+    }
+    (tmp_path / "libcuda.so.1").symlink_to(stand_in)
+    others = os.environ["LD_LIBRARY_PATH"].replace(str(Path(stand_in).parent), str(tmp_path))
+    program = "import treadle; print(treadle._C.device_info(treadle.device('cuda')).libraries)"
+    libraries = run(program, LD_LIBRARY_PATH=others).stdout
+    if "could not be loaded" in libraries:
+        pytest.skip(libraries)
+    assert re.fullmatch(r"CUDA driver 13\.\d+(, \w+ [1-9][\d.]+){4}\n", libraries)
