@@ -149,18 +149,19 @@ Buffer& materialize(const Value& value) {
   return *value.buffer;
 }
 
-void update_in_place(Device device, std::span<const Source> sources) {
+void update_in_place(Device device, ir::Prim prim, std::span<const Source> sources, const ir::Attributes& attributes) {
   Batch& batch = batch_for(this_thread(), device);
   // A stand-in that nothing else holds gives its buffer to the result, as any dead input does.
   const Value& base = *sources[0].value;
   auto stand_in = make_ref<Value>(base.dtype, base.size, make_ref<Buffer>(base.buffer->data()));
   std::array<Source, 3> borrowed{sources[0], sources[1], sources[2]};
-  borrowed[0].value = borrowed[2].value = stand_in.get();
+  borrowed[0].value = stand_in.get();
+  if (prim == ir::Prim::Update) borrowed[2].value = stand_in.get();
   const ResultType type{sources[0].shape, base.dtype};
   Ref<Value> result;
   // Earlier readers of the base run first: the planner cannot know that the stand-in is the same memory.
   batch.flush();
-  batch.record(ir::Prim::Update, borrowed, {&type, 1}, {}, &result);
+  batch.record(prim, borrowed, {&type, 1}, attributes, &result);
   stand_in = nullptr;
   materialize(*result);
   backend(device).synchronize();

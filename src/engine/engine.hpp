@@ -24,8 +24,9 @@ void note_overwrite(Device device, const void* storage, Value& before, const Val
 /// Runs the batch that `value` is pending in, if any.
 Buffer& materialize(const Value& value);
 
-/// Runs an `Update` now, in the memory of its base, which is exposed and so cannot be replaced.
-void update_in_place(Device device, std::span<const Source> sources);
+/// Runs an `Update` or a `Put` now, in the memory of its base, which is exposed and so cannot be replaced.
+void update_in_place(Device device, ir::Prim prim, std::span<const Source> sources,
+                     const ir::Attributes& attributes = {});
 
 /// Runs this thread's batch for `device`.
 void flush(Device device);

@@ -290,7 +290,7 @@ const table::Rows kRows{
                           "A copy with value in the slices that index names."),
     table::op<index_fill_>("index_fill_(input, dim, index, value)", kMethod, "Fills the slices that index names."),
     table::op<masked_select>("masked_select(input, mask)", kBoth, "A vector of the elements where mask is true."),
-    table::op<nonzero>("nonzero(input)", kPrivate, "The coordinates of the elements that are not zero."),
+    table::op<nonzero>("argwhere(input)", kBoth, "The coordinates of the elements that are not zero."),
     table::op<where_true>("where(condition)", kFunction, "The coordinates of the true elements, for each dimension."),
     table::op<embedding>("embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, "
                          "!scale_grad_by_freq=False, !sparse=False)",

@@ -144,7 +144,7 @@ Tensor roll(const Tensor& input, const Dims& shifts, const Dims& dims) {
     const int64_t cut = size == 0 ? 0 : (size - shifts[i] % size) % size;
     if (cut > 0) result = cat({slice(result, dims[i], cut, {}), slice(result, dims[i], {}, cut)}, dims[i]);
   }
-  return named("RollBackward0", result.is_same(input) ? clone(input) : result);
+  return named("RollBackward0", result.is_same(input) ? clone(input) : std::move(result));
 }
 
 Tensor tril(const Tensor& input, int64_t diagonal) {

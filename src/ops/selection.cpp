@@ -1,6 +1,7 @@
 #include "ops/selection.hpp"
 
 #include "ops/support.hpp"
+#include "tensor/sources.hpp"
 #include "treadle/ops/sorting.hpp"
 
 namespace treadle {
@@ -14,6 +15,8 @@ struct Runs {
   Tensor starts;
   int64_t length = 1;
 };
+
+bool is_narrow(DType dtype) { return arithmetic_dtype(dtype) != dtype; }
 
 Tensor broadcast(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) return x;
@@ -85,11 +88,32 @@ Tensor record_put(const Tensor& base, const Runs& runs, const Tensor& values, Co
     };
     return complex(part(Prim::Real), part(Prim::Imag));
   }
-  if (const DType wide = arithmetic_dtype(dtype); combine == Combine::Add && wide != dtype) {
+  if (combine == Combine::Add && is_narrow(dtype)) {
+    const DType wide = arithmetic_dtype(dtype);
     return prim::cast(record_put(prim::cast(base, wide), runs, prim::cast(values, wide), combine), dtype);
   }
   const ir::Attributes attributes{runs.length, static_cast<int64_t>(combine)};
   return prim::call(Prim::Put, {base, runs.starts, values}, {{base.shape(), dtype}}, attributes)[0];
+}
+
+/// A Put on the whole storage of `x` reuses its memory, provided that it reads nothing else from there.
+void put_in_storage(const Tensor& x, const Runs& runs, const Tensor& values, Combine combine) {
+  Storage& storage = *impl(x).storage;
+  const auto apart = [&](const Tensor& operand) {
+    const Ref<engine::Value>& value = impl(operand).storage->value();
+    return value == storage.value() || value->is_exposed() ? prim::unary(Prim::Copy, operand) : prim::dense(operand);
+  };
+  const Tensor whole = prim::alias(x, Layout::dense({storage.value()->size}));
+  const Tensor starts = apart(runs.starts);
+  const Tensor source = apart(values);
+  if (!storage.value()->is_exposed()) {
+    prim::write(whole, record_put(whole, {starts, runs.length}, source, combine));
+  } else if (values.numel() > 0) {
+    prim::Sources sources;
+    for (const Tensor* operand : {&whole, &starts, &source}) sources.add(*operand);
+    engine::update_in_place(x.device(), Prim::Put, sources.list(), {runs.length, static_cast<int64_t>(combine)});
+  }
+  if (!impl(x).hides_writes) ++storage.version;
 }
 
 // Taking and putting are each other's derivatives. Here `runs` count in row-major order, whatever the strides.
@@ -170,7 +194,16 @@ Tensor put(const Tensor& x, const Edit& edit) {
 }
 
 const Tensor& put_(const Tensor& x, const Edit& edit) {
-  return x.update_([&](const Tensor& before) { return put(before, edit); });
+  const bool is_recorded = wants_grad(x) || wants_grad(edit.values);
+  const bool converts_base = edit.combine == Combine::Add && (is_complex(x.dtype()) || is_narrow(x.dtype()));
+  if (is_recorded || converts_base || may_overlap_itself(x.layout())) {
+    return x.update_([&](const Tensor& before) { return put(before, edit); });
+  }
+  check_shape(edit.selection.shape);
+  Runs runs = locate(edit.selection, x.layout(), x.device());
+  if (x.layout().offset != 0) runs.starts = prim::binary(Prim::Add, runs.starts, x.layout().offset, Int64);
+  put_in_storage(x, runs, broadcast(edit.values, edit.selection.shape), edit.combine);
+  return x;
 }
 
 Tensor checked_index(const Tensor& index, const Tensor& x, int64_t dim, Negative negative, ErrorKind kind) {

@@ -93,7 +93,7 @@ void update(const Tensor& target, const Operand& source, bool exposed) {
   sources.add(all);
   sources.add(may_overlap ? apart : source, target.dtype(), target.shape(), target.device());
   sources.add(target);
-  if (exposed) return engine::update_in_place(target.device(), sources.list());
+  if (exposed) return engine::update_in_place(target.device(), Prim::Update, sources.list());
   storage.assign(sources.record(target.device(), Prim::Update, all.shape(), target.dtype()), target.device());
 }
 

@@ -81,7 +81,6 @@ Indices to_indices(nb::handle key) {
 nb::object get_item(const Tensor& tensor, nb::handle key) { return wrap(index(tensor, to_indices(key))); }
 
 void set_item(const Tensor& tensor, nb::handle key, nb::handle value) {
-  if (!value.is_valid()) throw Error(ErrorKind::Type, "index_put_: a tensor's elements cannot be deleted");
   if (const Tensor* source = as_tensor(value)) {
     index_put_(tensor, to_indices(key), *source);
   } else if (const std::optional<Scalar> number = as_scalar(value)) {

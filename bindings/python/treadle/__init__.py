@@ -52,6 +52,7 @@ from treadle._functions import (
     tensordot,
 )
 from treadle._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from treadle._searching import nonzero, unique
 from treadle._types import (
     BoolTensor,
     ByteTensor,

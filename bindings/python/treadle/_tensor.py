@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from treadle import _C, _types
+from treadle import _C, _searching, _types
 from treadle._C import Tensor
 
 
@@ -42,6 +42,8 @@ class Members:
     __array_priority__ = 1000
     is_sparse = False
     layout = _types.strided
+    nonzero = _searching.nonzero
+    unique = _searching.unique
 
     @property
     def grad_fn(self: Any) -> Any:
