@@ -10,6 +10,8 @@ namespace {
 
 int64_t class_dim(const Tensor& input) { return input.dim() == 1 ? 0 : 1; }
 
+Tensor class_positions(const Tensor& input) { return positions_along(input, class_dim(input)); }
+
 /// The shape of `input` with one element for each row of classes.
 Shape row_shape(const Tensor& input) {
   Shape shape = input.shape();
@@ -65,8 +67,9 @@ Tensor class_weights(const Tensor& weight, const Tensor& input) {
 /// The classes that the rows of a tensor should have. Comparing positions fuses with its neighbours; a gather would
 /// not.
 struct Labels {
-  Labels(const Tensor& scores, const Tensor& classes, int64_t ignore_index)
-      : dim(class_dim(scores)), chosen(positions_along(scores, dim) == classes), counted(classes != ignore_index) {}
+  /// `positions` numbers the classes along their dimension.
+  Labels(const Tensor& positions, const Tensor& classes, int64_t ignore_index)
+      : dim(class_dim(positions)), chosen(positions == classes), counted(classes != ignore_index) {}
 
   /// Each row's element of `values` at its class.
   Tensor pick(const Tensor& values) const { return sum(where(chosen, values, 0), dim, /*keepdim=*/true); }
@@ -83,10 +86,9 @@ struct Likelihood {
   Tensor divisor;
 };
 
-/// The negative log-likelihood of `classes`, with a share `smoothing` of each target spread over all classes.
-Likelihood likelihood(const Tensor& log_probabilities, const Tensor& classes, const Tensor& weights,
-                      int64_t ignore_index, Reduction reduction, double smoothing) {
-  const Labels labels(log_probabilities, classes, ignore_index);
+/// The negative log-likelihood of `labels`, with a share `smoothing` of each target spread over all classes.
+Likelihood likelihood(const Tensor& log_probabilities, const Labels& labels, const Tensor& weights, Reduction reduction,
+                      double smoothing) {
   const Tensor terms = weights.defined() ? log_probabilities * weights : log_probabilities;
   Tensor rows = labels.pick(terms);
   if (smoothing > 0) rows = rows * (1 - smoothing) + mean(terms, labels.dim, /*keepdim=*/true) * smoothing;
@@ -102,19 +104,22 @@ Likelihood likelihood(const Tensor& log_probabilities, const Tensor& classes, co
 /// chain through `log_softmax` would. Higher derivatives pass through the history of `log_probabilities`.
 Tensor plain_cross_entropy(const Tensor& logits, const Tensor& log_probabilities, const Tensor& classes,
                            int64_t ignore_index, Reduction reduction) {
+  const Tensor positions = class_positions(logits);
   Likelihood result;
   {
     const NoGrad no_grad;
-    result = likelihood(log_probabilities, classes, {}, ignore_index, reduction, 0);
+    result = likelihood(log_probabilities, {positions, classes, ignore_index}, {}, reduction, 0);
   }
-  const auto rule = [ignore_index](const Tensor& g, const Tensor& log_probabilities, const Tensor& classes,
-                                   const Tensor& divisor) {
-    const Labels labels(log_probabilities, classes, ignore_index);
-    const Tensor share = divisor.defined() ? g / divisor : g.dim() == 0 ? g : reshape(g, classes.shape());
-    return (exp(log_probabilities) - labels.chosen.to(g.dtype())) * labels.without_ignored(share);
+  const auto rule = [ignore_index](const Tensor& g, const Tensor& log_probabilities, const Tensor& positions,
+                                   const Tensor& classes, const Tensor& divisor) {
+    const Labels labels(positions, classes, ignore_index);
+    // Dividing in each row keeps the division inside the kernel.
+    const Tensor per_row = g.dim() == 0 ? expand(g, classes.shape()) : reshape(g, classes.shape());
+    const Tensor share = labels.without_ignored(divisor.defined() ? per_row / divisor : per_row);
+    return (exp(log_probabilities) - labels.chosen.to(g.dtype())) * share;
   };
   return Derivative("NllLossBackward0", std::move(result.loss))
-      .wrt(logits, rule, log_probabilities, classes, result.divisor);
+      .wrt(logits, rule, log_probabilities, positions, classes, result.divisor);
 }
 
 Tensor soft_cross_entropy(const Tensor& input, const Tensor& target, const Tensor& weights, int64_t ignore_index,
@@ -154,7 +159,8 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const Tensor& we
   if (!weight.defined() && label_smoothing == 0) {
     return plain_cross_entropy(logits, log_probabilities, classes, ignore_index, how).to(x.dtype());
   }
-  const Tensor loss = likelihood(log_probabilities, classes, weights, ignore_index, how, label_smoothing).loss;
+  const Labels labels(class_positions(x), classes, ignore_index);
+  const Tensor loss = likelihood(log_probabilities, labels, weights, how, label_smoothing).loss;
   return named(label_smoothing > 0 ? "AddBackward0" : "NllLossBackward0", loss.to(x.dtype()));
 }
 
@@ -166,7 +172,8 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const Tensor& weight,
   const Tensor x = autocast_full(input);
   if (weight.defined()) require_same_dtype(x, "input", autocast_full(weight), "weight");
   const Tensor classes = classes_of(target, x, ignore_index);
-  const Tensor loss = likelihood(widened(x), classes, class_weights(weight, x), ignore_index, how, 0).loss;
+  const Labels labels(class_positions(x), classes, ignore_index);
+  const Tensor loss = likelihood(widened(x), labels, class_weights(weight, x), how, 0).loss;
   return named("NllLossBackward0", loss.to(x.dtype()));
 }
 

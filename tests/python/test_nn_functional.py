@@ -108,3 +108,13 @@ def test_each_direction_is_one_kernel(function, device):
     y, forward = kernels_of(lambda: function(x))
     _, backward = kernels_of(lambda: treadle.autograd.grad(y, x, gradient))
     assert (forward, backward) == (1, 1)
+
+
+def test_cross_entropy_passes_over_the_logits_once_each_way(device):
+    x = treadle.randn(32, 100, device=device, requires_grad=True)
+    classes, gradient = treadle.randint(0, 100, (32,), device=device), treadle.ones((), device=device)
+    loss, forward = kernels_of(lambda: F.cross_entropy(x, classes))
+    _, backward = kernels_of(lambda: treadle.autograd.grad(loss, x, gradient))
+    # The other two kernels number the classes and average the rows; a GPU also checks the classes.
+    assert forward <= (3 if device == "cpu" else 4)
+    assert backward == 1
