@@ -22,7 +22,8 @@ DType result_type(const Operand& a, const Operand& b) {
 }
 
 void require_floating(const Tensor& x, std::string_view name) {
-  if (!is_floating(x.dtype())) fail("`{}` must have a floating dtype, not {}", name, x.dtype());
+  if (!is_floating(x.dtype()))
+    fail(ErrorKind::NotImplemented, "`{}` must have a floating dtype, not {}", name, x.dtype());
 }
 
 void require_same_dtype(const Tensor& a, std::string_view a_name, const Tensor& b, std::string_view b_name) {
