@@ -1,0 +1,211 @@
+"""What the engine fuses, caches and keeps in memory."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import treadle
+from treadle.nn import functional
+
+
+@contextmanager
+def counting():
+    """Yields a dict that ends up with how much each of `stats()` grew."""
+    treadle.synchronize()
+    before, grown = treadle.stats(), {}
+    yield grown
+    treadle.synchronize()
+    grown.update({name: count - before[name] for name, count in treadle.stats().items()})
+
+
+def run_python(source, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", "import treadle\n" + textwrap.dedent(source)],
+        env=os.environ | environment, capture_output=True, text=True, timeout=120, check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+KERNEL_COUNTS = {
+    "a chain with a mean": (lambda a, b, c: a * b / c.mean(), 2),
+    "a long chain": (lambda a, b, c: ((a + b).sin() * c - 1).relu().sqrt().double(), 1),
+    "slices and broadcasts": (lambda a, b, c: a[1:, :-1] * b[:-1, 1:] + c[0, 1:], 1),
+    "a sum and its producer": (lambda a, b, c: (a * b).sum(), 1),
+    "column sums and their producer": (lambda a, b, c: (a * b).sum(0) / 2, 1),
+    "a softmax written out": (lambda a, b, c: (e := (a - a.amax(1, True)).exp()) / e.sum(1, True), 1),
+    "layer norm": (lambda a, b, c: functional.layer_norm(a + b, (300,), c[0], c[1]), 1),
+    "argmax": (lambda a, b, c: (a * b).argmax(1), 1),
+    "constants": (lambda a, b, c: a + treadle.ones_like(a).t().t() * treadle.zeros(300, device=a.device), 2),
+    "a clone": (lambda a, b, c: a.clone(), 0),
+    "a dropped result": (lambda a, b, c: [a @ b.t(), a][1], 0),
+}
+
+
+@pytest.mark.parametrize("name", KERNEL_COUNTS)
+def test_kernel_counts(name, device):
+    program, kernels = KERNEL_COUNTS[name]
+    inputs = [treadle.rand(200, 300, device=device) for _ in range(3)]
+    with counting() as grown:
+        result = program(*inputs)
+    assert result.device.type == device
+    assert grown["kernels"] == kernels
+
+
+def test_nothing_runs_before_it_is_read():
+    with counting() as grown:
+        flushes = treadle.stats()["flushes"]
+        y = treadle.ones(100) * 2 + 1
+        assert treadle.stats()["flushes"] == flushes
+        assert y[3].item() == y[4].item() == 3
+    assert grown["flushes"] == 1
+
+
+def test_a_large_cpu_op_runs_at_the_call():
+    x = treadle.ones(800, 800)
+    treadle.synchronize()
+    flushes = treadle.stats()["flushes"]
+    product = x @ x
+    assert treadle.stats()["flushes"] == flushes + 1
+    assert product[0, 0].item() == 800
+
+
+def test_new_scalars_offsets_and_sizes_make_no_plan(device):
+    def step(rows, scale):
+        x = treadle.arange(rows * 7.0, device=device).view(rows, 7)
+        return (functional.softmax(x[rows // 2 :] * scale, 1) + scale).sum(1).tolist()
+
+    step(30, 0.5)
+    with counting() as grown:
+        for rows in range(31, 60):
+            assert step(rows, 1 / rows) == pytest.approx([1 + 7 / rows] * (rows - rows // 2))
+    assert grown["plans"] == grown["compiles"] == 0
+
+
+def test_the_batches_of_an_unread_loop_are_bounded_and_repeat(device):
+    x = treadle.zeros(3, device=device)
+
+    def loop():
+        nonlocal x
+        for _ in range(20_000):
+            x = (x + 3).abs() - 2
+
+    loop()
+    with counting() as grown:
+        loop()
+    assert x.tolist() == [40_000] * 3
+    assert grown["flushes"] >= 10
+    assert grown["plans"] <= 3
+
+
+@pytest.mark.parametrize("read_every_row", [False, True])
+def test_writing_rows_never_copies_the_buffer(device, read_every_row):
+    buffer = treadle.zeros(64, 1 << 16, device=device)
+    treadle._C.reset_peak_memory(device)
+    before = treadle._C.memory_use(device).allocated
+    totals = []
+    for row in range(1, 64):
+        totals.append(buffer[row - 1].sum())
+        buffer[row] = buffer[row - 1] + 1
+        if read_every_row:
+            assert buffer[row, 0].item() == row
+    assert treadle.stack(totals).tolist() == [row << 16 for row in range(63)]
+    assert treadle._C.memory_use(device).peak - before < buffer.nbytes / 4
+
+
+def test_a_tensor_updated_in_place_keeps_its_address():
+    weight, momentum = treadle.rand(1000), treadle.rand(1000)
+    addresses = set()
+    for _ in range(4):
+        momentum.mul_(0.9).add_(weight * 2)
+        weight.sub_(momentum, alpha=0.1)
+        addresses.add((weight.numpy().ctypes.data, momentum.numpy().ctypes.data))
+    assert len(addresses) == 1
+
+
+@pytest.mark.parametrize("shape", [(3, 5000), (5000, 3), (70, 2100), (40, 50, 60), (1, 70001), (2000, 2, 3)])
+@pytest.mark.parametrize("name", ["sum", "amax"])
+def test_reductions_of_every_schedule(device, shape, name):
+    values = np.random.default_rng(0).integers(-99, 99, shape).astype(np.float32)
+    x = treadle.tensor(values, device=device)
+    for dim in range(len(shape)):
+        reduced = getattr(x * 2, name)(dim, True)
+        expected = getattr(np, name)(values * 2, dim, keepdims=True)
+        np.testing.assert_array_equal((x - (reduced + 1)).cpu().numpy(), values - (expected + 1))
+        np.testing.assert_array_equal(reduced.cpu().numpy(), expected)
+
+
+def test_a_million_steps_without_a_read_leave_memory_flat():
+    run_python("""
+        import resource
+        x, peaks = treadle.zeros(4), []
+        for _ in range(5):
+            for _ in range(200_000):
+                x = x + 1
+            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        assert x.tolist() == [1e6] * 4
+        assert peaks[-1] - peaks[0] < 4096, peaks
+    """)
+
+
+def test_a_batch_too_large_for_memory_runs_op_by_op_and_loses_nothing():
+    run_python("""
+        import resource
+        treadle.set_num_threads(1)
+        MIB = 1 << 18  # float32 elements
+        def limit(spare_mib):
+            treadle._C.empty_cache("cpu")
+            used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + (spare_mib << 20), resource.RLIM_INFINITY))
+
+        # Each result fits once the one before it has been freed, but not all at once.
+        old = [treadle.full((8 * MIB,), float(i)) for i in range(8)]
+        limit(28)
+        new = [old.pop()[1:] + 1 for _ in range(8)]
+        assert [x[0].item() for x in new] == [8, 7, 6, 5, 4, 3, 2, 1]
+
+        kept = treadle.ones(2)
+        limit(4)
+        small = kept + 1
+        huge = treadle.ones(8 * MIB)
+        kept.add_(1)
+        kept.add_(huge[:2])
+        try:
+            treadle.synchronize()
+        except treadle.OutOfMemoryError as error:
+            assert "33554432 bytes" in str(error)
+        else:
+            raise AssertionError("no error")
+        assert small.tolist() == kept.tolist() == [2, 2]
+        try:
+            huge.sum()
+        except treadle.OutOfMemoryError as error:
+            assert "sum: a tensor was never computed" in str(error)
+        else:
+            raise AssertionError("no error")
+    """)
+
+
+def test_eager_mode_runs_every_op_at_once():
+    run_python("y = treadle.ones(3) * 2 + 1\nassert treadle.stats()['flushes'] == 3", TREADLE_EAGER="1")
+
+
+@pytest.mark.parametrize(("level", "shown", "hidden"), [(1, "as 1 kernels", " us "), (2, " us ", "r0 ="), (3, "r0 =", None)])
+def test_debug_levels(level, shown, hidden):
+    printed = run_python("(treadle.arange(9) * 2).sum().item()", TREADLE_DEBUG=str(level)).stderr
+    assert shown in printed
+    assert hidden is None or hidden not in printed
+
+
+def test_importing_loads_neither_numpy_nor_a_gpu_library():
+    run_python("""
+        import sys
+        treadle.nn.Linear(3, 4)(treadle.ones(2, 3)).sum().item()
+        assert "numpy" not in sys.modules
+        assert "cuda" not in open("/proc/self/maps").read()
+    """)
