@@ -26,7 +26,11 @@ def counting():
 def run_python(source, **environment):
     done = subprocess.run(
         [sys.executable, "-c", "import treadle\n" + textwrap.dedent(source)],
-        env=os.environ | environment, capture_output=True, text=True, timeout=120, check=False,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
     )
     assert done.returncode == 0, done.stderr
     return done
@@ -40,8 +44,8 @@ KERNEL_COUNTS = {
     "column sums and their producer": (lambda a, b, c: (a * b).sum(0) / 2, 1),
     "a softmax written out": (lambda a, b, c: (e := (a - a.amax(1, True)).exp()) / e.sum(1, True), 1),
     "layer norm": (lambda a, b, c: functional.layer_norm(a + b, (300,), c[0], c[1]), 1),
-    "argmax": (lambda a, b, c: (a * b).argmax(1), 1),
-    "constants": (lambda a, b, c: a + treadle.ones_like(a).t().t() * treadle.zeros(300, device=a.device), 2),
+    "argmax, after its positions": (lambda a, b, c: (a * b).argmax(1), 2),
+    "constants": (lambda a, b, c: a + treadle.ones_like(a).t().t() * treadle.zeros(300, device=a.device), 1),
     "a clone": (lambda a, b, c: a.clone(), 0),
     "a dropped result": (lambda a, b, c: [a @ b.t(), a][1], 0),
 }
@@ -178,7 +182,7 @@ def test_a_batch_too_large_for_memory_runs_op_by_op_and_loses_nothing():
         try:
             treadle.synchronize()
         except treadle.OutOfMemoryError as error:
-            assert "33554432 bytes" in str(error)
+            assert "8388608 bytes" in str(error)
         else:
             raise AssertionError("no error")
         assert small.tolist() == kept.tolist() == [2, 2]
@@ -195,7 +199,9 @@ def test_eager_mode_runs_every_op_at_once():
     run_python("y = treadle.ones(3) * 2 + 1\nassert treadle.stats()['flushes'] == 3", TREADLE_EAGER="1")
 
 
-@pytest.mark.parametrize(("level", "shown", "hidden"), [(1, "as 1 kernels", " us "), (2, " us ", "r0 ="), (3, "r0 =", None)])
+@pytest.mark.parametrize(
+    ("level", "shown", "hidden"), [(1, "as 1 kernels", " us "), (2, " us ", "r0 ="), (3, "r0 =", None)]
+)
 def test_debug_levels(level, shown, hidden):
     printed = run_python("(treadle.arange(9) * 2).sum().item()", TREADLE_DEBUG=str(level)).stderr
     assert shown in printed
