@@ -21,5 +21,6 @@
 #include "treadle/ops/reduction.hpp"
 #include "treadle/ops/scan.hpp"
 #include "treadle/ops/sorting.hpp"
+#include "treadle/ops/special.hpp"
 #include "treadle/ops/statistics.hpp"
 #include "treadle/ops/view.hpp"

@@ -6,6 +6,7 @@
 #include "ops/support.hpp"
 #include "treadle/ops/linalg.hpp"
 #include "treadle/ops/random.hpp"
+#include "treadle/ops/special.hpp"
 
 namespace treadle::nn::init {
 namespace {
@@ -40,16 +41,6 @@ double kaiming_deviation(const Tensor& weight, double slope, std::string_view mo
 Tensor uniform_with_deviation(const Tensor& tensor, double deviation, const std::optional<Generator>& generator) {
   const double bound = std::numbers::sqrt3 * deviation;
   return init::uniform_(tensor, -bound, bound, generator);
-}
-
-/// The inverse of erf, for float64 strictly between -1 and 1: Winitzki's estimate, and then Newton's method.
-Tensor inverse_erf(const Tensor& y) {
-  constexpr double kFit = 0.147;
-  const Tensor log_gap = log1p(-y * y);
-  const Tensor shift = log_gap * 0.5 + 2 * std::numbers::inv_pi / kFit;
-  Tensor x = sign(y) * sqrt(maximum(sqrt(shift * shift - log_gap / kFit) - shift, 0));
-  for (int step = 0; step < 2; ++step) x = x - (erf(x) - y) * exp(x * x) / (2 * std::numbers::inv_sqrtpi);
-  return x;
 }
 
 }  // namespace
@@ -115,7 +106,7 @@ Tensor trunc_normal_(const Tensor& tensor, double mean, double std, double a, do
   const double high = std::erf((b - mean) / width);
   const Tensor shares = rand_like(tensor, {.dtype = DType::Float64}, generator);
   const Tensor levels = clamp(shares * (high - low) + low, -kBelowOne, kBelowOne);
-  return tensor.copy_(clamp(inverse_erf(levels) * width + mean, a, b));
+  return tensor.copy_(clamp(erfinv(levels) * width + mean, a, b));
 }
 
 Tensor xavier_uniform_(const Tensor& tensor, double gain, const std::optional<Generator>& generator) {

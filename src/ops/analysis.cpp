@@ -9,7 +9,10 @@ namespace {
 template <class Rule, class Item>
 Tensor function(Prim prim, const char* derivative, const Tensor& input, const Item& saved, Rule rule) {
   const OpCall call(to_string(prim).data());
-  if (is_complex(input.dtype())) return named(derivative, complex_math::function(prim, input));
+  if (is_complex(input.dtype())) {
+    const auto conjugated = [rule](Grad g, const Tensor& item) { return conj(rule(conj(g), item)); };
+    return Derivative(derivative, complex_math::function(prim, input.detach())).wrt(input, conjugated, saved);
+  }
   return Derivative(derivative, prim::unary(prim, prim::cast(input, floating_dtype(input.dtype()))))
       .wrt(input, rule, saved);
 }

@@ -285,6 +285,20 @@ Tensor round(const Tensor& input, int64_t decimals) {
 
 namespace {
 
+// Older programs put the factor before the tensors that it scales.
+
+template <auto Sum>
+Tensor alpha_first(const Tensor& input, const Scalar& alpha, const Tensor& other) {
+  return Sum(input, other, alpha);
+}
+
+template <auto Sum>
+Tensor value_first(const Tensor& input, const Scalar& value, const Tensor& tensor1, const Tensor& tensor2) {
+  return Sum(input, tensor1, tensor2, value);
+}
+
+constexpr const char* kOlderOrder = "The same, in an older order.";
+
 const table::Rows kRows{
     table::op<neg>("neg|negative(input)", kEverywhere, "-input"),
     table::op<abs>("abs|absolute(input)", kEverywhere, "The absolute value."),
@@ -305,6 +319,10 @@ const table::Rows kRows{
                        "input + value * tensor1 * tensor2"),
     table::op<addcdiv>("addcdiv(input, tensor1, tensor2, *, value=1)", kEverywhere,
                        "input + value * tensor1 / tensor2"),
+    table::op<alpha_first<add>>("add(input, alpha, other)", kEverywhere, kOlderOrder),
+    table::op<alpha_first<sub>>("sub(input, alpha, other)", kEverywhere, kOlderOrder),
+    table::op<value_first<addcmul>>("addcmul(input, value, tensor1, tensor2)", kEverywhere, kOlderOrder),
+    table::op<value_first<addcdiv>>("addcdiv(input, value, tensor1, tensor2)", kEverywhere, kOlderOrder),
     table::op<floor>("floor(input)", kEverywhere, "Rounds down."),
     table::op<ceil>("ceil(input)", kEverywhere, "Rounds up."),
     table::op<trunc>("trunc(input)", kEverywhere, "Rounds towards zero."),

@@ -62,7 +62,7 @@ Tensor isclose(const Tensor& input, const Tensor& other, double rtol, double ato
   if (rtol < 0 || atol < 0) fail("rtol {} and atol {} must not be negative", rtol, atol);
   const NoGrad no_grad;
   const Tensor b = other.to(floating_dtype(other.dtype()));
-  const Tensor error = abs(input - b);
+  const Tensor error = abs(input.to(b.dtype()) - b);
   const Tensor close = (input == other) | (isfinite(error) & (error <= atol + rtol * abs(b)));
   return equal_nan ? close | (isnan(input) & isnan(other)) : close;
 }

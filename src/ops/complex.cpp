@@ -1,11 +1,12 @@
 #include <numbers>
 
 #include "ops/pointwise_support.hpp"
+#include "treadle/ops/special.hpp"
 
 namespace treadle {
 namespace {
 
-Scalar unit() { return Scalar::complex(0, 1); }
+Tensor swapped(const Tensor& z) { return complex(imag(z), real(z)); }
 
 Tensor square_root(const Parts& z) {
   const Tensor larger = sqrt((hypot(z.real, z.imag) + abs(z.real)) / 2);
@@ -13,13 +14,35 @@ Tensor square_root(const Parts& z) {
   const Tensor right_half = z.real >= 0;
   const Tensor height = where(right_half, smaller, larger);
   // The sign of a zero says which side of the cut the number is on.
-  return complex(where(right_half, larger, smaller), where((z.imag < 0) | (1 / z.imag < 0), -height, height));
+  return complex(where(right_half, larger, smaller), where(has_minus_sign(z.imag), -height, height));
 }
 
 Tensor hyperbolic_tangent(const Parts& z) {
   const Tensor h = tanh(z.real);
   const Tensor t = tan(z.imag);
   return complex(h, t) / complex(ones_like(h), h * t);
+}
+
+/// A product in which a zero `factor` stays zero, even if `size` has overflowed.
+Tensor scaled(const Tensor& size, const Tensor& factor) { return where(factor == 0, factor, size * factor); }
+
+/// log |1 + z|, accurate near 0.
+Tensor log_distance(const Tensor& x, const Tensor& y) {
+  return where(hypot(x, y) < 0.5, log1p(x * (2 + x) + y * y) / 2, log(hypot(1 + x, y)));
+}
+
+/// Kahan's formulas, which cancel nothing and keep to the side of the cut that the sign of a zero gives.
+Tensor inverse_sine_or_cosine(Prim prim, const Parts& z, DType dtype) {
+  const Parts a(sqrt(complex(1 - z.real, -z.imag)), dtype);
+  const Parts b(sqrt(complex(1 + z.real, z.imag)), dtype);
+  const Tensor height = asinh(a.real * b.imag - a.imag * b.real);
+  if (prim == Prim::Acos) return complex(2 * atan2(a.real, b.real), -height);
+  return complex(atan2(z.real, a.real * b.real - a.imag * b.imag), height);
+}
+
+Tensor inverse_tangent(const Tensor& x, const Tensor& y) {
+  const Tensor height = log1p(4 * abs(y) / (x * x + square(1 - abs(y)))) / 4;
+  return complex(atan2(2 * x, (1 - y) * (1 + y) - x * x) / 2, copysign(height, y));
 }
 
 }  // namespace
@@ -56,22 +79,22 @@ Tensor complex_math::function(Prim prim, const Tensor& z) {
   const auto& [x, y] = parts;
   switch (prim) {
     case Prim::Sqrt: return square_root(parts);
-    case Prim::Exp: return complex(exp(x) * cos(y), exp(x) * sin(y));
+    case Prim::Exp: return complex(exp(x) * cos(y), scaled(exp(x), sin(y)));
     case Prim::Exp2: return exp(z * std::numbers::ln2);
-    case Prim::Expm1: return complex(expm1(x) * cos(y) - 2 * square(sin(y / 2)), exp(x) * sin(y));
+    case Prim::Expm1: return complex(expm1(x) * cos(y) - 2 * square(sin(y / 2)), scaled(exp(x), sin(y)));
     case Prim::Log: return complex(log(hypot(x, y)), atan2(y, x));
-    case Prim::Log2: return log(z) / std::numbers::ln2;
-    case Prim::Log10: return log(z) / std::numbers::ln10;
-    case Prim::Log1p: return complex(log1p(x * (2 + x) + y * y) / 2, atan2(y, 1 + x));
-    case Prim::Sin: return complex(sin(x) * cosh(y), cos(x) * sinh(y));
-    case Prim::Cos: return complex(cos(x) * cosh(y), -sin(x) * sinh(y));
-    case Prim::Tan: return -(unit() * tanh(unit() * z));
-    case Prim::Sinh: return complex(sinh(x) * cos(y), cosh(x) * sin(y));
-    case Prim::Cosh: return complex(cosh(x) * cos(y), sinh(x) * sin(y));
+    case Prim::Log2: return on_parts(log(z), [](const Tensor& part) { return part / std::numbers::ln2; });
+    case Prim::Log10: return on_parts(log(z), [](const Tensor& part) { return part / std::numbers::ln10; });
+    case Prim::Log1p: return complex(log_distance(x, y), atan2(y, 1 + x));
+    case Prim::Sin: return complex(scaled(cosh(y), sin(x)), cos(x) * sinh(y));
+    case Prim::Cos: return complex(cos(x) * cosh(y), scaled(sinh(y), -sin(x)));
+    case Prim::Tan: return swapped(tanh(swapped(z)));
+    case Prim::Sinh: return complex(sinh(x) * cos(y), scaled(cosh(x), sin(y)));
+    case Prim::Cosh: return complex(cosh(x) * cos(y), scaled(sinh(x), sin(y)));
     case Prim::Tanh: return hyperbolic_tangent(parts);
-    case Prim::Asin: return -(unit() * log(unit() * z + sqrt(1 - z * z)));
-    case Prim::Acos: return std::numbers::pi / 2 - asin(z);
-    case Prim::Atan: return unit() * (log(1 - unit() * z) - log(1 + unit() * z)) / 2;
+    case Prim::Asin:
+    case Prim::Acos: return inverse_sine_or_cosine(prim, parts, z.dtype());
+    case Prim::Atan: return inverse_tangent(x, y);
     default: fail(ErrorKind::NotImplemented, "{} is not supported", z.dtype());
   }
 }

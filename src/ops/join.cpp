@@ -144,12 +144,17 @@ Tensors unbind(const Tensor& input, int64_t dim) {
 
 namespace {
 
+constexpr const char* kEqualParts = "Views of one size; the last may be smaller.";
+constexpr const char* kGivenParts = "Views of the given sizes.";
+
 const table::Rows kRows{
     table::op<cat>("cat|concat|concatenate(tensors, dim=0)", kFunction, "Joins tensors along an existing dimension."),
     table::op<stack>("stack(tensors, dim=0)", kFunction, "Joins tensors of one shape along a new dimension."),
-    table::op<split>("split(input, split_size, dim=0)", kFunction | kMethod,
-                     "Views of split_size each; the last may be smaller."),
-    table::op<split_with_sizes>("split(input, split_size, dim=0)", kFunction | kMethod, "Views of the given sizes."),
+    table::op<split>("split(tensor, split_size_or_sections, dim=0)", kFunction, kEqualParts),
+    table::op<split_with_sizes>("split(tensor, split_size_or_sections, dim=0)", kFunction, kGivenParts),
+    table::op<split>("split(input, split_size, dim=0)", kMethod, kEqualParts),
+    table::op<split_with_sizes>("split(input, split_size, dim=0)", kMethod, kGivenParts),
+    table::op<split_with_sizes>("split_with_sizes(input, split_sizes, dim=0)", kFunction | kMethod, kGivenParts),
     table::op<chunk>("chunk(input, chunks, dim=0)", kFunction | kMethod,
                      "At most chunks views of one size; the last may be smaller."),
     table::op<unbind>("unbind(input, dim=0)", kFunction | kMethod, "One view for each index of a dimension."),

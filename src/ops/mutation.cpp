@@ -122,12 +122,17 @@ Tensor copy_into(const Tensor& self, const Operand& source) { return self.copy_(
 Tensor fill_with(const Tensor& self, const Operand& value) { return self.fill_(value); }
 Tensor set_to_zero(const Tensor& self) { return self.zero_(); }
 Tensor detached(const Tensor& input) { return input.detach(); }
+Tensor detach_self(const Tensor& input) {
+  detach_in_place(input);
+  return input;
+}
 
 const table::Rows kRows{
     table::op<copy_into>("copy_(input, src, ~non_blocking=False)", kMethod, "Copies src, broadcast and converted."),
     table::op<fill_with>("fill_(input, value)", kMethod, "Sets every element to value."),
     table::op<set_to_zero>("zero_(input)", kMethod, "Sets every element to zero."),
     table::op<detached>("detach(input)", kFunction | kMethod, "The same elements, outside the autograd graph."),
+    table::op<detach_self>("detach_(input)", kMethod, "Takes this tensor out of the autograd graph."),
 };
 
 }  // namespace

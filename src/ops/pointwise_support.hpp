@@ -21,6 +21,9 @@ inline Tensor as_tensor(const Operand& x, DType dtype) {
   return x.is_tensor() ? x.tensor().to(dtype) : prim::fill({}, x.scalar(), dtype, kCpu);
 }
 
+/// Whether the real `x` is negative, or is -0.
+inline Tensor has_minus_sign(const Tensor& x) { return (x < 0) | (1 / x < 0); }
+
 /// For the complex functions, which are composed of real ones. They take and return complex tensors.
 namespace complex_math {
 Tensor mul(const Parts& a, const Parts& b);

@@ -159,7 +159,8 @@ Tensor t(const Tensor& input) {
 
 Tensor matrix_transpose(const Tensor& input) {
   const OpCall call("mT");
-  if (input.dim() < 2) fail("expects at least 2 dimensions, but the shape is {}", input.shape());
+  if (input.dim() == 0) return input;
+  if (input.dim() == 1) fail("expects at least 2 dimensions, but the shape is {}", input.shape());
   return transpose(input, -2, -1);
 }
 
@@ -281,6 +282,19 @@ Tensor view_as(const Tensor& input, const Tensor& other) { return view(input, ot
 Tensor reshape_as(const Tensor& input, const Tensor& other) { return reshape(input, other.shape()); }
 Tensor expand_as(const Tensor& input, const Tensor& other) { return expand(input, other.shape()); }
 
+Tensor squeeze_all(const Tensor& input) { return squeeze(input); }
+Tensor squeeze_given(const Tensor& input, const Dims& dim) {
+  return dim.empty() ? view(input, input.shape()) : squeeze(input, dim);
+}
+
+/// The in-place form of a view of all the elements: `input` itself takes the new shape.
+template <auto View, class... Arguments>
+Tensor reshape_in_place(const Tensor& input, const Arguments&... arguments) {
+  const GradMode recording(!input.is_leaf() || is_grad_enabled());
+  become_view(input, View(input, arguments...));
+  return input;
+}
+
 constexpr unsigned kBoth = kFunction | kMethod;
 
 const table::Rows kRows{
@@ -291,10 +305,12 @@ const table::Rows kRows{
     table::op<reshape_as>("reshape_as(input, other)", kMethod, "Reshapes to the shape of other."),
     table::op<flatten>("flatten(input, start_dim=0, end_dim=-1)", kBoth, "Merges a range of dimensions."),
     table::op<unflatten>("unflatten(input, dim, sizes)", kBoth, "Splits one dimension into several."),
-    table::op<squeeze>("squeeze(input, dim=None)", kBoth, "Drops dimensions of size 1."),
+    table::op<squeeze_all>("squeeze(input)", kBoth, "Drops the dimensions of size 1."),
+    table::op<squeeze_given>("squeeze(input, *dim)", kBoth, "Drops those of the given dimensions whose size is 1."),
     table::op<unsqueeze>("unsqueeze(input, dim)", kBoth, "Inserts a dimension of size 1."),
     table::op<permute>("permute(input, *dims)", kBoth, "Reorders the dimensions."),
-    table::op<transpose>("transpose(input, dim0, dim1)", kBoth, "Swaps two dimensions."),
+    table::op<transpose>("transpose|swapdims(input, dim0, dim1)", kBoth, "Swaps two dimensions."),
+    table::op<transpose>("swapaxes(input, axis0, axis1)", kBoth, "Swaps two dimensions."),
     table::op<t>("t(input)", kBoth, "Transposes a matrix."),
     table::op<movedim>("movedim|moveaxis(input, source, destination)", kBoth, "Moves dimensions to new positions."),
     table::op<expand>("expand(input, *size)", kMethod, "Repeats dimensions of size 1 without copying."),
@@ -306,6 +322,12 @@ const table::Rows kRows{
     table::op<diagonal>("diagonal(input, offset=0, dim1=0, dim2=1)", kBoth, "A diagonal, as the last dimension."),
     table::op<unfold>("unfold(input, dimension, size, step)", kMethod,
                       "Every window along a dimension, as a new last one."),
+    table::op<reshape_in_place<squeeze_all>>("squeeze_(input)", kMethod, "squeeze, in place."),
+    table::op<reshape_in_place<squeeze_given, Dims>>("squeeze_(input, *dim)", kMethod, "squeeze, in place."),
+    table::op<reshape_in_place<unsqueeze, int64_t>>("unsqueeze_(input, dim)", kMethod, "unsqueeze, in place."),
+    table::op<reshape_in_place<transpose, int64_t, int64_t>>("transpose_(input, dim0, dim1)", kMethod,
+                                                             "transpose, in place."),
+    table::op<reshape_in_place<t>>("t_(input)", kMethod, "t, in place."),
 };
 
 }  // namespace

@@ -146,6 +146,19 @@ Tensor make_view(const Tensor& x, Layout layout) {
   return view;
 }
 
+void become_view(const Tensor& x, const Tensor& view) {
+  if (wants_grad(x) && x.is_leaf()) fail("a leaf that requires grad cannot change its shape; do so under no_grad()");
+  if (!x.is_leaf()) replace_history(x, tape::port_of(view));
+  impl(x).layout = view.layout();
+}
+
+void detach_in_place(const Tensor& x) {
+  TensorImpl& self = impl(x);
+  self.is_variable = false;
+  self.history = {};
+  self.base = Tensor();
+}
+
 Tensor unview(const Tensor& gradient, const Layout& view, const Shape& shape) { return place(gradient, view, shape); }
 
 void refresh_view_history(const Tensor& tensor) {

@@ -9,6 +9,12 @@ namespace treadle {
 /// A view of `x` that has no derivative yet, but knows its base.
 Tensor make_view(const Tensor& x, Layout layout);
 
+/// Gives `x` the layout and the history of `view`, which shows each of its elements once.
+void become_view(const Tensor& x, const Tensor& view);
+
+/// Takes `x` out of the autograd graph.
+void detach_in_place(const Tensor& x);
+
 /// The gradient of a tensor of `shape`, given that of the view `view` of its row-major elements.
 Tensor unview(const Tensor& gradient, const Layout& view, const Shape& shape);
 

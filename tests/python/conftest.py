@@ -1,4 +1,10 @@
+import contextlib
+
 import pytest
+
+# Where there is PyTorch it loads first, since it may bring a newer C++ runtime than the one that Treadle would load.
+with contextlib.suppress(ModuleNotFoundError):
+    __import__("torch")
 
 import treadle
 

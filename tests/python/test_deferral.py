@@ -131,7 +131,7 @@ def test_a_write_to_an_expanded_tensor_is_refused(write):
 
 @SIZES
 @pytest.mark.parametrize(
-    "share", [treadle.from_numpy, treadle.from_dlpack, lambda a: treadle.as_tensor(a, device="cpu")]
+    "share", [treadle.from_numpy, lambda a: treadle.from_dlpack(a), lambda a: treadle.as_tensor(a, device="cpu")]
 )
 def test_ops_read_a_shared_array_at_the_call(share, n, device):
     array = np.zeros(n, np.float32)

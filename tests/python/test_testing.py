@@ -12,7 +12,7 @@ def test_close_things_pass(lib):
     close, x = lib.testing.assert_close, lib.tensor([1.0, inf])
     close(x + 1e-6, x)
     close(x.half() + 1e-3, x.half())
-    close({"a": [x, 1, None], "b": np.ones(2)}, {"b": np.ones(2), "a": (x, 1.0, None)})
+    close({"a": [x, 1, None], "b": np.ones(2)}, {"b": np.ones(2), "a": (x, 1, None)})
     close(x * nan, x * nan, equal_nan=True)
     close(x.double(), x, check_dtype=False)
     close(lib.tensor([10]), lib.tensor([11]), rtol=0, atol=1)
@@ -23,7 +23,7 @@ def test_close_things_pass(lib):
 def test_different_things_fail(lib):
     x = lib.ones(2, 2)
     pairs = [(x, x + 1e-4), (x, x.double()), (x, x[0]), (x * nan, x * nan), (x * inf, -x * inf), (x > 0, x < 0)]
-    pairs += [([x], [x, x]), ({"a": x}, {"b": x}), (1.0, 1.001), (lib.tensor(2**60), lib.tensor(2**60 + 1))]
+    pairs += [([x], [x, x]), ({"a": x}, {"b": x}), (1.0, 1.001), (1, 1.0), (lib.tensor(2**60), lib.tensor(2**60 + 1))]
     for actual, expected in [*pairs, (x * 1j, x * -1j)]:
         with pytest.raises(AssertionError):
             lib.testing.assert_close(actual, expected)
@@ -49,7 +49,7 @@ def test_the_message_finds_the_worst_element():
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 def test_gradcheck_accepts_right_derivatives(lib, dtype):
     x, y = (lib.tensor(v, dtype=getattr(lib, dtype), requires_grad=True) for v in ([[0.3, -1.2]], 0.7))
-    assert lib.autograd.gradcheck(lambda a, b, k: ((a * b).sin() * k, a.abs().argmax(), a.t()), (x, y, 2))
+    assert lib.autograd.gradcheck(lambda a, b, k: ((a * b).sin() * k, a.t(), a.abs().argmax()), (x, y, 2))
     assert lib.autograd.gradcheck(lambda _: x.exp() * 1j, x)
     assert x.tolist() == [[0.3, -1.2]] and x.grad is None
 

@@ -112,6 +112,24 @@ class Members:
     def __format__(self: Any, format_spec: str) -> str:
         return format(self.item(), format_spec) if self.dim() == 0 else object.__format__(self, format_spec)
 
+    def __lshift__(self: Any, other: Any) -> Tensor:
+        return self.bitwise_left_shift(other)
+
+    def __rshift__(self: Any, other: Any) -> Tensor:
+        return self.bitwise_right_shift(other)
+
+    def __rlshift__(self: Any, other: Any) -> Tensor:
+        return _C.function.bitwise_left_shift(other, self)
+
+    def __rrshift__(self: Any, other: Any) -> Tensor:
+        return _C.function.bitwise_right_shift(other, self)
+
+    def __ilshift__(self: Any, other: Any) -> Tensor:
+        return self.bitwise_left_shift_(other)
+
+    def __irshift__(self: Any, other: Any) -> Tensor:
+        return self.bitwise_right_shift_(other)
+
     def __complex__(self: Any) -> complex:
         return complex(self.item())
 

@@ -82,16 +82,18 @@ def _pairs(actual: Any, expected: Any, place: str) -> Iterator[tuple[str, Any, A
 def _as_tensors(actual: Any, expected: Any, allow_subclasses: bool) -> tuple[Tensor, Tensor]:
     both = (actual, expected)
     if all(isinstance(item, numbers.Number) for item in both):
-        if all(isinstance(item, numbers.Integral) for item in both):
-            dtype = treadle.int64
-        else:
-            dtype = treadle.float64 if all(isinstance(item, numbers.Real) for item in both) else treadle.complex128
-        return treadle.tensor(actual, dtype=dtype), treadle.tensor(expected, dtype=dtype)
+        return _widest(actual), _widest(expected)
     related = isinstance(actual, type(expected)) or isinstance(expected, type(actual))
     if not hasattr(actual, "__array__") or not (related if allow_subclasses else type(actual) is type(expected)):
         raise TypeError(f"assert_close: cannot compare a {type(actual).__name__} with a {type(expected).__name__}")
     a, b = (item.detach() if isinstance(item, Tensor) else treadle.tensor(item) for item in both)
     return a, b
+
+
+def _widest(number: Any) -> Tensor:
+    if isinstance(number, numbers.Integral):
+        return treadle.tensor(number)
+    return treadle.tensor(number, dtype=treadle.float64 if isinstance(number, numbers.Real) else treadle.complex128)
 
 
 def _compare_values(a: Tensor, b: Tensor, rtol: float | None, atol: float | None, equal_nan: bool) -> str | None:

@@ -26,7 +26,7 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -1.5, 2.0, -3.0, 7.0, inf, -inf, nan]
 special = case(T.of(SPECIAL, grad=False)).only(*FLOATING)
 special_pairs = case(T.of(np.c_[SPECIAL], grad=False), T.of(SPECIAL, grad=False)).only(*FLOATING)
 at_zero = case(T.of([0, 2])).kinked()
-mismatch = raises(RuntimeError, r"\[2, 3\].*\[4\]", T(2, 3), T(4))
+mismatch = raises(RuntimeError, r"\[2, 3\].*\[4\]|\[4\].*\[2, 3\]", T(2, 3), T(4))
 by_zero = raises(RuntimeError, "[zZ]ero", T.of([4, 5], "int64"), T.of([2, 0], "int64"))
 
 

@@ -14,7 +14,7 @@ OPS = [
         ],
     ),
     Op("real", np.real, elementwise(T), ALL, call=lambda torch, z: torch.real(z)),
-    Op("imag", np.imag, elementwise(T), COMPLEX, [raises(RuntimeError, "complex", T(2, dtype="float32"))]),
+    Op("imag", np.imag, elementwise(T), COMPLEX, [raises(RuntimeError, "float32", T(2, dtype="float32"))]),
     Op("Tensor.real", lambda z: (z.real, z.imag), elementwise(T), COMPLEX, call=lambda _, z: (z.real, z.imag)),
     Op("conj", lambda z: z.conj(), elementwise(T), ALL),
     Op("angle", inexact(np.angle), [*elementwise(T), case(T.of([0, 1])).kinked()], ALL),

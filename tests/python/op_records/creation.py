@@ -76,7 +76,7 @@ OPS = [
         [case([[1, 0], [2, 3]], **TYPED), case(1, **TYPED), case([[], []], **TYPED)]
         + [case(data, **HERE).only("float32") for data in ([True], [True, 2], [1, 2.5], [2.5, 1j], [], 2**60 + 1)],
         ALL,
-        [raises(ValueError, "", [[1, 2], [3]]), raises(TypeError, "str", "12")],
+        [raises(ValueError, "", [[1, 2], [3]]), raises(TypeError, "text", "12")],
         call=lambda torch, *args, **kwargs: torch.tensor(*args, **kwargs),
     ),
     Op(

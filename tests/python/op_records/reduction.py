@@ -74,7 +74,7 @@ OPS = [
     Op(
         "mean",
         along(lambda x, dtype=None, **over: x.sum(**over) / np.ones(x.shape).sum(**over)),
-        [*everything, *large, *converting],
+        [*whole(), *one_dim(), *several_dims, *(call.kinked() for call in of_nothing), *large, *converting],
         FLOATING + COMPLEX,
         [bad_dim, raises(RuntimeError, "int64", T(2, dtype="int64"))],
     ),

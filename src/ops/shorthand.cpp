@@ -1,0 +1,201 @@
+#include <algorithm>
+
+#include "ops/pointwise_support.hpp"
+#include "treadle/ops/indexing.hpp"
+#include "treadle/ops/join.hpp"
+#include "treadle/ops/sorting.hpp"
+#include "treadle/ops/statistics.hpp"
+
+// PyTorch's names for a few calls of other ops. They are in the table alone: in C++, write the calls.
+
+namespace treadle {
+namespace {
+
+Tensor clamp_min(const Tensor& input, const Operand& min) { return clamp(input, min); }
+Tensor clamp_max(const Tensor& input, const Operand& max) { return clamp(input, {}, max); }
+Tensor ravel(const Tensor& input) { return contiguous(flatten(input)); }
+
+Tensor frac(const Tensor& input) {
+  const OpCall call("frac");
+  require_floating(input);
+  return input - trunc(input.detach());
+}
+
+Tensor power_of_two(const Operand& input, const Operand& bits) {
+  const DType dtype = result_type(input, bits);
+  if (kind_of(dtype) != NumberKind::Integer) fail(ErrorKind::NotImplemented, "needs integers, not {}", dtype);
+  return pow(2, clamp(as_tensor(bits, DType::Int64), 0, 64));
+}
+
+Tensor left_shift(const Operand& input, const Operand& other) {
+  const OpCall call("bitwise_left_shift");
+  return prim::binary(Prim::Mul, input, power_of_two(input, other), result_type(input, other));
+}
+
+Tensor right_shift(const Operand& input, const Operand& other) {
+  const OpCall call("bitwise_right_shift");
+  // A power that int64 cannot hold leaves only the sign.
+  const Tensor divisor = power_of_two(input, other);
+  const Tensor x = as_tensor(input, DType::Int64);
+  return where(divisor > 0, floor_divide(x, maximum(divisor, 1)), where(x < 0, -1, 0)).to(result_type(input, other));
+}
+
+Tensor polar(const Tensor& abs, const Tensor& angle) {
+  const OpCall call("polar");
+  require_floating(abs, "abs");
+  require_same_dtype(abs, "abs", angle, "angle");
+  return complex(abs * cos(angle), abs * sin(angle));
+}
+
+Tensor view_as_real(const Tensor& input) {
+  const OpCall call("view_as_real");
+  return stack({real(input), imag(input)}, -1);
+}
+
+Tensor view_as_complex(const Tensor& input) {
+  const OpCall call("view_as_complex");
+  if (input.dim() == 0 || input.size(-1) != 2) fail("the last size must be 2, but the shape is {}", input.shape());
+  const Tensors parts = unbind(input, -1);
+  return complex(parts[0], parts[1]);
+}
+
+Tensor logspace(double start, double end, int64_t steps, double base, const TensorOptions& options) {
+  const OpCall call("logspace");
+  const Tensor exponents = linspace(start, end, steps, {.dtype = DType::Float64, .device = options.device});
+  return with_options(pow(base, exponents).to(options.dtype.value_or(default_dtype())), options);
+}
+
+/// With leading dimensions of size 1, up to `Rank`.
+template <int64_t Rank>
+Tensor at_least(const Tensor& input) {
+  return input.dim() >= Rank ? input : at_least<Rank>(unsqueeze(input, 0));
+}
+
+Tensor as_columns(const Tensor& input) { return input.dim() < 2 ? reshape(input, {input.numel(), 1}) : input; }
+
+Tensor cat_as(const char* name, Tensor (*shaped)(const Tensor&), Tensors tensors, int64_t dim) {
+  const OpCall call(name);
+  if (tensors.empty()) fail("expected at least one tensor");
+  std::ranges::transform(tensors, tensors.begin(), shaped);
+  return cat(tensors, std::min(dim, tensors[0].dim() - 1));
+}
+
+Tensor hstack(const Tensors& tensors) { return cat_as("hstack", at_least<1>, tensors, 1); }
+Tensor vstack(const Tensors& tensors) { return cat_as("vstack", at_least<2>, tensors, 0); }
+Tensor column_stack(const Tensors& tensors) { return cat_as("column_stack", as_columns, tensors, 1); }
+
+Tensors split_evenly(const Tensor& input, int64_t sections, int64_t dim) {
+  const OpCall call("tensor_split");
+  if (sections <= 0) fail("the number of sections must be greater than 0, but is {}", sections);
+  Shape sizes(sections, input.size(dim) / sections);
+  for (int64_t i = 0; i < input.size(dim) % sections; ++i) ++sizes[i];
+  return split_with_sizes(input, sizes, dim);
+}
+
+Tensors split_at(const Tensor& input, const Dims& indices, int64_t dim) {
+  const OpCall call("tensor_split");
+  Tensors parts;
+  int64_t start = 0;
+  for (const int64_t end : indices) parts.push_back(slice(input, dim, std::exchange(start, end), end));
+  parts.push_back(slice(input, dim, start, {}));
+  return parts;
+}
+
+Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<int64_t> dim) {
+  const OpCall call("take_along_dim");
+  if (!dim) return gather(flatten(input), 0, flatten(indices));
+  if (input.dim() != indices.dim()) fail("the shapes {} and {} differ in length", input.shape(), indices.shape());
+  const int64_t along = wrap_dim(*dim, input.dim());
+  if (input.dim() == 0) return gather(input, 0, indices);
+  Shape shape = input.shape();
+  shape[along] = 1;
+  shape = broadcast_shapes(shape, indices.shape());
+  shape[along] = -1;
+  return gather(expand(input, shape), along, expand(where(indices < 0, indices + input.size(along), indices), shape));
+}
+
+Tensor bucketize(const Operand& input, const Tensor& boundaries, bool out_int32, bool right) {
+  const OpCall call("bucketize");
+  if (boundaries.dim() != 1) fail("the boundaries must be a vector, but have the shape {}", boundaries.shape());
+  return searchsorted(boundaries, input, right).to(out_int32 ? DType::Int32 : DType::Int64);
+}
+
+Tensor diff(const Tensor& input, int64_t n, int64_t dim, const Tensor& prepend, const Tensor& append) {
+  const OpCall call("diff");
+  if (input.dim() == 0) fail("expects a tensor of at least one dimension");
+  if (n < 0) fail("the order must not be negative, but is {}", n);
+  if (n == 0) return clone(input);
+  Tensors parts{prepend, input, append};
+  std::erase_if(parts, [](const Tensor& part) { return !part.defined(); });
+  Tensor x = parts.size() == 1 ? input : cat(parts, dim);
+  for (n = std::clamp<int64_t>(x.size(dim), 1, n); n > 0; --n) {
+    const Tensor later = slice(x, dim, 1, {});
+    const Tensor earlier = slice(x, dim, 0, -1);
+    x = x.dtype() == DType::Bool ? later != earlier : later - earlier;
+  }
+  return x;
+}
+
+Tensor nansum(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  const OpCall call("nansum");
+  return sum(masked_fill(input, isnan(input), 0), dim, keepdim, dtype);
+}
+
+Tensor nanmean(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  const OpCall call("nanmean");
+  require_floating(input);
+  const Tensor x = input.to(dtype.value_or(input.dtype()));
+  return (nansum(widened(x), dim, keepdim, {}) / sum(~isnan(x), dim, keepdim)).to(x.dtype());
+}
+
+Tensor dist(const Tensor& input, const Tensor& other, double p) {
+  const OpCall call("dist");
+  return norm(input - other, p);
+}
+
+Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
+  const OpCall call("cdist");
+  require_floating(x1, "x1");
+  require_same_dtype(x1, "x1", x2, "x2");
+  if (x1.dim() < 2 || x2.dim() < 2 || x1.size(-1) != x2.size(-1)) {
+    fail("expects matrices with rows of one length, but the shapes are {} and {}", x1.shape(), x2.shape());
+  }
+  if (!(p >= 0)) fail("`p` must not be negative, but is {}", p);
+  return norm(unsqueeze(x1, -2) - unsqueeze(x2, -3), p, -1);
+}
+
+constexpr unsigned kBoth = kFunction | kMethod;
+
+const table::Rows kRows{
+    table::op<clamp_min>("clamp_min(input, min)", kEverywhere, "Raises the elements to at least min."),
+    table::op<clamp_max>("clamp_max(input, max)", kEverywhere, "Lowers the elements to at most max."),
+    table::op<frac>("frac(input)", kEverywhere, "input - trunc(input)"),
+    table::op<left_shift>("bitwise_left_shift(input, other)", kEverywhere, "input << other"),
+    table::op<right_shift>("bitwise_right_shift(input, other)", kEverywhere, "input >> other"),
+    table::op<polar>("polar(abs, angle)", kFunction, "Complex numbers from their sizes and angles."),
+    table::op<view_as_real>("view_as_real(input)", kFunction, "A copy with the two parts along a new last dimension."),
+    table::op<view_as_complex>("view_as_complex(input)", kFunction, "The reverse of view_as_real; also a copy."),
+    table::op<logspace>("logspace(start, end, steps, base=10.0, **options)", kFunction,
+                        "base ** linspace(start, end, steps)"),
+    table::op<ravel>("ravel(input)", kBoth, "The elements as a contiguous vector."),
+    table::op<at_least<1>>("atleast_1d(input)", kFunction, "A scalar as a vector; any other tensor as it is."),
+    table::op<at_least<2>>("atleast_2d(input)", kFunction, "A scalar or a vector as a row; any other tensor as it is."),
+    table::op<hstack>("hstack(tensors)", kFunction, "Joins vectors end to end, and other tensors along dimension 1."),
+    table::op<vstack>("vstack|row_stack(tensors)", kFunction, "Joins along dimension 0, with vectors as rows."),
+    table::op<column_stack>("column_stack(tensors)", kFunction, "Joins along dimension 1, with vectors as columns."),
+    table::op<split_evenly>("tensor_split(input, sections, dim=0)", kBoth, "Views whose sizes differ by at most 1."),
+    table::op<split_at>("tensor_split(input, indices, dim=0)", kBoth, "The views between the given indices."),
+    table::op<take_along_dim>("take_along_dim(input, indices, dim=None)", kBoth, "As gather, but the two broadcast."),
+    table::op<bucketize>("bucketize(input, boundaries, *, out_int32=False, right=False)", kFunction,
+                         "For each element, the number of its bucket between the sorted boundaries."),
+    table::op<diff>("diff(input, n=1, dim=-1, prepend=None, append=None)", kBoth,
+                    "The differences of neighbours, taken n times."),
+    table::op<nansum>("nansum(input, dim=None, keepdim=False, *, dtype=None)", kBoth, "The sum of what is not NaN."),
+    table::op<nanmean>("nanmean(input, dim=None, keepdim=False, *, dtype=None)", kBoth, "The mean of what is not NaN."),
+    table::op<dist>("dist(input, other, p=2)", kBoth, "The p-norm of input - other."),
+    table::op<cdist>("cdist(x1, x2, p=2.0, ~compute_mode=None)", kFunction,
+                     "The distance, by the p-norm, from each row of x1 to each row of x2."),
+};
+
+}  // namespace
+}  // namespace treadle

@@ -1,0 +1,142 @@
+#include "treadle/ops/special.hpp"
+
+#include <limits>
+#include <numbers>
+
+#include "ops/pointwise_support.hpp"
+
+namespace treadle {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// Beyond this, 1 is lost beside a number's square, even in float64.
+constexpr double kHuge = 0x1p28;
+constexpr double kDegree = std::numbers::pi / 180;
+
+DType real_result(DType dtype) {
+  if (is_complex(dtype)) fail(ErrorKind::NotImplemented, "{} is not supported", dtype);
+  return floating_dtype(dtype);
+}
+
+/// `compute(input)` outside the graph, rounded once.
+template <class Compute>
+Tensor evaluate(const Tensor& input, const Compute& compute) {
+  const DType dtype = real_result(input.dtype());
+  return compute(widened(input.detach().to(dtype))).to(dtype);
+}
+
+/// Winitzki's estimate is good to three digits, and each step of Halley's method triples that.
+Tensor inverse_erf(const Tensor& y) {
+  constexpr double kFit = 0.147;
+  const Tensor log_gap = log1p(-y * y);
+  const Tensor shift = log_gap * 0.5 + 2 * std::numbers::inv_pi / kFit;
+  Tensor x = sign(y) * sqrt(maximum(sqrt(shift * shift - log_gap / kFit) - shift, 0));
+  for (int step = 0; step < 2; ++step) {
+    const Tensor newton = (erf(x) - y) * exp(x * x) / (2 * std::numbers::inv_sqrtpi);
+    x = x - newton / (1 + x * newton);
+  }
+  return where(abs(y) == 1, y * kInfinity, x);
+}
+
+}  // namespace
+
+Tensor asinh(const Tensor& input) {
+  const OpCall call("asinh");
+  const auto compute = [](const Tensor& x) {
+    const Tensor a = abs(x);
+    return copysign(where(a > kHuge, log(a) + std::numbers::ln2, log1p(a + a * a / (1 + sqrt(1 + a * a)))), x);
+  };
+  return Derivative("AsinhBackward0", evaluate(input, compute))
+      .wrt(input, [](Grad g, const Tensor& x) { return g * rsqrt(x * x + 1); }, input);
+}
+
+Tensor acosh(const Tensor& input) {
+  const OpCall call("acosh");
+  const auto compute = [](const Tensor& x) {
+    return where(x > kHuge, log(x) + std::numbers::ln2, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)));
+  };
+  return Derivative("AcoshBackward0", evaluate(input, compute))
+      .wrt(input, [](Grad g, const Tensor& x) { return g * rsqrt(x * x - 1); }, input);
+}
+
+Tensor atanh(const Tensor& input) {
+  const OpCall call("atanh");
+  return Derivative("AtanhBackward0", evaluate(input, [](const Tensor& x) { return (log1p(x) - log1p(-x)) / 2; }))
+      .wrt(input, [](Grad g, const Tensor& x) { return g / (1 - x * x); }, input);
+}
+
+Tensor erfinv(const Tensor& input) {
+  const OpCall call("erfinv");
+  return Derivative("ErfinvBackward0",
+                    evaluate(input, [](const Tensor& y) { return inverse_erf(y.to(DType::Float64)); }))
+      .wrt(input, [](Grad g, const Tensor& x) { return g * exp(x * x) / (2 * std::numbers::inv_sqrtpi); }, kResult);
+}
+
+Tensor logit(const Tensor& input, std::optional<double> eps) {
+  const OpCall call("logit");
+  const DType dtype = real_result(input.dtype());
+  Tensor p = widened(input.to(dtype));
+  if (eps) p = clamp(p, *eps, 1 - *eps);
+  return named("LogitBackward0", log(p / (1 - p)).to(dtype));
+}
+
+Tensor logaddexp(const Tensor& input, const Tensor& other) {
+  const OpCall call("logaddexp");
+  const DType dtype = real_result(result_type(input, other));
+  const Tensor a = widened(input.detach().to(dtype));
+  const Tensor b = widened(other.detach().to(dtype));
+  // The difference of equal infinities would be NaN.
+  const Tensor total = maximum(a, b) + log1p(exp(where(a == b, 0, -abs(a - b))));
+  const auto share = [](Grad g, const Tensor& mine, const Tensor& rest) { return g * sigmoid(mine - rest); };
+  return Derivative("LogaddexpBackward0", total.to(dtype))
+      .wrt(input, share, input, other)
+      .wrt(other, share, other, input);
+}
+
+Tensor xlogy(const Operand& input, const Operand& other) {
+  const OpCall call("xlogy");
+  const DType dtype = real_result(result_type(input, other));
+  const Tensor x = as_tensor(input, dtype);
+  const Tensor y = as_tensor(other, dtype);
+  const Tensor product = where((x == 0) & ~isnan(y), 0, widened(x.detach()) * log(widened(y.detach())));
+  return Derivative("XlogyBackward0", product.to(dtype))
+      .wrt(
+          x, [](Grad g, const Tensor& x, const Tensor& y) { return where((x == 0) & (y <= 0), 0, g * log(y)); }, x, y)
+      .wrt(y, [](Grad g, const Tensor& x, const Tensor& y) { return g * x / y; }, x, y);
+}
+
+Tensor copysign(const Tensor& input, const Operand& other) {
+  const OpCall call("copysign");
+  const DType dtype = real_result(result_type(input, other));
+  const Tensor size = abs(input.to(dtype));
+  return where(has_minus_sign(as_tensor(other, dtype).detach()), -size, size);
+}
+
+Tensor deg2rad(const Tensor& input) {
+  const OpCall call("deg2rad");
+  return input.to(real_result(input.dtype())) * kDegree;
+}
+
+Tensor rad2deg(const Tensor& input) {
+  const OpCall call("rad2deg");
+  return input.to(real_result(input.dtype())) * (1 / kDegree);
+}
+
+namespace {
+
+const table::Rows kRows{
+    table::op<asinh>("asinh|arcsinh(input)", kEverywhere, "The inverse hyperbolic sine."),
+    table::op<acosh>("acosh|arccosh(input)", kEverywhere, "The inverse hyperbolic cosine."),
+    table::op<atanh>("atanh|arctanh(input)", kEverywhere, "The inverse hyperbolic tangent."),
+    table::op<erfinv>("erfinv(input)", kEverywhere, "The inverse of the error function."),
+    table::op<logit>("logit(input, eps=None)", kEverywhere, "log(input / (1 - input)), the inverse of sigmoid."),
+    table::op<logaddexp>("logaddexp(input, other)", kFunction | kMethod,
+                         "log(exp(input) + exp(other)), without overflow."),
+    table::op<xlogy>("xlogy(input, other)", kEverywhere, "input * log(other), but 0 where input is 0."),
+    table::op<copysign>("copysign(input, other)", kEverywhere, "The size of input with the sign of other."),
+    table::op<deg2rad>("deg2rad(input)", kEverywhere, "Degrees as radians."),
+    table::op<rad2deg>("rad2deg(input)", kEverywhere, "Radians as degrees."),
+};
+
+}  // namespace
+}  // namespace treadle
