@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-import treadle
-import treadle.nn.functional as F
 
 import dense_reference as reference
+import treadle
+import treadle.nn.functional as F
 
 
 @pytest.fixture(params=[1, 3])

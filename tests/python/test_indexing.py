@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+
 import treadle
 
 SHAPE = (3, 4, 5, 2)

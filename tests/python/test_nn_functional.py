@@ -1,6 +1,7 @@
 """What the op records cannot say about `nn.functional`: random masks, autocast, in-place forms and fusion."""
 
 import pytest
+
 import treadle
 import treadle.nn.functional as F
 

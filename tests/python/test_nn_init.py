@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
+
 import treadle
 from treadle import nn
 from treadle.nn import init

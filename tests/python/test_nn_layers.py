@@ -6,12 +6,12 @@ import pickle
 
 import numpy as np
 import pytest
-import treadle
-from treadle import nn
-from treadle.testing import assert_close
 
+import treadle
 from layer_records import each_layer
 from op_harness import assert_same, flatten, read
+from treadle import nn
+from treadle.testing import assert_close
 
 
 @each_layer

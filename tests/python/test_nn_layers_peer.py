@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import treadle
 
+import treadle
 from layer_records import each_layer
 from op_harness import assert_same, flatten, read
 

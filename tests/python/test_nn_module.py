@@ -7,6 +7,7 @@ import weakref
 from collections import OrderedDict
 
 import pytest
+
 import treadle
 from treadle import nn
 

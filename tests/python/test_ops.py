@@ -1,8 +1,8 @@
 """Every op record against NumPy and finite differences."""
 
 import pytest
-import treadle
 
+import treadle
 from op_harness import (
     Derivatives,
     assert_matches_finite_differences,

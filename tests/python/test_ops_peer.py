@@ -3,8 +3,8 @@
 import re
 
 import pytest
-import treadle
 
+import treadle
 from op_harness import Derivatives, assert_same, failing_sample, samples
 from op_records import all_records
 

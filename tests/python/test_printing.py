@@ -2,9 +2,9 @@ from math import inf, nan
 
 import numpy as np
 import pytest
-from op_records import ALL
 
 import treadle
+from op_records import ALL
 
 
 @pytest.fixture(autouse=True)

@@ -6,10 +6,10 @@ import sys
 
 import numpy as np
 import pytest
-import random_programs
-from random_programs import Program, digests
 
+import random_programs
 import treadle
+from random_programs import Program, digests
 
 SEEDS = range(int(os.environ.get("RANDOM_PROGRAMS", "200")))
 

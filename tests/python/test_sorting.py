@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 import treadle
 
 RNG = np.random.default_rng(0)

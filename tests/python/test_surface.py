@@ -4,10 +4,10 @@ import importlib
 from pathlib import Path
 
 import pytest
-from op_harness import resolve
-from op_records import all_records
 
 import treadle
+from op_harness import resolve
+from op_records import all_records
 
 LINES = [line.split(":") for line in Path(__file__).with_name("surface.txt").read_text().splitlines() if line[0] != "#"]
 PATHS = [f"{prefix}.{name}".removeprefix("treadle.") for prefix, names in LINES for name in names.split()]

@@ -22,6 +22,7 @@ from treadle._C import (
     float16,
     float32,
     float64,
+    from_dlpack,
     from_numpy,
     int8,
     int16,

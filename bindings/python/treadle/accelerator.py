@@ -1,8 +1,8 @@
 """The accelerator, whatever its kind. NVIDIA GPUs are the only kind."""
 
 from treadle import _C, cuda
-from treadle.cuda import device_count, is_available, synchronize
 from treadle.cuda import current_device as current_device_index
+from treadle.cuda import device_count, is_available, synchronize
 from treadle.cuda import set_device as set_device_index
 
 __all__ = [

@@ -1,8 +1,7 @@
 """Initialisers. Each fills a tensor in place, unseen by autograd, and returns it."""
 
-from treadle._C.init import *  # noqa: F403
-
 from treadle import Tensor
+from treadle._C.init import *  # noqa: F403
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:

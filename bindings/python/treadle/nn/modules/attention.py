@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from treadle._C import private
-
 from treadle import Tensor
+from treadle._C import private
 from treadle.nn import init
 from treadle.nn.modules.linear import Linear
 from treadle.nn.modules.module import Module

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from treadle._C import private
-
 from treadle import Tensor
+from treadle._C import private
 from treadle.nn import functional as F
 from treadle.nn.modules.module import Module
 from treadle.nn.modules.utils import Sizes, _listed, _new_parameter, _pair, _repeated, _settings

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from treadle._C import private
-
 from treadle import Tensor
+from treadle._C import private
 from treadle.nn import functional as F
 from treadle.nn.modules.module import Module
 from treadle.nn.modules.utils import _new_parameter, _settings

@@ -1,0 +1,158 @@
+#include "checkpoint/bytes.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <filesystem>
+#include <istream>
+#include <memory>
+#include <ostream>
+
+#include "core/fail.hpp"
+
+namespace treadle {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail_to(std::string_view action, const std::string& path) {
+  const int code = errno;
+  fail(code == ENOENT ? ErrorKind::FileNotFound : ErrorKind::Io, "cannot {} '{}': {}", action, path,
+       std::generic_category().message(code));
+}
+
+void check_path(const std::string& path) {
+  if (path.find('\0') != std::string::npos) fail(ErrorKind::Value, "the path has a null character");
+}
+
+/// An open file. Errors call it `name`.
+class File {
+ public:
+  File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { ::close(descriptor_); }
+
+  int descriptor() const { return descriptor_; }
+
+  void read(void* data, std::size_t size) const { transfer("read", ::read, static_cast<char*>(data), size); }
+  Sink sink() const {
+    return [this](const void* data, std::size_t size) {
+      transfer("write", ::write, static_cast<const char*>(data), size);
+    };
+  }
+
+ private:
+  void transfer(std::string_view action, auto* call, auto* data, std::size_t size) const {
+    while (size > 0) {
+      const ssize_t done = call(descriptor_, data, size);
+      if (done < 0 && errno == EINTR) continue;
+      if (done < 0) fail_to(action, name_);
+      if (done == 0) fail(ErrorKind::Io, "cannot {} '{}': it ended early", action, name_);
+      data += done;
+      size -= done;
+    }
+  }
+
+  int descriptor_;
+  std::string name_;
+};
+
+int open_existing(const std::string& path, int flags, std::string_view action) {
+  const int descriptor = ::open(path.c_str(), flags | O_CLOEXEC);
+  if (descriptor < 0) fail_to(action, path);
+  return descriptor;
+}
+
+/// Where `path` leads, whether or not anything is there.
+fs::path follow_links(fs::path path) {
+  constexpr int kMaxLinks = 40;
+  std::error_code not_a_link;
+  for (int link = 0; link < kMaxLinks; ++link) {
+    const fs::path target = fs::read_symlink(path, not_a_link);
+    if (not_a_link) break;
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
+/// Creates a file of a new name in `folder`, on behalf of `path`.
+std::pair<int, fs::path> create_draft(const fs::path& folder, const std::string& path) {
+  static std::atomic<unsigned> drafts{0};
+  while (true) {
+    const fs::path draft = folder / fmt::format(".treadle-{}-{}.tmp", ::getpid(), drafts++);
+    const int descriptor = ::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor >= 0) return {descriptor, draft};
+    if (errno != EEXIST) fail_to("create", path);
+  }
+}
+
+/// Makes a rename outlast a power cut. Some file systems cannot, and the file is whole either way.
+void sync_folder(const fs::path& folder) {
+  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  ::fsync(descriptor);
+  ::close(descriptor);
+}
+
+}  // namespace
+
+Sink stream_sink(std::ostream& stream) {
+  return [&stream](const void* data, std::size_t size) {
+    if (!stream.write(static_cast<const char*>(data), static_cast<std::streamsize>(size)).flush())
+      fail(ErrorKind::Io, "cannot write to the stream");
+  };
+}
+
+Source stream_source(std::istream& stream) {
+  const std::streampos start = stream.tellg();
+  const std::streampos end = stream.seekg(0, std::ios::end).tellg();
+  if (!stream.seekg(start)) fail(ErrorKind::Io, "the stream has failed, or cannot seek");
+  const auto read = [&stream](void* data, std::size_t size) {
+    if (!stream.read(static_cast<char*>(data), static_cast<std::streamsize>(size)))
+      fail(ErrorKind::Io, "cannot read from the stream");
+  };
+  return {.read = read, .size = end - start};
+}
+
+Source file_source(const std::string& path) {
+  check_path(path);
+  const auto file = std::make_shared<File>(open_existing(path, O_RDONLY | O_NONBLOCK, "open"), path);
+  struct stat status{};
+  if (::fstat(file->descriptor(), &status) != 0) fail_to("read", path);
+  if (!S_ISREG(status.st_mode)) fail(ErrorKind::Io, "cannot read '{}': it is not a regular file", path);
+  return {.read = [file](void* data, std::size_t size) { file->read(data, size); },
+          .size = status.st_size,
+          .is_whole_file = true};
+}
+
+void replace_file(const std::string& path, const std::function<void(const Sink&)>& write) {
+  check_path(path);
+  struct stat old{};
+  const bool exists = ::stat(path.c_str(), &old) == 0;
+  if (exists ? ::access(path.c_str(), W_OK) != 0 : errno != ENOENT) fail_to("write", path);
+  if (exists && !S_ISREG(old.st_mode)) {
+    write(File(open_existing(path, O_WRONLY, "write"), path).sink());
+    return;
+  }
+
+  const fs::path target = follow_links(path);
+  const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
+  const auto [descriptor, draft] = create_draft(folder, path);
+  const File file(descriptor, path);
+  try {
+    if (exists) ::fchmod(descriptor, old.st_mode & 0777);  // not every file system has permissions
+    write(file.sink());
+    if (::fsync(descriptor) != 0) fail_to("write", path);
+    if (::rename(draft.c_str(), target.c_str()) != 0) fail_to("replace", path);
+  } catch (...) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+  sync_folder(folder);
+}
+
+}  // namespace treadle

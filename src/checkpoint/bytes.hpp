@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <string>
+
+// Where the bytes of a file come from and go to.
+
+namespace treadle {
+
+/// Takes all of the bytes, or throws.
+using Sink = std::function<void(const void* data, std::size_t size)>;
+
+/// Bytes that are read once, in order. Their number is known first, so that sizes can be checked against it.
+struct Source {
+  /// Fills all of `data`, or throws.
+  std::function<void(void* data, std::size_t size)> read;
+  std::int64_t size = 0;
+  /// Whether bytes that are left over are a fault. In a stream they may be the start of something else.
+  bool is_whole_file = false;
+};
+
+Sink stream_sink(std::ostream& stream);
+Source stream_source(std::istream& stream);
+Source file_source(const std::string& path);
+
+/// Lets `write` fill a new file, which then takes the place of `path` in one step, with the old one's permissions.
+/// A link is followed. A pipe or a device cannot be replaced, and is written to directly.
+void replace_file(const std::string& path, const std::function<void(const Sink&)>& write);
+
+}  // namespace treadle

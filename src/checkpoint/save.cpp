@@ -1,0 +1,155 @@
+#include <bit>
+#include <cmath>
+#include <unordered_map>
+
+#include "checkpoint/format.hpp"
+#include "checkpoint/json.hpp"
+#include "checkpoint/safetensors.hpp"
+#include "checkpoint/sharing.hpp"
+#include "core/fail.hpp"
+#include "treadle/ops/creation.hpp"
+
+namespace treadle {
+namespace checkpoint {
+namespace {
+
+State tagged(const char* tag, State value) {
+  State::Dict object;
+  object.emplace_back(tag, std::move(value));
+  return object;
+}
+
+/// Describes state in JSON, and collects its tensors under the paths of keys that lead to them.
+class Encoder {
+ public:
+  Tensors tensors;
+  std::vector<std::string> paths;
+
+  State encode(const State& state) {
+    if (state.label().empty()) return encode_value(state);
+    State::Dict object{{"label", state.label()}};
+    object.emplace_back("value", encode_value(state));
+    return object;
+  }
+
+ private:
+  State encode_value(const State& state) {
+    if (state.is<State::List>()) return encode_list(state.as<State::List>());
+    if (state.is<State::Dict>()) return encode_dict(state.as<State::Dict>());
+    if (state.is<Tensor>()) return tagged("tensor", collect(state.as<Tensor>()));
+    if (state.is<State::Bytes>()) {
+      const std::string& bytes = state.as<State::Bytes>().data;
+      return tagged("bytes", collect(from_host(bytes.data(), {std::ssize(bytes)}, DType::UInt8)));
+    }
+    if (state.is<DType>()) return tagged("dtype", std::string(to_string(state.as<DType>())));
+    if (state.is<Device>()) return tagged("device", to_string(state.as<Device>()));
+    if (state.is<double>() && !std::isfinite(state.as<double>()))
+      return tagged("float", std::bit_cast<int64_t>(state.as<double>()));
+    return state;
+  }
+
+  State encode_list(const State::List& items) {
+    State::List encoded;
+    for (const State& item : items) encoded.push_back(encode_under(std::to_string(encoded.size()), item));
+    return encoded;
+  }
+
+  State encode_dict(const State::Dict& items) {
+    State::List alternating;
+    for (const auto& [key, value] : items) {
+      const int64_t number = key.is<int64_t>() ? key.as<int64_t>() : std::ssize(alternating) / 2;
+      const std::string name = key.is<std::string>() ? key.as<std::string>() : std::to_string(number);
+      alternating.push_back(encode_under(name + ".key", key));
+      alternating.push_back(encode_under(name, value));
+    }
+    return tagged("dict", std::move(alternating));
+  }
+
+  State encode_under(const std::string& key, const State& state) {
+    if (depth_ == kMaxNesting) fail(ErrorKind::Value, "the state is nested more than {} deep", kMaxNesting);
+    const std::size_t length = path_.size();
+    if (depth_++ > 0) path_ += '.';
+    path_ += key;
+    State encoded = encode(state);
+    path_.resize(length);
+    --depth_;
+    return encoded;
+  }
+
+  std::size_t collect(const Tensor& tensor) {
+    const auto [place, is_new] = indices_.try_emplace(&tensor.header(), tensors.size());
+    if (is_new) {
+      tensors.push_back(tensor);
+      paths.push_back(depth_ == 0 ? "tensor" : path_);
+    }
+    return place->second;
+  }
+
+  std::unordered_map<const void*, std::size_t> indices_;
+  std::string path_;
+  int depth_ = 0;
+};
+
+/// Hands out each name once: "name", "name#2", "name#3", ...
+class Names {
+ public:
+  std::string claim(const std::string& wanted) {
+    std::string name = wanted;
+    while (!uses_.try_emplace(name, 1).second) name = fmt::format("{}#{}", wanted, ++uses_[wanted]);
+    return name;
+  }
+
+ private:
+  std::unordered_map<std::string, int64_t> uses_{{std::string(safetensors::kMetadataKey), 1}};
+};
+
+State describe_tensor(const Tensor& tensor, const std::string& entry, const std::optional<Layout>& view) {
+  State::Dict fields{{"entry", entry}};
+  if (!tensor.device().is_cpu()) fields.emplace_back("device", to_string(tensor.device()));
+  if (tensor.requires_grad()) fields.emplace_back("requires_grad", true);
+  if (view) {
+    fields.emplace_back("shape", json::from_shape(view->shape));
+    fields.emplace_back("strides", json::from_shape(view->strides));
+    fields.emplace_back("offset", view->offset);
+  }
+  return fields;
+}
+
+}  // namespace
+
+void write(const State& state, const Sink& sink) try {
+  Encoder encoder;
+  State tree = encoder.encode(state);
+
+  Names names;
+  safetensors::NamedTensors entries;
+  State::List records(encoder.tensors.size());
+  for (const auto& [elements, members] : find_clusters(encoder.tensors)) {
+    const Cluster::Member& first = members.front();
+    const std::string name = names.claim(encoder.paths[first.index] + (first.view ? "#storage" : ""));
+    entries.emplace_back(name, elements);
+    for (const auto& [index, view] : members) records[index] = describe_tensor(encoder.tensors[index], name, view);
+  }
+
+  State::Dict description;
+  description.emplace_back("tensors", std::move(records));
+  description.emplace_back("state", std::move(tree));
+  safetensors::Metadata metadata;
+  metadata.emplace_back("format", "pt");  // Hugging Face's loaders ask for it
+  metadata.emplace_back(kVersionKey, std::to_string(kVersion));
+  metadata.emplace_back(kStateKey, json::print(std::move(description)));
+  safetensors::write(sink, entries, std::move(metadata));
+} catch (const Error& error) {
+  // Not an `OpCall`, since a sink may run its user's code.
+  fail(error.kind(), "save: {}", error.what());
+}
+
+}  // namespace checkpoint
+
+void save(const State& state, const std::string& path) {
+  replace_file(path, [&](const Sink& sink) { checkpoint::write(state, sink); });
+}
+
+void save(const State& state, std::ostream& stream) { checkpoint::write(state, stream_sink(stream)); }
+
+}  // namespace treadle

@@ -1,0 +1,105 @@
+#include "checkpoint/sharing.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+#include "checkpoint/safetensors.hpp"
+#include "core/fail.hpp"
+#include "core/geometry.hpp"
+#include "tensor/impl.hpp"
+#include "tensor/primitives.hpp"
+
+namespace treadle::checkpoint {
+namespace {
+
+/// The stretch of its storage in which a tensor lies.
+struct Stretch {
+  const void* storage;
+  int64_t begin;
+  int64_t end;
+  std::size_t index;
+
+  auto operator<=>(const Stretch&) const = default;
+};
+
+bool has_same_elements(const Tensor& a, const Tensor& b) {
+  return a.layout().offset == b.layout().offset && a.shape() == b.shape() && a.strides() == b.strides();
+}
+
+Cluster make_cluster(const Tensors& tensors, std::span<Stretch> stretches, int64_t end) {
+  const int64_t begin = stretches.front().begin;
+  std::ranges::sort(stretches, {}, &Stretch::index);
+  const Tensor& first = tensors[stretches.front().index];
+  const auto is_as_first = [&](const Stretch& stretch) { return has_same_elements(tensors[stretch.index], first); };
+  const auto whole = std::ranges::find_if(stretches, [&](const Stretch& stretch) {
+    return stretch.begin == begin && stretch.end == end && tensors[stretch.index].is_contiguous();
+  });
+
+  Cluster cluster;
+  if (std::ranges::all_of(stretches, is_as_first))
+    cluster.elements = first;
+  else if (whole != stretches.end())
+    cluster.elements = tensors[whole->index];
+  else
+    cluster.elements = prim::alias(first, {{end - begin}, {1}, begin});
+
+  for (const Stretch& stretch : stretches) {
+    const Tensor& tensor = tensors[stretch.index];
+    Cluster::Member& member = cluster.members.emplace_back(Cluster::Member{stretch.index, {}});
+    if (!has_same_elements(tensor, cluster.elements))
+      member.view = Layout{tensor.shape(), tensor.strides(), stretch.begin - begin};
+  }
+  std::ranges::stable_partition(cluster.members, [](const Cluster::Member& member) { return !member.view; });
+  return cluster;
+}
+
+}  // namespace
+
+std::vector<Cluster> find_clusters(const Tensors& tensors) {
+  std::vector<Cluster> clusters;
+  std::vector<Stretch> stretches;
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    const Tensor& tensor = tensors[index];
+    const int64_t begin = tensor.layout().offset;
+    if (tensor.numel() == 0)
+      clusters.push_back({tensor, {{index, {}}}});
+    else
+      stretches.push_back({impl(tensor).storage.get(), begin, begin + extent(tensor.layout()), index});
+  }
+
+  std::ranges::sort(stretches);
+  for (auto first = stretches.begin(), last = first; first != stretches.end(); first = last) {
+    int64_t end = first->end;
+    for (; last != stretches.end() && last->storage == first->storage && last->begin < end; ++last)
+      end = std::max(end, last->end);
+    clusters.push_back(make_cluster(tensors, {first, last}, end));
+  }
+  std::ranges::sort(clusters, {}, [](const Cluster& cluster) { return cluster.members.front().index; });
+  return clusters;
+}
+
+Tensor checked_view(const Tensor& elements, Layout layout) {
+  const Shape& shape = layout.shape;
+  if (shape.size() > safetensors::kMaxRank || shape.size() != layout.strides.size())
+    fail("a view has {} sizes and {} strides", shape.size(), layout.strides.size());
+  check_shape(shape);
+  if (numel(shape) == 0) return prim::empty(shape, elements.dtype(), elements.device());
+
+  int64_t last = layout.offset;
+  bool is_inside = last >= 0;
+  for (std::size_t dim = 0; is_inside && dim < shape.size(); ++dim) {
+    int64_t reach = 0;
+    is_inside = layout.strides[dim] >= 0 && !__builtin_mul_overflow(shape[dim] - 1, layout.strides[dim], &reach) &&
+                !__builtin_add_overflow(last, reach, &last);
+  }
+  if (!is_inside || last >= elements.numel())
+    fail("a view of shape {}, strides {} and offset {} lies outside its {} elements", shape, layout.strides,
+         layout.offset, elements.numel());
+
+  const Tensor dense = prim::dense(elements);
+  layout.offset += dense.layout().offset;
+  return prim::alias(dense, std::move(layout));
+}
+
+}  // namespace treadle::checkpoint

@@ -1,0 +1,136 @@
+"""`python -m treadle`: PyTorch's names mean Treadle, and all else is as under plain Python."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+RUNNER = ("-m", "treadle")
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(source, *arguments, runner=RUNNER):
+        (tmp_path / "job").mkdir(exist_ok=True)
+        for name in ("program.py", "__main__.py"):
+            (tmp_path / "job" / name).write_text(textwrap.dedent(source))
+        command = [sys.executable, *runner, *(arguments or ["job/program.py"])]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+        return result.returncode, result.stdout, result.stderr
+
+    return run
+
+
+def test_every_form_of_import_gives_treadles_own_modules(run):
+    source = """
+        import importlib, sys
+        import torch.nn.functional as F
+        import torch, torch.utils.data, torchvision.transforms
+        import torch.backends.cudnn as cudnn
+        from torch import nn
+        from torch.nn.modules.linear import Linear
+        from torch.nn.parameter import Parameter
+        from torch.optim.lr_scheduler import *
+        from torch.utils.data.dataset import Dataset
+        from torchvision import datasets
+        import treadle
+
+        assert torch is treadle is sys.modules["torch"] and torch.__name__ == torch.__spec__.name == "treadle"
+        assert nn is treadle.nn and F is treadle.nn.functional and cudnn is treadle.backends.cudnn
+        assert (Linear, Parameter, Dataset) == (nn.Linear, nn.Parameter, treadle.utils.data.Dataset)
+        assert StepLR is treadle.optim.lr_scheduler.StepLR
+        assert torchvision is treadle.vision and datasets is treadle.vision.datasets
+        assert importlib.import_module("torch.linalg") is treadle.linalg
+    """
+    assert run(source) == (0, "", "")
+
+
+def test_absent_submodules_import_and_say_so_when_used(run):
+    source = """
+        import torch.onnx, torch.some.novelty
+        from torch import profiler
+        from torch.nn.parallel import DistributedDataParallel as DDP
+        from torch.utils.data.distributed import DistributedSampler
+        from torchvision import models
+
+        def wrap(model: DDP | None): ...
+
+        torch._dynamo.config.suppress_errors = True
+        assert not torch.distributed.is_available() and not isinstance(torch.nn.ReLU(), DDP)
+        assert not hasattr(torch, "no_such_function")
+        uses = ["torch.onnx.export()", "torch.fft.fft(1)", "class A(DDP): ...", "models.vgg11()", "DistributedSampler()"]
+        for use in uses:
+            try:
+                exec(use)
+            except NotImplementedError as error:
+                print(str(error).partition(" is absent from Treadle")[0])
+    """
+    names = (
+        "torch.onnx.export torch.fft.fft torch.nn.parallel.DistributedDataParallel torchvision.models.vgg11 "
+        "torch.utils.data.DistributedSampler"
+    )
+    status, output, errors = run(source)
+    assert (status, output.split(), errors) == (0, names.split(), "")
+
+
+SURROUNDINGS = """
+    import atexit, sys
+    print(__name__, globals().get("__file__"), __package__, __spec__ and __spec__.name, sys.argv, sys.path)
+    print(sorted(globals()))
+    atexit.register(lambda: print(vars(sys.modules["__main__"]) is globals()))
+    sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments"),
+    [
+        (SURROUNDINGS, ["job/program.py", "-m", "--help"]),
+        (SURROUNDINGS, ["-m", "job.program", "a"]),
+        (SURROUNDINGS, ["job", "a"]),
+        ("", ["-c", textwrap.dedent(SURROUNDINGS), "a"]),
+        ("def f():\n  raise ValueError('no')\nf()", []),
+        ("raise ValueError('no')", ["-m", "job"]),
+        ("x = (", []),
+        ("raise KeyboardInterrupt", []),
+        ("", ["absent.py"]),
+        ("", ["-m", "absent"]),
+    ],
+    ids=[
+        "script",
+        "module",
+        "folder",
+        "command",
+        "error",
+        "module-error",
+        "syntax",
+        "interrupt",
+        "no-script",
+        "no-module",
+    ],
+)
+def test_a_program_starts_and_ends_as_under_plain_python(run, source, arguments):
+    assert run(source, *arguments) == run(source, *arguments, runner=())
+
+
+def test_children_see_treadle_however_they_start(run):
+    source = """
+        import torch
+        import torch.multiprocessing as mp
+
+        def work(x):
+            return torch.__name__, (x * 2).tolist()
+
+        if __name__ == "__main__":
+            for method in ("fork", "spawn", "forkserver"):
+                with mp.get_context(method).Pool(1) as pool:
+                    print(pool.apply(work, [torch.ones(1)]))
+    """
+    assert run(source) == (0, "('treadle', [2.0])\n" * 3, "")
+
+
+def test_an_unknown_option_gets_the_usage(run):
+    status, _, errors = run("", "--fast", "job/program.py")
+    assert status == 2
+    assert errors.startswith("usage: python -m treadle")
