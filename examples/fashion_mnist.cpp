@@ -16,12 +16,12 @@ namespace {
 using namespace treadle;
 
 constexpr int64_t kBatchSize = 64;
-constexpr double kPeakLearningRate = 5e-3;
+constexpr double kPeakLearningRate = 6e-3;
 constexpr double kRequiredAccuracy = 0.85;
 
 struct Arguments {
   std::string data = "/usr/share/datasets/fashion-mnist";
-  int64_t epochs = 2;
+  int64_t epochs = 1;
 };
 
 Arguments parse_arguments(int count, char** words) {
@@ -43,10 +43,14 @@ Arguments parse_arguments(int count, char** words) {
 }
 
 nn::Sequential lenet() {
-  return nn::Sequential(nn::Conv2d(1, 6, 5), nn::ReLU(), nn::MaxPool2d(2),   // 28 x 28 -> 12 x 12
-                        nn::Conv2d(6, 16, 5), nn::ReLU(), nn::MaxPool2d(2),  // -> 4 x 4
-                        nn::Flatten(), nn::Linear(16 * 4 * 4, 120), nn::ReLU(), nn::Linear(120, 84), nn::ReLU(),
-                        nn::Linear(84, 10));
+  nn::Sequential model(nn::Conv2d(1, 6, 5), nn::ReLU(), nn::MaxPool2d(2),   // 28 x 28 -> 12 x 12
+                       nn::Conv2d(6, 16, 5), nn::ReLU(), nn::MaxPool2d(2),  // -> 4 x 4
+                       nn::Flatten(), nn::Linear(16 * 4 * 4, 120), nn::ReLU(), nn::Linear(120, 84), nn::ReLU(),
+                       nn::Linear(84, 10));
+  for (const Tensor& parameter : model.parameters()) {
+    if (parameter.dim() > 1) nn::init::kaiming_normal_(parameter);
+  }
+  return model;
 }
 
 data::LabelledImages load(const std::string& folder, bool train, Device device) {

@@ -10,16 +10,20 @@ from treadle.utils.data import DataLoader, TensorDataset
 from treadle.vision.datasets import FashionMNIST
 
 BATCH_SIZE = 64
-PEAK_LEARNING_RATE = 5e-3
+PEAK_LEARNING_RATE = 6e-3
 REQUIRED_ACCURACY = 0.85
 
 
 def lenet() -> nn.Module:
-    return nn.Sequential(
+    model = nn.Sequential(
         *(nn.Conv2d(1, 6, 5), nn.ReLU(), nn.MaxPool2d(2)),  # 28 x 28 -> 12 x 12
         *(nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2)),  # -> 4 x 4
         *(nn.Flatten(), nn.Linear(16 * 4 * 4, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10)),
     )
+    for parameter in model.parameters():
+        if parameter.dim() > 1:
+            nn.init.kaiming_normal_(parameter)
+    return model
 
 
 def load(folder: str, train: bool, device: torch.device) -> TensorDataset:
@@ -68,13 +72,13 @@ def accuracy(model: nn.Module, dataset: TensorDataset) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default="/usr/share/datasets/fashion-mnist", help="the folder of IDX files")
-    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--epochs", type=int, default=1)
     arguments = parser.parse_args()
     if arguments.epochs < 1:
         parser.error("--epochs must be a positive integer")
 
     torch.manual_seed(0)
-    device = torch.best_device()
+    device = torch.accelerator.current_accelerator() or torch.device("cpu")
     try:
         training_set, test_set = (load(arguments.data, train, device) for train in (True, False))
     except (OSError, RuntimeError) as error:

@@ -126,7 +126,7 @@ class Optimizer {
   Tensors parameters_;
 };
 
-/// An optimizer that updates each element from its own gradient and state, in one kernel for each parameter.
+/// An optimizer that updates each element from its own gradient and state, in fused kernels.
 template <class Options>
 class Elementwise final : public Optimizer {
  public:

@@ -107,9 +107,7 @@ def test_the_scaler_skips_overflows_and_adapts(device):
 
 
 @pytest.mark.peer
-def test_the_scaler_matches_pytorch():
-    import torch
-
+def test_the_scaler_matches_pytorch(torch):
     factors = [1, math.inf, 2, 3, 4, 1e38, 5]
     assert scaled_steps(treadle, "cpu", factors) == scaled_steps(torch, "cpu", factors)
 

@@ -77,9 +77,7 @@ def test_resuming_from_a_checkpoint_is_exact(name):
 @pytest.mark.peer
 @pytest.mark.parametrize("optimizer_name", ["SGD", "Adam"])
 @pytest.mark.parametrize("names", [[name] for name in SCHEDULES] + [["exponential", "cosine", "linear", "step"]])
-def test_matches_pytorch(names, optimizer_name):
-    import torch
-
+def test_matches_pytorch(names, optimizer_name, torch):
     def run(library):
         optimizer = make_optimizer(library, optimizer_name)
         return follow(optimizer, [SCHEDULES[name](library.optim.lr_scheduler, optimizer) for name in names], 12)
@@ -87,25 +85,20 @@ def test_matches_pytorch(names, optimizer_name):
     assert run(treadle) == pytest.approx(run(torch), rel=1e-12)
 
 
-@pytest.mark.peer
-@pytest.mark.parametrize("last_epoch", [1, 2, 4, 6])
 @pytest.mark.parametrize("name", [name for name in SCHEDULES if name != "sequential"])
-def test_resuming_at_an_epoch_matches_pytorch(name, last_epoch):
-    import torch
-
-    def run(library):
-        optimizer, schedulers = make_optimizer(library), library.optim.lr_scheduler
-        follow(optimizer, [SCHEDULES[name](schedulers, optimizer)], last_epoch + 1)
-        return follow(optimizer, [SCHEDULES[name](schedulers, optimizer, last_epoch=last_epoch)], 4)
-
-    assert run(treadle) == pytest.approx(run(torch), rel=1e-12)
+def test_resuming_at_an_epoch_goes_on_as_if_unbroken(name):
+    optimizer = make_optimizer()
+    unbroken = follow(optimizer, [SCHEDULES[name](lr_scheduler, optimizer)], 12)
+    for done in range(1, 12):
+        optimizer = make_optimizer()
+        before = follow(optimizer, [SCHEDULES[name](lr_scheduler, optimizer)], done)
+        after = follow(optimizer, [SCHEDULES[name](lr_scheduler, optimizer, last_epoch=done - 1)], 12 - done)
+        assert before + after == unbroken
 
 
 @pytest.mark.peer
 @pytest.mark.parametrize("name", SCHEDULES)
-def test_goes_on_from_the_state_of_pytorch(name):
-    import torch
-
+def test_goes_on_from_the_state_of_pytorch(name, torch):
     theirs, ours = make_optimizer(torch), make_optimizer()
     their_scheduler, our_scheduler = (
         SCHEDULES[name](torch.optim.lr_scheduler, theirs),
@@ -135,9 +128,7 @@ def test_plateau_waits_cools_down_and_stops_at_the_floor():
 @pytest.mark.peer
 @pytest.mark.parametrize("mode", ["min", "max"])
 @pytest.mark.parametrize("threshold_mode", ["rel", "abs"])
-def test_plateau_matches_pytorch(mode, threshold_mode):
-    import torch
-
+def test_plateau_matches_pytorch(mode, threshold_mode, torch):
     metrics = [5 * math.sin(i) * i**0.5 for i in range(40)]
     options = {"mode": mode, "threshold_mode": threshold_mode, "threshold": 0.3, "cooldown": 2, "eps": 0.01}
     assert follow_metrics(treadle, metrics, **options) == follow_metrics(torch, metrics, **options)

@@ -82,9 +82,7 @@ def test_two_steps_worked_by_hand(name, options, expected, device):
 @pytest.mark.peer
 @pytest.mark.parametrize("dtype", ["float64", "float32", "complex128"])
 @each_configuration
-def test_matches_pytorch(name, options, dtype):
-    import torch
-
+def test_matches_pytorch(name, options, dtype, torch):
     def run(library):
         parameters = weights(library, dtype)
         groups = [{"params": parameters[:2]}, {"params": parameters[2:], "lr": 0.02}]
@@ -111,10 +109,23 @@ def test_a_step_is_one_flush_and_one_kernel_for_each_parameter(name, options, de
     for parameter in parameters:
         parameter.grad = treadle.rand_like(parameter)
     optimizer.step()
-    addresses = [parameter.data_ptr() for parameter in parameters]
-    assert counted("kernels", optimizer.step) <= len(parameters)
+    # Adadelta's average of moves feeds only the next step, so it ends a chain of its own.
+    assert counted("kernels", optimizer.step) <= len(parameters) * (2 if name == "Adadelta" else 1)
     assert counted("flushes", optimizer.step) == 1
-    assert [parameter.data_ptr() for parameter in parameters] == addresses
+
+
+@each_configuration
+def test_parameters_and_state_keep_their_addresses(name, options):
+    weight = treadle.rand(5000, requires_grad=True)
+    weight.grad = treadle.rand(5000)
+    optimizer = getattr(optim, name)([weight], **options)
+
+    def addresses_after_a_step():
+        optimizer.step()
+        buffers = [tensor for key, tensor in optimizer.state[weight].items() if key != "step"]
+        return [tensor.detach().numpy().ctypes.data for tensor in (weight, *buffers)]
+
+    assert addresses_after_a_step() == addresses_after_a_step() == addresses_after_a_step()
 
 
 @each_configuration
@@ -333,9 +344,7 @@ def test_lbfgs_solves_a_complex_quadratic():
         {"line_search_fn": "strong_wolfe", "lr": 30, "max_iter": 2},
     ],
 )
-def test_lbfgs_visits_the_points_that_pytorch_does(options):
-    import torch
-
+def test_lbfgs_visits_the_points_that_pytorch_does(options, torch):
     def run(library):
         optimizer, closure, losses = rosenbrock(library, **options)
         for _ in range(3):

@@ -68,7 +68,7 @@ class Optimizer:
         for parameter in parameters:
             if not isinstance(parameter, Tensor):
                 raise TypeError(f"{name}: can only optimize tensors, but got {type(parameter).__name__}")
-            if not parameter.is_leaf and not parameter.retains_grad:
+            if not parameter.is_leaf:
                 raise ValueError(f"{name}: can't optimize a non-leaf tensor, since it gets no gradient")
         distinct = set(map(id, parameters))
         if not distinct.isdisjoint(map(id, self._parameters())):
