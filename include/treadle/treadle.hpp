@@ -3,6 +3,7 @@
 // All of Treadle.
 
 #include "treadle/autograd.hpp"
+#include "treadle/checkpoint.hpp"
 #include "treadle/data.hpp"
 #include "treadle/device.hpp"
 #include "treadle/dtype.hpp"

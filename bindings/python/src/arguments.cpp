@@ -89,8 +89,9 @@ bool convert(PyObject* object, const Parameter& parameter, bool lenient, Boxed& 
       return convert_list(PyTuple_Check(object) ? items_of(object) : std::span(&object, 1), parameter.type, boxed);
     case Type::Tensors: return is_sequence(object) && convert_list(items_of(object), parameter.type, boxed);
     case Type::String: {
-      const char* text = PyUnicode_Check(object) ? PyUnicode_AsUTF8(object) : nullptr;
-      if (text) boxed.emplace<std::string>(text);
+      Py_ssize_t length = 0;
+      const char* text = PyUnicode_Check(object) ? PyUnicode_AsUTF8AndSize(object, &length) : nullptr;
+      if (text) boxed.emplace<std::string>(text, length);
       if (PyErr_Occurred()) throw nb::python_error();
       return text != nullptr;
     }
