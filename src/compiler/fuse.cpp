@@ -55,7 +55,9 @@ class Fuser {
     bool later_result_needed = false;
     for (auto id = static_cast<NodeId>(places_.size()); id-- > 0;) {
       const Outline::Node& node = outline_.nodes[id];
-      const bool needed = node.held || places_[id].first_reader != kNone || later_result_needed;
+      // A check raises its fault whether or not anything reads its result.
+      const bool needed =
+          node.held || node.prim == Prim::Check || places_[id].first_reader != kNone || later_result_needed;
       later_result_needed = needed && node.prim == Prim::Result;
       if (needed && node.prim != Prim::Input && node.prim != Prim::Result) place(id);
     }

@@ -103,11 +103,12 @@ bool Batch::mark_held() {
   buffers_.resize(values_.size());
   for (ir::NodeId id = 0; id < std::ssize(values_); ++id) {
     Value& value = *values_[id];
-    const bool is_input = recording_.is_input(id);
+    const ir::Prim prim = recording_.prim_of(id);
+    const bool is_input = prim == ir::Prim::Input;
     const bool shared = is_input && (value.buffer->is_exposed() || !value.buffer->unique());
     const bool held = !value.unique() || shared;
     if (held) recording_.mark_held(id);
-    any_result |= held && !is_input;
+    any_result |= (held && !is_input) || prim == ir::Prim::Check;
     buffers_[id] = held || is_input ? &value.buffer : nullptr;
   }
   return any_result;

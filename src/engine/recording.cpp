@@ -71,8 +71,8 @@ void Recording::append_input(DType dtype, int64_t size) {
   used_ += 2;
 }
 
-bool Recording::is_input(ir::NodeId id) const {
-  return std::bit_cast<NodeHeader>(words_[node_starts_[id]]).prim == ir::Prim::Input;
+ir::Prim Recording::prim_of(ir::NodeId id) const {
+  return std::bit_cast<NodeHeader>(words_[node_starts_[id]]).prim;
 }
 
 void Recording::mark_held(ir::NodeId id) {

@@ -17,7 +17,7 @@ class Recording {
               const ir::NodeId* producers, const ir::Attributes& attributes);
   void append_input(DType dtype, int64_t size);
 
-  bool is_input(ir::NodeId id) const;
+  ir::Prim prim_of(ir::NodeId id) const;
   void mark_held(ir::NodeId id);
 
   /// Equal exactly if the graphs and the back end's `settings` are.

@@ -25,7 +25,7 @@ class OneByOne {
   std::optional<Error> run() {
     std::vector<NodeId> needed;
     for (auto id = static_cast<NodeId>(graph_.size()); id-- > 0;) {
-      users_[id] += graph_[id].held;
+      users_[id] += graph_[id].held || graph_[id].prim == ir::Prim::Check;
       if (graph_[id].prim == ir::Prim::Input || graph_[id].prim == ir::Prim::Result) continue;
       const auto results = std::span(users_).subspan(id, ir::result_count(graph_, id));
       if (std::ranges::none_of(results, [](int users) { return users > 0; })) continue;
