@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from against_cpu import agree, whole_numbers
 
@@ -115,7 +116,7 @@ def test_new_sizes_offsets_and_scalars_compile_nothing():
 
 
 def test_offsets_beyond_32_bits():
-    spaced = treadle.empty(2**32 + 2**20, dtype=treadle.uint8, device="cuda")[:: 2**28]
+    spaced = treadle.from_numpy(np.zeros(2**31 + 1, np.uint8)).cuda()[:: 2**27]
     spaced.copy_(treadle.arange(17))
     assert (spaced + 1).tolist() == list(range(1, 18))
     assert spaced[1:].view(4, 4).t().sum(1).tolist() == [28, 32, 36, 40]

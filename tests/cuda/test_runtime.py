@@ -41,6 +41,12 @@ def test_a_fault_is_raised_once_and_the_device_goes_on():
     assert loss.shape == ()
 
 
+def test_a_fault_is_raised_though_nothing_holds_the_result():
+    treadle.ones(4).cuda()[treadle.tensor([4]).cuda()]
+    with pytest.raises(IndexError, match="4"):
+        cuda.synchronize()
+
+
 def test_running_out_of_memory_says_how_much_and_loses_nothing():
     kept = treadle.ones(3).cuda() + 1
     with pytest.raises(cuda.OutOfMemoryError, match=r"cannot allocate 4096.00 GiB on cuda:0, which has .* free of"):
@@ -51,16 +57,9 @@ def test_running_out_of_memory_says_how_much_and_loses_nothing():
     assert kept.tolist() == [3, 3, 3]
 
 
-def test_the_cache_is_emptied_before_memory_runs_out():
-    cuda.empty_cache()
-    free = cuda.mem_get_info()[0]
-    if free > 2**34:
-        pytest.skip("would take memory from tests that run beside it")
-    for share in (0.55, 0.7):
-        block = treadle.empty(int(free * share), dtype=treadle.uint8, device="cuda")
-        assert cuda.memory_allocated() >= block.numel()
-        del block
-    cuda.empty_cache()
+def test_the_cache_is_emptied_before_memory_runs_out(calls):
+    program = "import treadle; print([treadle.ones(size << 18).cuda()[-1].item() for size in (9, 12)])"
+    assert run(program, STAND_IN_MEBIBYTES=16).stdout == "[1.0, 1.0]\n"
 
 
 def test_memory_is_counted_and_reused():

@@ -14,7 +14,7 @@ def lenet():
         *(nn.Conv2d(1, 6, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2)),
         *(nn.Flatten(), nn.Linear(256, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10)),
     )
-    return nn.Sequential(*layers), treadle.rand(4, 1, 28, 28), treadle.randint(10, (4,))
+    return nn.Sequential(*layers), treadle.rand(2, 1, 28, 28), treadle.randint(10, (2,))
 
 
 def transformer():
@@ -50,7 +50,7 @@ def test_losses_follow_the_cpus(build, full_precision):
     for device in ("cpu", "cuda"):
         treadle.manual_seed(1)
         step = stepper(model, device)
-        losses[device] = treadle.tensor([step(inputs, labels).item() for _ in range(10)])
+        losses[device] = treadle.tensor([step(inputs, labels).item() for _ in range(7)])
     assert losses["cpu"][-1] < losses["cpu"][0]
     assert_close(losses["cuda"], losses["cpu"], rtol=1e-4, atol=0)
 

@@ -1,5 +1,7 @@
 #include "backends/cuda/command.hpp"
 
+#include "core/fail.hpp"
+
 namespace treadle::cuda {
 
 void Command::bind(std::byte* const* addresses, const Word* arguments) {
@@ -9,11 +11,13 @@ void Command::bind(std::byte* const* addresses, const Word* arguments) {
 CUDA_KERNEL_NODE_PARAMS Command::launch_parameters(std::vector<void*>& parameters) {
   // The driver reads as many bytes as each parameter has, so a narrow one is the low end of its word.
   static_assert(std::endian::native == std::endian::little);
+  // Not refused sooner, since nearly any such kernel is for a tensor that there is no memory for.
+  if (blocks > INT32_MAX) fail("a CUDA kernel cannot have {} blocks of threads", blocks);
   parameters.clear();
   for (const std::uint32_t start : parameter_starts) parameters.push_back(&words[start]);
   CUDA_KERNEL_NODE_PARAMS launch{};
   launch.func = module->function;
-  launch.gridDimX = blocks;
+  launch.gridDimX = static_cast<unsigned>(blocks);
   launch.blockDimX = threads;
   launch.gridDimY = launch.gridDimZ = launch.blockDimY = launch.blockDimZ = 1;
   launch.kernelParams = parameters.data();
@@ -25,7 +29,8 @@ void Command::issue(CUstream stream) {
   std::vector<void*> parameters;
   parameters.reserve(parameter_starts.size());
   const CUDA_KERNEL_NODE_PARAMS launch = launch_parameters(parameters);
-  check(driver().cuLaunchKernel(launch.func, blocks, 1, 1, threads, 1, 1, 0, stream, launch.kernelParams, nullptr),
+  check(driver().cuLaunchKernel(launch.func, launch.gridDimX, 1, 1, threads, 1, 1, 0, stream, launch.kernelParams,
+                                nullptr),
         "launch a kernel");
 }
 

@@ -64,7 +64,7 @@ struct Command {
   std::shared_ptr<const Module> module;
   /// For each of the kernel's parameters, the first of its words.
   std::vector<std::uint32_t> parameter_starts;
-  unsigned blocks = 1;
+  std::int64_t blocks = 1;
   unsigned threads = 1;
 };
 

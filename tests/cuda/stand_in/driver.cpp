@@ -63,7 +63,6 @@ struct CUstream_st {
 namespace {
 
 constexpr int kDeviceCount = 2;
-constexpr std::size_t kMemoryBytes = std::size_t{8} << 30;
 constexpr std::size_t kMostPoisonedBytes = std::size_t{16} << 20;
 constexpr std::size_t kMostParameterBytes = 32764;
 
@@ -101,6 +100,11 @@ bool lies_in(const std::map<Address, std::size_t>& ranges, Address address, std:
 }
 
 void* host(CUdeviceptr pointer) { return std::bit_cast<void*>(pointer); }
+std::size_t memory_bytes() {
+  const char* mebibytes = std::getenv("STAND_IN_MEBIBYTES");
+  return (mebibytes ? std::stoul(mebibytes) : 8192) << 20;
+}
+
 std::size_t page_bytes() { return static_cast<std::size_t>(getpagesize()); }
 
 /// Takes a copy of the parameters, as a launch does.
@@ -185,8 +189,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
-  *total = kMemoryBytes;
-  return in_context([&](CUctx_st& context) { *free = kMemoryBytes - context.allocated; });
+  *total = memory_bytes();
+  return in_context([&](CUctx_st& context) { *free = memory_bytes() - context.allocated; });
 }
 
 /// A block ends at a page that cannot be touched.
@@ -194,7 +198,7 @@ CUresult cuMemAlloc(CUdeviceptr* pointer, std::size_t bytes) {
   CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
   in_context([&](CUctx_st& context) {
     require(bytes > 0, "an allocation is empty");
-    if (bytes > kMemoryBytes - context.allocated) return;
+    if (bytes > memory_bytes() - context.allocated) return;
     count("allocations");
     const std::size_t pages = treadle::round_up(bytes, page_bytes());
     auto* start = static_cast<char*>(mmap(nullptr, pages + page_bytes(), PROT_READ | PROT_WRITE,

@@ -10,7 +10,7 @@ using ir::Prim;
 
 constexpr int64_t kMostDirectMultiplies = 1 << 21;
 constexpr int64_t kLongestDirectSum = 128;
-constexpr int kThreadsPerWeight = 256;
+constexpr int kMostThreadsPerWeight = 256;
 
 constexpr std::string_view kForward = R"(
   Index image = i;
@@ -81,6 +81,14 @@ int64_t terms_per_element(const Convolution& c) {
   return weights[2] * weights[3] * (c.prim == Prim::Conv ? weights[1] : weights[0] / c.window.groups);
 }
 
+/// A weight's gradient takes a block, of at least one warp.
+int threads_per_element(const Convolution& c) {
+  if (c.prim != Prim::ConvWeightGrad) return 1;
+  int threads = 32;
+  while (threads < kMostThreadsPerWeight && terms_per_element(c) > 16 * threads) threads *= 2;
+  return threads;
+}
+
 /// In these kernels an `image` is one group of the channels of one sample.
 void convolve_directly(Lowering& lowering, const Convolution& c) {
   const Shape& weights = c.weight.layout.shape;
@@ -92,7 +100,7 @@ void convolve_directly(Lowering& lowering, const Convolution& c) {
   if (c.prim == Prim::Conv) return kernel.for_each(c.output.count(), kForward);
   if (c.prim == Prim::ConvInputGrad) return kernel.for_each(c.input.count(), kInputGradient);
   kernel.size("terms", terms_per_element(c)).code(kWeightGradient);
-  kernel.launch(c.weight.count(), kThreadsPerWeight, kThreadsPerWeight);
+  kernel.launch(c.weight.count(), threads_per_element(c), kMostThreadsPerWeight);
 }
 
 }  // namespace
@@ -106,7 +114,7 @@ void lower_convolution(Lowering& lowering, ir::NodeId id) {
   c.window.size[0] = c.weight.layout.shape[2];
   c.window.size[1] = c.weight.layout.shape[3];
 
-  const int64_t threads = node.prim == Prim::ConvWeightGrad ? kThreadsPerWeight : 1;
+  const int64_t threads = threads_per_element(c);
   const int64_t per_thread = ceil_div(terms_per_element(c), threads);
   const bool is_small =
       per_thread <= kLongestDirectSum && numel(node.shape) * threads * per_thread <= kMostDirectMultiplies;

@@ -117,13 +117,12 @@ Kernel& Kernel::code(std::string_view lines) {
 }
 
 void Kernel::launch(int64_t blocks, int threads, int most_threads) {
-  if (blocks > INT32_MAX) fail("a CUDA kernel cannot cover {} elements", largest_);
   command_.source.text =
       fmt::format("using Index = {};\n{}extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}}}\n",
                   largest_ > kNarrowIndexLimit ? "i64" : "i32", definitions_, most_threads, command_.source.name,
                   parameters_, body_);
   command_.words.resize(command_.bindings.size());
-  command_.blocks = static_cast<unsigned>(blocks);
+  command_.blocks = blocks;
   command_.threads = static_cast<unsigned>(threads);
   lowering_.add(std::move(command_));
 }
