@@ -49,7 +49,8 @@ HWY_INLINE T reduce_in_lanes(const T* in, int64_t length) {
   auto saw_nan = hn::FirstN(d, 0);
   const auto absorb = [&](V total, V next) {
     if constexpr (kIsSum) return hn::Add(total, next);
-    saw_nan = hn::Or(saw_nan, hn::Ne(next, next));
+    // Highway's Ne is false for NaN on x86.
+    saw_nan = hn::Or(saw_nan, hn::Not(hn::Eq(next, next)));
     return kPrim == Prim::ReduceMax ? hn::Max(total, next) : hn::Min(total, next);
   };
 

@@ -25,6 +25,7 @@ def one_dim(make=T):
         case(make(), 0),
         case(make(0, 3), 1),
         case(T.of(ROWS, grad=False), 1).only(*FLOATING),
+        case(T.of(np.repeat(ROWS, 10, 1), grad=False), 1).only(*FULL),
     ]
 
 
