@@ -96,7 +96,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const double factor = scale.value_or(1 / std::sqrt(std::max<int64_t>(q.size(-1), 1)));
   Tensor weights = scores.numel() == 0 ? scores : attention_weights(scores, factor, attn_mask, is_causal);
   if (dropout_p > 0) weights = dropout(weights, dropout_p);
-  return named("ScaledDotProductAttentionBackward0", matrix_product(weights, widened(v)).to(q.dtype()));
+  return matrix_product(weights, widened(v), "ScaledDotProductAttentionBackward0").to(q.dtype());
 }
 
 namespace {

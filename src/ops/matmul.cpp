@@ -152,10 +152,7 @@ std::array<Tensor, 2> factors(const Tensor& a, std::string_view a_name, const Te
 }
 
 /// A sum of products fuses with whatever made the vectors.
-Tensor inner_product(const Tensor& a, const Tensor& b) {
-  prim::common_device({a, b});
-  return named("DotBackward0", sum(widened(a) * widened(b)).to(a.dtype()));
-}
+Tensor inner_product(const Tensor& a, const Tensor& b) { return sum(widened(a) * widened(b)).to(a.dtype()); }
 
 /// beta * input + alpha * (a b). A term whose factor is 0 is left out, so that its NaNs do not count.
 Tensor add_product(const Tensor& input, const std::array<Tensor, 2>& factors, const Scalar& beta, const Scalar& alpha) {
@@ -222,7 +219,7 @@ Tensor matmul(const Tensor& input, const Tensor& other) {
   require_multipliable(a, "input", b, "other");
   const bool is_batched = a.dim() > 2 || b.dim() > 2;
   const auto name = [&](const char* unbatched) { return is_batched ? "UnsafeViewBackward0" : unbatched; };
-  if (a.dim() == 1 && b.dim() == 1) return inner_product(a, b);
+  if (a.dim() == 1 && b.dim() == 1) return named("DotBackward0", inner_product(a, b));
   if (b.dim() == 1) return named(name("MvBackward0"), squeeze(matrix_product(a, unsqueeze(b, 1)), -1));
   if (a.dim() == 1) return named(name("SqueezeBackward4"), squeeze(matrix_product(unsqueeze(a, 0), b), -2));
   return matrix_product(a, b, name("MmBackward0"));
@@ -250,7 +247,7 @@ Tensor mv(const Tensor& input, const Tensor& vec) {
 Tensor dot(const Tensor& input, const Tensor& tensor) {
   const OpCall call("dot");
   const auto [a, b] = factors(input, "input", tensor, "tensor", 1);
-  return inner_product(a, b);
+  return named("DotBackward0", inner_product(a, b));
 }
 
 Tensor outer(const Tensor& input, const Tensor& vec2) {

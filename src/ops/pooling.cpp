@@ -144,7 +144,8 @@ Tensor avg_pool(const Tensor& input, const Pool& pool, bool ceil_mode, bool coun
     };
     means = sums / (pool.rank == 2 ? lengths(0) * lengths(1) : lengths(1));
   }
-  return named(pool.rank == 2 ? "AvgPool2DBackward0" : "SqueezeBackward1", means.to(input.dtype()));
+  means = means.to(input.dtype());
+  return named(pool.rank == 2 ? "AvgPool2DBackward0" : "SqueezeBackward1", std::move(means));
 }
 
 /// Output i is the mean of [floor(i * size / count), ceil((i + 1) * size / count)) along the negative `dim`.

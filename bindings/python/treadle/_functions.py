@@ -29,12 +29,14 @@ def _can_share(array: Any) -> bool:
     return has_dtype and array.flags.aligned and all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
 
 
-def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] | Tensor = 2) -> Tensor:
+def tensordot(
+    a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] | Tensor = 2, out: Tensor | None = None
+) -> Tensor:
     """Contracts the last `dims` dimensions of `a` with the first of `b`, or those in the pair of lists `dims`."""
     chosen = (dims.item() if dims.numel() == 1 else dims.tolist()) if isinstance(dims, Tensor) else dims
     if isinstance(chosen, Sequence):
-        return _C.private.tensordot_pairs(a, b, *chosen)
-    return _C.private.tensordot(a, b, chosen)
+        return _C.function.tensordot(a, b, *chosen, out=out)
+    return _C.function.tensordot(a, b, chosen, out=out)
 
 
 def compile(model: Callable[..., Any] | None = None, **_options: Any) -> Any:

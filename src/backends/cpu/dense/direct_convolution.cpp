@@ -174,7 +174,7 @@ class InputGradient final : public DirectKernel {
       rows_reached += reversed.output;
     }
     reaches_every_row_ = rows_reached == rows.input;
-    weights_bytes_ = round_up(weights * sizeof(T), 64);
+    weights_bytes_ = is_arranged_already() ? 0 : round_up(weights * sizeof(T), 64);
     unfolded_at_ = own_.add(sheet_elements * sizeof(T));
     sheets_at_ = own_.add(sheet_count() * widest * sizeof(T) + 2 * kFoldingMargin) + kFoldingMargin;
     scratch_at_ = own_.add(gemm_scratch_bytes(widest, conv_.outputs * rows.taps, sizeof(T)));
@@ -183,8 +183,11 @@ class InputGradient final : public DirectKernel {
   std::size_t workspace_bytes() const override { return weights_bytes_ + threads_ * own_.bytes(); }
 
   void run(const void* gradient, const void* weight, void* result, std::byte* workspace) const override {
-    T* weights = part_at<T>(workspace, 0);
-    for (const Phase& phase : phases_) arrange(phase, static_cast<const T*>(weight), weights + phase.weights_at);
+    const T* weights = static_cast<const T*>(weight);
+    if (!is_arranged_already()) {
+      for (const Phase& phase : phases_) arrange(phase, weights, part_at<T>(workspace, 0) + phase.weights_at);
+      weights = part_at<T>(workspace, 0);
+    }
     if (!reaches_every_row_) std::fill_n(static_cast<T*>(result), input_offset(images_), T{0});
     parallel_for(images_ * bands_, threads_, [&](int64_t first, int64_t last, int part) {
       for (int64_t item = first; item < last; ++item) {
@@ -206,6 +209,7 @@ class InputGradient final : public DirectKernel {
   };
 
   int64_t sheet_count() const { return conv_.inputs * conv_.columns.taps; }
+  bool is_arranged_already() const { return conv_.rows.taps == 1; }
 
   /// Writes the phase's weights as [group, out, row tap, in, column tap].
   void arrange(const Phase& phase, const T* weight, T* arranged) const {

@@ -41,6 +41,9 @@ struct Gemm {
   std::int64_t c_stride = 0;
   /// Adds to `c` rather than overwriting it.
   bool accumulate = false;
+  /// A hint for the cache: if not null, the data of a like product that follows this one.
+  const T* next_a = nullptr;
+  const T* next_b = nullptr;
 };
 
 /// The scratch memory for any product with at most these sizes; a multiple of 64.

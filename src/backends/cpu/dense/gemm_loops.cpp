@@ -8,6 +8,7 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/cpu/dense/prefetcher.hpp"
 #include "backends/cpu/highway.hpp"
 #include "core/base.hpp"
 
@@ -70,6 +71,8 @@ struct Strip {
   T* c;
   int64_t c_stride;
   bool accumulate;
+  /// Null, or one for each operand.
+  Prefetcher* prefetchers;
 };
 
 template <class T, int kRows, int kVectors, bool kHasStarts>
@@ -82,6 +85,12 @@ void multiply_strip(const Strip<T>& strip) {
       for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
     }
     const T* b = s.b.data + panel * s.panel_step;
+    T* c = s.c + panel * kPanel<T>;
+    if (s.prefetchers) {
+      s.prefetchers[0].step();
+      s.prefetchers[1].step();
+      for (int i = 0; i < kRows; ++i) __builtin_prefetch(c + i * s.c_stride + kVectors * kLanes<T> - 1, 1);
+    }
 #pragma GCC unroll 2
     for (int64_t p = 0; p < s.depth; ++p) {
       const T* row = b + (kHasStarts ? s.b.starts[p] : p * s.b.stride);
@@ -92,7 +101,6 @@ void multiply_strip(const Strip<T>& strip) {
         for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(left, right[v], sums[i][v]);
       }
     }
-    T* c = s.c + panel * kPanel<T>;
     if (s.accumulate) {
       for (int i = 0; i < kRows; ++i) {
         for (int v = 0; v < kVectors; ++v) sums[i][v] += hn::LoadU(d, c + i * s.c_stride + v * kLanes<T>);
@@ -145,9 +153,10 @@ HWY_INLINE hn::Vec<D> load_blocks(D d, const T* const* lines, int64_t offset) {
 }
 #endif
 
-/// Makes one vector's worth of `lines` the columns of a panel.
+/// Makes one vector's worth of `lines` the columns of a panel. The next lines lie `ahead` of these.
 template <class T>
-HWY_INLINE void transpose_lines(const T* const* lines, int64_t depth, T* HWY_RESTRICT panel) {
+HWY_INLINE void transpose_lines(const T* const* lines, int64_t depth, [[maybe_unused]] int64_t ahead,
+                                T* HWY_RESTRICT panel) {
   int64_t p = 0;
 #if HWY_TARGET != HWY_SCALAR
   const hn::ScalableTag<T> d;
@@ -155,6 +164,9 @@ HWY_INLINE void transpose_lines(const T* const* lines, int64_t depth, T* HWY_RES
   for (; p + kSide <= depth; p += kSide) {
     hn::Vec<decltype(d)> rows[kSide];
     for (int i = 0; i < kSide; ++i) rows[i] = load_blocks(d, lines + i, p);
+    // Four steps make a cache line, and each fetches a quarter of the next lines.
+    constexpr int kQuarter = (kLanes<T> + 3) / 4;
+    for (int i = 0; i < kQuarter; ++i) __builtin_prefetch(lines[(p / kSide * kQuarter + i) % kLanes<T>] + ahead + p);
     // log2(side) perfect shuffles transpose each block.
     for (int round = 1; round < kSide; round *= 2) {
       hn::Vec<decltype(d)> shuffled[kSide];
@@ -180,7 +192,7 @@ void pack_panels(const Matrix<T> b, int64_t depth, int64_t width, T* HWY_RESTRIC
     for (int64_t j = 0; j < width; j += kLanes<T>) {
       const T* lines[kLanes<T>];
       for (int64_t lane = 0; lane < kLanes<T>; ++lane) lines[lane] = b.line(std::min(j + lane, width - 1));
-      transpose_lines(lines, depth, packed + j / kPanel<T> * kPanel<T> * depth + j % kPanel<T>);
+      transpose_lines(lines, depth, kLanes<T> * b.stride, packed + j / kPanel<T> * kPanel<T> * depth + j % kPanel<T>);
     }
     return;
   }
@@ -242,7 +254,18 @@ void multiply_block(const Gemm<T>& g, bool pack_b, T* scratch) {
   const bool pack_a = !g.a.by_rows && g.a.stride * sizeof(T) > 256 && panels > 2 && g.m >= kPackedTileRows;
   const T* packed_tiles[kPackedTiles];
 
+  // A small product fetches the operands of the next one, and a large one its own next rows.
+  Prefetcher prefetchers[2];
+  const int64_t all_panels = ceil_div(g.n, kPanel<T>);
+  const bool fetches_rows = !g.next_a && !g.a.starts && g.m * g.k * sizeof(T) > 32768 && (g.a.by_rows || pack_a);
+  if (g.next_a) {
+    const int64_t tiles = ceil_div<int64_t>(g.m, kTileRows) * all_panels;
+    prefetchers[0].aim(Matrix<T>{g.next_a, g.a.by_rows, g.a.stride}, g.m, g.k, tiles);
+    prefetchers[1].aim(Matrix<T>{g.next_b, g.b.by_rows, g.b.stride}, g.k, g.n, tiles);
+  }
+
   Strip<T> strip;
+  strip.prefetchers = g.next_a || fetches_rows ? prefetchers : nullptr;
   strip.a_step = g.a.by_rows ? 1 : pack_a ? kPackedTileRows : g.a.stride;
   strip.depth = g.k;
   strip.panel_step = pack_b ? kPanel<T> * g.k : kPanel<T>;
@@ -251,6 +274,11 @@ void multiply_block(const Gemm<T>& g, bool pack_b, T* scratch) {
   for (int64_t i = 0, rows = 0, tile = 0; i < g.m; i += rows, tile = (tile + 1) % kPackedTiles) {
     rows = next_piece(g.m - i, kTileRows);
     if (pack_a && tile == 0) pack_tiles(g, i, packed_a, packed_tiles);
+    if (fetches_rows && (!pack_a || tile == 0)) {
+      const int64_t tiles = pack_a ? kPackedTiles : 1;
+      const int64_t next = std::min(g.m, i + tiles * rows);
+      prefetchers[0].aim(g.a.from(next, 0), std::min(g.m - next, tiles * kTileRows), g.k, tiles * all_panels);
+    }
     for (int64_t r = 0; r < rows; ++r) {
       strip.a[r] = g.a.by_rows ? g.a.line(i + r) : pack_a ? packed_tiles[tile] + r : g.a.data + i + r;
     }
@@ -276,6 +304,9 @@ void multiply_by_broadcasts(const Gemm<T>& g, T* scratch) {
   const bool streams = !pack_b && !g.b.starts && g.n * sizeof(T) > 1024;
   const int64_t max_depth = !streams ? kBlockDepth : g.m <= 2 ? 8 : 16;
   const int64_t max_panels = (streams ? 16 : 1) * kBlockRowBytes / (kPanel<T> * sizeof(T));
+  // Only a product that is one small block keeps its hints, since the next one's operands must fit the cache too.
+  const bool is_small = g.m <= kBlockDepth && g.k <= max_depth && g.n <= max_panels * kPanel<T>;
+  if (is_small) return multiply_block(g, pack_b, scratch);
   const int64_t block_depth = ceil_div(g.k, ceil_div(g.k, max_depth));
   const int64_t panels = ceil_div(g.n, kPanel<T>);
   const int64_t block_width = ceil_div(panels, ceil_div(panels, max_panels)) * kPanel<T>;

@@ -80,15 +80,22 @@ class BlockedMatmul final : public Bilinear {
     if (is_swapped_) std::swap(a, b);
     const int64_t blocks = row_blocks_ * column_blocks_;
     parallel_for(batch_ * blocks, threads_, [&](int64_t first, int64_t last, int part) {
+      const auto operand = [&](const void* data, const Layout& layout, int64_t index) {
+        return static_cast<const T*>(data) + offset_of(layout, batch_rank_, index);
+      };
       for (int64_t item = first; item < last; ++item) {
         const int64_t index = blocks == 1 ? item : item / blocks;
         Gemm<T> product = whole_;
-        product.a.data = static_cast<const T*>(a) + offset_of(a_, batch_rank_, index);
-        product.b.data = static_cast<const T*>(b) + offset_of(b_, batch_rank_, index);
+        product.a.data = operand(a, a_, index);
+        product.b.data = operand(b, b_, index);
         product.c = static_cast<T*>(result) + index * whole_.m * whole_.n;
         if (blocks > 1) product = block_of(product, item % blocks);
         if constexpr (std::is_floating_point_v<T>) {
           if (product.m * product.n * product.k > kTiny) {
+            if (blocks == 1 && item + 1 < last) {
+              product.next_a = operand(a, a_, index + 1);
+              product.next_b = operand(b, b_, index + 1);
+            }
             multiply(product, workspace + part * scratch_bytes_);
             continue;
           }

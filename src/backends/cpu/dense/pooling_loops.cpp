@@ -27,7 +27,7 @@ HWY_INLINE void for_each_run(const Axis rows, const Axis columns, const Visitor&
   const int64_t last_tap = columns.taps_inside(0).last;
   for (int64_t i = rows.taps_inside(rows.output - 1).first, last = rows.taps_inside(0).last; i < last; ++i) {
     const Span ys = rows.outputs_inside(i);
-    for (int64_t j = first_tap; j < last_tap; ++j) {
+    for (int64_t j = first_tap; j < last_tap && ys.size() > 0; ++j) {
       const Span xs = columns.outputs_inside(j);
       for (int64_t y = ys.first; y < ys.last && xs.size() > 0; ++y) {
         const int64_t output = y * columns.output + xs.first;
