@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::size_t kAlignment = 64;
 constexpr std::size_t kLarge = std::size_t{64} << 10;
+constexpr std::size_t kPage = 4096;
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
 class TinyBuffer final : public Buffer {
@@ -45,6 +46,8 @@ class BlockCache {
   struct Block {
     void* data;
     std::size_t bytes;
+    /// Where the memory starts. Arrays that start alike within a page evict each other from the first cache.
+    std::size_t stagger;
   };
 
   static BlockCache& instance() {
@@ -58,7 +61,7 @@ class BlockCache {
     const std::lock_guard guard(mutex);
     const auto known =
         std::find_if(idle_.rbegin(), idle_.rend(), [&](const Block& block) { return block.bytes == bytes; });
-    Block block{nullptr, bytes};
+    Block block{nullptr, bytes, 0};
     if (known != idle_.rend()) {
       block = *known;
       idle_.erase(std::next(known).base());
@@ -68,6 +71,7 @@ class BlockCache {
       const int64_t needed = use_.allocated + static_cast<int64_t>(bytes);
       shrink_to(std::max(high_water_, needed) - needed + kSlack);
       block.data = map(bytes);
+      block.stagger = blocks_made_++ * 5 * 256 % kPage;
     }
     use_.allocated += static_cast<int64_t>(bytes);
     use_.peak = std::max(use_.peak, use_.allocated);
@@ -87,7 +91,7 @@ class BlockCache {
   void shrink_to(int64_t bytes) {
     auto kept = idle_.begin();
     for (; use_.cached > bytes || idle_.end() - kept > kMostBlocks; ++kept) {
-      munmap(kept->data, kept->bytes);
+      munmap(kept->data, kept->bytes + kPage);
       use_.cached -= static_cast<int64_t>(kept->bytes);
     }
     idle_.erase(idle_.begin(), kept);
@@ -111,7 +115,7 @@ class BlockCache {
 
   void* map(std::size_t bytes) {
     const auto attempt = [&] {
-      return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      return mmap(nullptr, bytes + kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     };
     void* data = attempt();
     if (data == MAP_FAILED) {
@@ -127,11 +131,13 @@ class BlockCache {
   std::vector<Block> idle_;
   MemoryUse use_;
   int64_t high_water_ = 0;
+  std::size_t blocks_made_ = 0;
 };
 
 class LargeBuffer final : public Buffer {
  public:
-  explicit LargeBuffer(BlockCache::Block block) : Buffer(block.data), block_(block) {}
+  explicit LargeBuffer(BlockCache::Block block)
+      : Buffer(static_cast<std::byte*>(block.data) + block.stagger), block_(block) {}
   ~LargeBuffer() override { BlockCache::instance().give_back(block_); }
 
  private:

@@ -1,8 +1,6 @@
-#include "backends/cpu/tile_program.hpp"
-
 #include <algorithm>
 
-#include "core/base.hpp"
+#include "backends/cpu/fused/tile_ops.hpp"
 
 namespace treadle::cpu {
 namespace {
@@ -11,8 +9,8 @@ using compiler::Instruction;
 using ir::kNone;
 using ir::Prim;
 using Kind = Instruction::Kind;
-
-constexpr std::size_t kCacheLine = 64;
+using Op = TileOp;
+using Part = KernelPart;
 
 MapLoop find_loop(const ir::Node& node, UniformMask uniform) {
   switch (node.prim) {
@@ -42,61 +40,15 @@ bool repeats_one_element(const Layout& view) {
   return true;
 }
 
-}  // namespace
-
-class TileProgram::Builder {
+class Selector {
  public:
-  Builder(TileProgram& program, const ir::Graph& graph, Part part)
-      : program_(program), ops_(program.ops_), graph_(graph), part_(part) {}
+  Selector(TileCode& program, const ir::Graph& graph, Part part)
+      : program_(program), ops_(program.ops), graph_(graph), part_(part) {}
 
   void translate(const std::vector<Instruction>& code) {
     ops_.reserve(code.size() + 2);
     op_of_.reserve(code.size());
     for (const Instruction& instruction : code) op_of_.push_back(belongs(instruction) ? translate(instruction) : kNone);
-  }
-
-  /// Gives registers out so that few are alive at once, and a result overwrites an operand that it outlives.
-  void assign_registers(int64_t element_capacity, int64_t fold_capacity) {
-    const int count = static_cast<int>(ops_.size());
-    std::vector<int> last_use(count);
-    for (int i = 0; i < count; ++i) {
-      last_use[i] = i;
-      for (const int source : ops_[i].sources) {
-        if (source != kNone) last_use[source] = i;
-      }
-    }
-    const auto bytes_of = [&](const Op& op) {
-      const int64_t capacity = op.uniform ? 1 : (op.per_fold ? fold_capacity : element_capacity);
-      return round_up(static_cast<std::size_t>(capacity) * op.itemsize, kCacheLine);
-    };
-    // The scratch memory starts with a pointer to the value of each op.
-    std::size_t end = round_up((count + 1) * sizeof(void*), kCacheLine);
-    std::vector<const Op*> idle;
-    const auto retire = [&](int op, int now) {
-      if (last_use[op] != now || ops_[op].home != Op::Home::Register) return;
-      idle.push_back(&ops_[op]);
-      last_use[op] = kNone;
-    };
-    for (int i = 0; i < count; ++i) {
-      Op& op = ops_[i];
-      for (const int source : op.sources) {
-        if (source == kNone || op.code != Op::Code::Map) continue;
-        if (ops_[source].itemsize == op.itemsize && ops_[source].uniform == op.uniform) retire(source, i);
-      }
-      if (op.home == Op::Home::Register) {
-        const auto fit =
-            std::find_if(idle.rbegin(), idle.rend(), [&](const Op* old) { return bytes_of(*old) == bytes_of(op); });
-        op.place = fit != idle.rend() ? (*fit)->place : static_cast<int>(std::exchange(end, end + bytes_of(op)));
-        if (fit != idle.rend()) idle.erase(std::next(fit).base());
-      }
-      for (int& source : op.sources) {
-        if (source == kNone)
-          source = count;
-        else
-          retire(source, i);
-      }
-    }
-    program_.scratch_bytes_ = end;
   }
 
  private:
@@ -107,7 +59,7 @@ class TileProgram::Builder {
 
   int add(const Op& op, double nanoseconds_per_byte) {
     if (!op.uniform && op.per_fold == (part_ == Part::FromTotals)) {
-      program_.nanoseconds_each_ += nanoseconds_per_byte * op.itemsize;
+      program_.nanoseconds_each += nanoseconds_per_byte * op.itemsize;
     }
     ops_.push_back(op);
     return static_cast<int>(ops_.size()) - 1;
@@ -166,9 +118,9 @@ class TileProgram::Builder {
     } else {
       op.code = Op::Code::Gather;
       op.home = Op::Home::Register;
-      op.index = static_cast<int>(program_.gathers_.size());
-      program_.gathers_.emplace_back(view.shape(), Layout::dense(view.shape()).strides, view.layout.strides,
-                                     op.itemsize);
+      op.index = static_cast<int>(program_.gathers.size());
+      program_.gathers.emplace_back(view.shape(), Layout::dense(view.shape()).strides, view.layout.strides,
+                                    op.itemsize);
     }
     return add(op, op.code == Op::Code::Gather ? 0.08 : 0.02);
   }
@@ -191,7 +143,7 @@ class TileProgram::Builder {
     } else if (instruction.stored) {
       send_to_memory(op, instruction.node);
     }
-    program_.nanoseconds_each_ += 0.02 * op.itemsize;
+    program_.nanoseconds_each += 0.02 * op.itemsize;
     return add(op, 0);
   }
 
@@ -205,13 +157,14 @@ class TileProgram::Builder {
       for (std::size_t i = 0; i < arity; ++i) op.sources[i] = in_full(op.sources[i], node.operands[i].dtype);
       op.map = find_loop(node, 0);
     }
+    if (node.dtype == DType::Float32 && arity > 0 && node.operands[0].dtype == node.dtype) op.float_prim = node.prim;
     if (instruction.stored && !op.uniform) send_to_memory(op, instruction.node);
     const int result = add(op, nanoseconds_per_byte(node.prim) + (instruction.stored ? 0.02 : 0));
     if (instruction.stored && op.uniform) add_copy(result, node.dtype, instruction.node);
     return result;
   }
 
-  TileProgram& program_;
+  TileCode& program_;
   std::vector<Op>& ops_;
   const ir::Graph& graph_;
   Part part_;
@@ -220,45 +173,12 @@ class TileProgram::Builder {
   int reductions_ = 0;
 };
 
-TileProgram::TileProgram(const ir::Graph& graph, const compiler::Step& step, Part part, int64_t element_capacity,
-                         int64_t fold_capacity, int64_t row_length)
-    : row_length_(row_length) {
-  Builder builder(*this, graph, part);
-  builder.translate(step.instructions);
-  builder.assign_registers(element_capacity, fold_capacity);
-}
+}  // namespace
 
-void TileProgram::run(const Tile& tile, const Frame& frame, std::byte* scratch, std::byte* const* totals) const {
-  auto* const values = reinterpret_cast<const void**>(scratch);
-  const void** value = values;
-  for (const Op& op : ops_) {
-    const Range& range = op.per_fold ? tile.folds : tile.elements;
-    const int64_t start = range.first * op.itemsize;
-    std::byte* out = nullptr;
-    switch (op.home) {
-      case Op::Home::None: break;
-      case Op::Home::Register: out = scratch + op.place; break;
-      case Op::Home::Memory: out = frame.result(op.place) + start; break;
-      case Op::Home::Totals: out = totals[op.place] + start; break;
-    }
-    *value = out;
-    const auto& [a, b, c] = op.sources;
-    switch (op.code) {
-      case Op::Code::Point: *value = frame.operand(*op.view); break;
-      case Op::Code::Walk: *value = frame.operand(*op.view) + start; break;
-      case Op::Code::Gather:
-        *value = gathers_[op.index].gather(out, frame.operand(*op.view), range.first, range.count);
-        break;
-      case Op::Code::Total: *value = totals[op.index] + start; break;
-      case Op::Code::Map:
-        values[ops_.size()] = &range.first;
-        op.map(out, values[a], values[b], values[c], op.uniform ? 1 : range.count);
-        break;
-      case Op::Code::Reduce: op.reduce(out, values[a], tile.fold, tile.resume); break;
-      case Op::Code::Spread: op.copy(out, {row_length_, 1}, values[a], {1, 0}, tile.folds.count, row_length_); break;
-    }
-    ++value;
-  }
+TileCode select_loops(const ir::Graph& graph, const compiler::Step& step, KernelPart part) {
+  TileCode code;
+  Selector(code, graph, part).translate(step.instructions);
+  return code;
 }
 
 }  // namespace treadle::cpu

@@ -1,5 +1,5 @@
+#include "backends/cpu/fused/tile_program.hpp"
 #include "backends/cpu/parallel.hpp"
-#include "backends/cpu/tile_program.hpp"
 #include "core/base.hpp"
 
 // How a fused step's domain is cut into tiles. The cuts that a reduction's order can depend on follow from its fold
@@ -9,7 +9,7 @@ namespace treadle::cpu {
 namespace {
 
 using compiler::Instruction;
-using Part = TileProgram::Part;
+using Part = KernelPart;
 
 constexpr int64_t kTile = 1024;
 

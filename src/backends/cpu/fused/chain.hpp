@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+// A run of float32 primitives as one loop, which passes a few vectors from each to the next in the processor's
+// registers. Memory, the divider and the other units then work at the same time, as in a loop fused by hand. The
+// results are those of the separate loops, bit for bit.
+
+namespace treadle::cpu {
+
+/// One step on the accumulator x. An operand y is an array, or in the `Scalar` codes one element.
+struct Link {
+  enum class Code : std::uint8_t {
+    // Each of these is followed by its form with a scalar.
+    Load,
+    LoadScalar,
+    Add,
+    AddScalar,
+    Mul,
+    MulScalar,
+    Sub,
+    SubScalar,
+    SubFrom,
+    SubFromScalar,
+    Div,
+    DivScalar,
+    DivInto,
+    DivIntoScalar,
+    Max,
+    MaxScalar,
+    Min,
+    MinScalar,
+    Store,
+    Square,
+    Neg,
+    Abs,
+    Sqrt,
+    Exp,
+    Tanh,
+    Erf,
+  };
+
+  Code code;
+  /// The index of the operand's address.
+  std::int32_t operand = 0;
+};
+
+/// Runs `links` on as many of `count` elements as fill whole blocks, and returns how many that is.
+std::int64_t run_chain(std::span<const Link> links, const void* const* addresses, std::int64_t count);
+
+}  // namespace treadle::cpu

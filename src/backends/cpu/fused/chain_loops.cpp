@@ -1,0 +1,110 @@
+#include "backends/cpu/fused/chain.hpp"
+#include "backends/cpu/highway.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/fused/chain_loops.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/cpu/float_math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::cpu::HWY_NAMESPACE {
+namespace {
+
+using Code = Link::Code;
+
+/// Enough independent vectors to hide the latency of a step, and the cost of choosing it.
+constexpr int kVectors = 8;
+constexpr std::int64_t kLanes = HWY_LANES(float);
+
+struct Block {
+  template <class Function>
+  HWY_INLINE void map(const Function& function) {
+#pragma GCC unroll 8
+    for (Floats& vector : vectors) vector = function(vector);
+  }
+  template <class Function>
+  HWY_INLINE void with_array(const float* array, const Function& function) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kVectors; ++i) vectors[i] = function(vectors[i], hn::LoadU(kFloats, array + i * kLanes));
+  }
+  template <class Function>
+  HWY_INLINE void with_scalar(const float* scalar, const Function& function) {
+    const Floats y = splat(*scalar);
+#pragma GCC unroll 8
+    for (Floats& vector : vectors) vector = function(vector, y);
+  }
+  HWY_INLINE void store(float* array) const {
+#pragma GCC unroll 8
+    for (int i = 0; i < kVectors; ++i) hn::StoreU(vectors[i], kFloats, array + i * kLanes);
+  }
+
+  Floats vectors[kVectors];
+};
+
+}  // namespace
+
+HWY_FLATTEN std::int64_t run_links(std::span<const Link> links, const void* const* addresses, std::int64_t count) {
+  const auto second = [](Floats /*x*/, Floats y) { return y; };
+  const auto add = [](Floats x, Floats y) { return hn::Add(x, y); };
+  const auto mul = [](Floats x, Floats y) { return hn::Mul(x, y); };
+  const auto sub = [](Floats x, Floats y) { return hn::Sub(x, y); };
+  const auto sub_from = [](Floats x, Floats y) { return hn::Sub(y, x); };
+  const auto div = [](Floats x, Floats y) { return hn::Div(x, y); };
+  const auto div_into = [](Floats x, Floats y) { return hn::Div(y, x); };
+  const auto max = [](Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Gt(x, y), hn::IsNaN(x)), x, y); };
+  const auto min = [](Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(x)), x, y); };
+
+  Block x{};
+  std::int64_t done = 0;
+  for (; done + kVectors * kLanes <= count; done += kVectors * kLanes) {
+    for (const Link& link : links) {
+      const auto* y = static_cast<const float*>(addresses[link.operand]);
+      switch (link.code) {
+        case Code::Load: x.with_array(y + done, second); break;
+        case Code::LoadScalar: x.with_scalar(y, second); break;
+        case Code::Add: x.with_array(y + done, add); break;
+        case Code::AddScalar: x.with_scalar(y, add); break;
+        case Code::Mul: x.with_array(y + done, mul); break;
+        case Code::MulScalar: x.with_scalar(y, mul); break;
+        case Code::Sub: x.with_array(y + done, sub); break;
+        case Code::SubScalar: x.with_scalar(y, sub); break;
+        case Code::SubFrom: x.with_array(y + done, sub_from); break;
+        case Code::SubFromScalar: x.with_scalar(y, sub_from); break;
+        case Code::Div: x.with_array(y + done, div); break;
+        case Code::DivScalar: x.with_scalar(y, div); break;
+        case Code::DivInto: x.with_array(y + done, div_into); break;
+        case Code::DivIntoScalar: x.with_scalar(y, div_into); break;
+        case Code::Max: x.with_array(y + done, max); break;
+        case Code::MaxScalar: x.with_scalar(y, max); break;
+        case Code::Min: x.with_array(y + done, min); break;
+        case Code::MinScalar: x.with_scalar(y, min); break;
+        case Code::Store: x.store(const_cast<float*>(y) + done); break;
+        case Code::Square: x.map([](Floats v) { return hn::Mul(v, v); }); break;
+        case Code::Neg: x.map([](Floats v) { return hn::Neg(v); }); break;
+        case Code::Abs: x.map([](Floats v) { return hn::Abs(v); }); break;
+        case Code::Sqrt: x.map([](Floats v) { return hn::Sqrt(v); }); break;
+        case Code::Exp: x.map(ExpOfFloats()); break;
+        case Code::Tanh: x.map(TanhOfFloats()); break;
+        case Code::Erf: x.map(ErfOfFloats()); break;
+        default: __builtin_unreachable();
+      }
+    }
+  }
+  return done;
+}
+
+}  // namespace treadle::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treadle::cpu {
+
+HWY_EXPORT(run_links);
+std::int64_t run_chain(std::span<const Link> links, const void* const* addresses, std::int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(run_links)(links, addresses, count);
+}
+
+}  // namespace treadle::cpu
+#endif

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "backends/cpu/fused/chain.hpp"
+#include "backends/cpu/strided.hpp"
+#include "compiler/plan.hpp"
+
+// What a `TileProgram` is made of, and the passes that make it.
+
+namespace treadle::cpu {
+
+/// Yields one value for a whole tile.
+struct TileOp {
+  enum class Code : std::uint8_t {
+    Point,   ///< at a scalar, or at the one element that a view repeats
+    Walk,    ///< along a contiguous view
+    Gather,  ///< a strided view
+    Total,   ///< along an array of totals
+    Map,
+    Member,  ///< a `Map` that the next `Chain` runs
+    Chain,   ///< the last `Member`, at which they all run
+    Reduce,
+    Spread,
+  };
+  /// Where the result goes.
+  enum class Home : std::uint8_t { None, Register, Memory, Totals };
+
+  Code code = Code::Map;
+  Home home = Home::None;
+  bool per_fold = false;
+  /// The value is one element that stands for all.
+  bool uniform = false;
+  std::uint8_t itemsize = 0;
+  /// Earlier ops. Once registers are assigned, an unused source is the op count, and stands for the tile's position.
+  std::array<int, 3> sources{};
+  /// By `home`, an offset in the scratch memory, a node or an index of totals.
+  int place = 0;
+  /// By `code`, an index of gathers, totals or chains.
+  int index = 0;
+  /// Of a `Map` of float32 operands to float32.
+  ir::Prim float_prim = ir::Prim::Input;
+  const ir::Use* view = nullptr;
+  MapLoop map = nullptr;
+  ReduceLoop reduce = nullptr;
+  CopyLoop copy = nullptr;
+};
+
+struct Chain {
+  int first_member = 0;
+  std::vector<Link> links;
+};
+
+struct TileCode {
+  std::vector<TileOp> ops;
+  std::vector<StridedCopy> gathers;
+  std::vector<Chain> chains;
+  /// One thread's time for each element of the domain, or each fold for `FromTotals`.
+  double nanoseconds_each = 0;
+};
+
+/// A kernel whose folds do not fit in a tile runs in two parts: one reduces into arrays of totals, and the other reads
+/// those.
+enum class KernelPart : std::uint8_t { Whole, UpToTotals, FromTotals };
+
+/// Picks a loop for each instruction.
+TileCode select_loops(const ir::Graph& graph, const compiler::Step& step, KernelPart part);
+
+/// Joins runs of float32 ops into chains.
+void form_chains(TileCode& code);
+
+/// Gives registers out so that few are alive at once. Returns the bytes of scratch memory, which starts with a pointer
+/// to the value of each op.
+std::size_t assign_registers(std::vector<TileOp>& ops, int64_t element_capacity, int64_t fold_capacity);
+
+}  // namespace treadle::cpu
