@@ -82,7 +82,7 @@ def main() -> None:
     try:
         training_set, test_set = (load(arguments.data, train, device) for train in (True, False))
     except (OSError, RuntimeError) as error:
-        sys.exit(str(error))
+        sys.exit(f"{error}\nDebian's package dataset-fashion-mnist has the data; --data names another folder.")
     model = lenet().to(device)
 
     start = time.perf_counter()

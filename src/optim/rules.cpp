@@ -68,11 +68,11 @@ Tensor advance(const AdamOptions& options, const Tensor& parameter, const Tensor
   accumulate(mean_square, g * g, beta2);
   if (options.amsgrad) peak_square = peak_square.defined() ? maximum(peak_square, mean_square) : clone(mean_square);
 
-  // The averages start from zero, and so fall short by these factors.
+  // The averages start from zero, and so fall short by these factors. Both are folded into scalars.
   const double mean_bias = 1 - std::pow(beta1, state.step);
-  const double square_bias = 1 - std::pow(beta2, state.step);
-  const Tensor spread = sqrt(options.amsgrad ? peak_square : mean_square) * (1 / std::sqrt(square_bias)) + options.eps;
-  const Tensor move = mean * (options.lr / mean_bias) / spread;
+  const double spread_bias = std::sqrt(1 - std::pow(beta2, state.step));
+  const Tensor spread = sqrt(options.amsgrad ? peak_square : mean_square) + options.eps * spread_bias;
+  const Tensor move = mean * (options.lr * spread_bias / mean_bias) / spread;
   return (shrinks ? parameter * (1 - options.lr * options.weight_decay) : parameter) - move;
 }
 

@@ -40,7 +40,7 @@ class LRScheduler:
                 raise KeyError(f"group {index} has no 'initial_lr'; restore the optimizer before resuming a schedule")
         self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
         self.last_epoch = last_epoch
-        self._start()
+        self._take_first_step()
 
     def get_lr(self) -> list[float]:
         """The rate of each group for the epoch `last_epoch`. Only `step` should call it."""
@@ -69,7 +69,7 @@ class LRScheduler:
             raise TypeError(f"{type(self).__name__}: expected an Optimizer, but got {type(optimizer).__name__}")
         self.optimizer = optimizer
 
-    def _start(self) -> None:
+    def _take_first_step(self) -> None:
         self._step_count = 0
         self.step()
 
@@ -77,7 +77,7 @@ class LRScheduler:
         """The rates for `last_epoch`, whatever they were in the epoch before."""
         return self.get_lr()
 
-    def _rates(self) -> list[float]:
+    def _current_rates(self) -> list[float]:
         return [_snapshot(group["lr"]) for group in self.optimizer.param_groups]
 
     def _set_rates(self, rates: Iterable[float]) -> None:
@@ -86,7 +86,7 @@ class LRScheduler:
                 group["lr"].fill_(rate)
             else:
                 group["lr"] = rate
-        self._last_lr = self._rates()
+        self._last_lr = self._current_rates()
 
     def _for_each_group(self, name: str, value: Any) -> list[Any]:
         count = len(self.optimizer.param_groups)
@@ -119,7 +119,7 @@ class _Scaling(LRScheduler):
     def get_lr(self) -> list[float]:
         # A restored optimizer already has the rates of the epoch at which its schedule resumes.
         resumes = self._step_count == 1 and self.last_epoch > 0
-        return [rate * (1 if resumes else self._ratio(self.last_epoch)) for rate in self._rates()]
+        return [rate * (1 if resumes else self._ratio(self.last_epoch)) for rate in self._current_rates()]
 
     def _rates_from_start(self) -> list[float]:
         return [base * self._factor(self.last_epoch) for base in self.base_lrs]
@@ -234,11 +234,11 @@ class CosineAnnealingLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         if self._step_count == 1:
-            return self._rates()
+            return self._current_rates()
         before, now = (_half_cosine(epoch / self.T_max) for epoch in (self.last_epoch - 1, self.last_epoch))
         if before == 0:  # No ratio leads up from the floor.
-            return [rate + (base - self.eta_min) * now for rate, base in zip(self._rates(), self.base_lrs)]
-        return [self.eta_min + (rate - self.eta_min) * now / before for rate in self._rates()]
+            return [rate + (base - self.eta_min) * now for rate, base in zip(self._current_rates(), self.base_lrs)]
+        return [self.eta_min + (rate - self.eta_min) * now / before for rate in self._current_rates()]
 
     def _rates_from_start(self) -> list[float]:
         height = _half_cosine(self.last_epoch / self.T_max)
@@ -296,8 +296,8 @@ class SequentialLR(LRScheduler):
         self._set_rates(group["initial_lr"] for group in optimizer.param_groups)
         for scheduler in schedulers:
             scheduler.last_epoch -= 1
-        schedulers[0]._start()
-        self._last_lr = self._rates()
+        schedulers[0]._take_first_step()
+        self._last_lr = self._current_rates()
 
     def step(self, epoch: int | None = None) -> None:
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
@@ -307,7 +307,7 @@ class SequentialLR(LRScheduler):
             self._schedulers[index].step(elapsed)
         else:
             self._schedulers[index].step()
-        self._last_lr = self._rates()
+        self._last_lr = self._current_rates()
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"_schedulers": [scheduler.state_dict() for scheduler in self._schedulers]}
@@ -415,7 +415,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr
         self.best = math.inf if mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
-        self._last_lr = self._rates()
+        self._last_lr = self._current_rates()
 
     def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
         """Takes the epoch's metric, a number or a tensor of one element."""
@@ -428,7 +428,7 @@ class ReduceLROnPlateau(LRScheduler):
         if self.cooldown_counter > 0:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
 
-        rates = self._rates()
+        rates = self._current_rates()
         if self.num_bad_epochs > self.patience:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
             if len(self.min_lrs) != len(rates):  # The optimizer has gained a group.

@@ -71,7 +71,7 @@ class Optimizer:
             if not parameter.is_leaf:
                 raise ValueError(f"{name}: can't optimize a non-leaf tensor, since it gets no gradient")
         distinct = set(map(id, parameters))
-        if not distinct.isdisjoint(map(id, self._parameters())):
+        if not distinct.isdisjoint(map(id, _parameters_of(self))):
             raise ValueError(f"{name}: some parameters appear in more than one group")
         if len(distinct) != len(parameters):
             warnings.warn(f"{name}: a group has duplicate parameters, which each step updates twice", stacklevel=3)
@@ -87,7 +87,7 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter replaced by its position. The tensors are not copies."""
         positions: dict[int, int] = {}
-        for position, parameter in enumerate(self._parameters()):
+        for position, parameter in enumerate(_parameters_of(self)):
             positions.setdefault(id(parameter), position)
         groups = [
             {key: value for key, value in group.items() if key != "params"}
@@ -105,7 +105,7 @@ class Optimizer:
         saved_sizes, sizes = ([len(group["params"]) for group in each] for each in (groups, self.param_groups))
         if saved_sizes != sizes:
             raise ValueError(f"load_state_dict: the saved groups have {saved_sizes} parameters, but these have {sizes}")
-        parameters = dict(zip((position for group in groups for position in group["params"]), self._parameters()))
+        parameters = dict(zip((position for group in groups for position in group["params"]), _parameters_of(self)))
         state: defaultdict[Any, Any] = defaultdict(dict)
         for key, value in state_dict["state"].items():
             if key in parameters:
@@ -117,9 +117,6 @@ class Optimizer:
             if "param_names" in current:
                 group.setdefault("param_names", current["param_names"])
         self.__setstate__({"state": state, "param_groups": groups})
-
-    def _parameters(self) -> list[Tensor]:
-        return [parameter for group in self.param_groups for parameter in group["params"]]
 
     def __getstate__(self) -> dict[str, Any]:
         return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}
@@ -133,6 +130,10 @@ class Optimizer:
             lines += [""] * (index > 0) + [f"Parameter Group {index}"]
             lines += [f"    {key}: {group[key]}" for key in sorted(group) if key != "params"]
         return "\n".join([*lines, ")"])
+
+
+def _parameters_of(optimizer: Optimizer) -> list[Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 def _copy_for(parameter: Tensor, value: Any, key: Any = None) -> Any:

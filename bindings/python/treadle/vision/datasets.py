@@ -55,6 +55,10 @@ class MNIST(Dataset[tuple[Any, Any]]):
         except FileNotFoundError as error:
             raise RuntimeError(f"dataset not found; download=True fetches it ({error})") from None
 
+    # The older names of `data` and `targets`.
+    train_data = test_data = property(lambda self: self.data)
+    train_labels = test_labels = property(lambda self: self.targets)
+
     @property
     def raw_folder(self) -> str:
         """Where the files are, or will be."""

@@ -10,7 +10,7 @@ from treadle._C import Generator
 from treadle.utils.data._collate import default_collate, default_convert
 from treadle.utils.data._fetcher import EndOfStream, Fetcher
 from treadle.utils.data._workers import WorkerPool
-from treadle.utils.data.dataset import Dataset, IterableDataset
+from treadle.utils.data.dataset import IterableDataset
 from treadle.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, _draw_seed
 
 __all__ = ["DataLoader", "default_collate"]
@@ -27,7 +27,7 @@ class DataLoader(Generic[_Sample]):
 
     def __init__(
         self,
-        dataset: Dataset[_Sample] | Any,
+        dataset: Any,
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
@@ -67,17 +67,16 @@ class DataLoader(Generic[_Sample]):
         )
         _refuse(batch_size is None and drop_last, "`drop_last` needs a `batch_size`")
 
-        self.dataset: Any = dataset
         if is_stream:
             sampler = repeat(None)
         elif sampler is None:
-            sampler = RandomSampler(self.dataset, generator=generator) if shuffle else SequentialSampler(self.dataset)
+            sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
         if batch_sampler is not None:
             batch_size = None
         elif batch_size is not None:
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
 
-        self.batch_size, self.drop_last, self.generator = batch_size, drop_last, generator
+        self.dataset, self.batch_size, self.drop_last, self.generator = dataset, batch_size, drop_last, generator
         self.sampler, self.batch_sampler = sampler, batch_sampler
         self.collate_fn = collate_fn or (default_convert if batch_sampler is None else default_collate)
         self.num_workers, self.worker_init_fn, self.timeout = num_workers, worker_init_fn, timeout

@@ -1,0 +1,37 @@
+import pathlib
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from idx_files import idx_bytes
+
+DEMO = pathlib.Path(__file__).parents[2] / "examples" / "fashion_mnist.py"
+
+
+def run_demo(*arguments):
+    return subprocess.run([sys.executable, DEMO, *arguments], capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.parametrize(("shift", "accuracy", "status"), [(0, "100.00%", 0), (1, "0.00%", 1)])
+def test_the_status_says_whether_it_learned(tmp_path, shift, accuracy, status):
+    """An image's class is the place of a bright band in it; `shift` makes the test labels wrong."""
+    labels = (np.arange(650) % 10).astype(np.uint8)
+    images = np.zeros((650, 28, 28), dtype=np.uint8)
+    for image, label in zip(images, labels):
+        image[4 + 2 * label : 6 + 2 * label] = 255
+    for half, answers in (("train", labels), ("t10k", (labels + shift) % 10)):
+        (tmp_path / f"{half}-images-idx3-ubyte").write_bytes(idx_bytes(images))
+        (tmp_path / f"{half}-labels-idx1-ubyte").write_bytes(idx_bytes(answers))
+
+    result = run_demo("--data", tmp_path, "--epochs", "4")
+    assert f"test accuracy: {accuracy}" in result.stdout, result.stderr
+    assert "epoch 4 [" in result.stdout and "images per second" in result.stdout
+    assert result.returncode == status
+
+
+def test_missing_data_is_named(tmp_path):
+    result = run_demo("--data", tmp_path)
+    assert result.returncode == 1
+    assert str(tmp_path) in result.stderr and "Traceback" not in result.stderr
