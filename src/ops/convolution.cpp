@@ -105,6 +105,17 @@ struct Problem {
     window.allow_tf32 = !x.device().is_cpu() && precision().tf32_convolution;
   }
 
+  /// Whether the kernel covers the whole image exactly, which makes the batch one matrix product.
+  bool has_one_window(const Shape& result) const {
+    const Shape& image = is_transposed ? result : x.shape();
+    const Shape& point = is_transposed ? x.shape() : result;
+    for (int dim = 0; dim < 2; ++dim) {
+      const bool covers = image[2 + dim] == window.size[dim] && window_span(window, dim) == window.size[dim];
+      if (!covers || point[2 + dim] != 1 || window.padding[dim] != 0) return false;
+    }
+    return window.groups == 1;
+  }
+
   /// The result, for the given spatial sizes.
   Tensor solve(int64_t height, int64_t width) const {
     const Shape shape{x.size(0), outputs, height, width};
@@ -113,7 +124,11 @@ struct Problem {
       return bilinear(is_transposed ? Prim::ConvInputGrad : Prim::Conv, input, weight, bias, shape, window);
     };
     Tensor y;
-    if (is_floating(x.dtype())) {
+    if (has_one_window(shape)) {
+      const Tensor filters = flatten(w, 1);
+      y = view(matrix_product(flatten(x, 1), is_transposed ? filters : t(filters)), shape);
+      y = named("ConvolutionBackward0", b.defined() ? y + reshape(b, {outputs, 1, 1}) : std::move(y));
+    } else if (is_floating(x.dtype())) {
       y = convolve(x, w, b);
     } else {
       if (is_integral(x.dtype()) && is_transposed) fail(ErrorKind::NotImplemented, "{} is not supported", x.dtype());

@@ -141,11 +141,15 @@ CONVOLUTIONS = {
     "dilation taller than a band": ((1, 2, 22, 20), (3, 2, 3, 3), {"dilation": 9, "padding": 1}),
     "depthwise": ((2, 5, 12, 13), (10, 1, 3, 3), {"groups": 5, "padding": 1}),
     "several bands": ((1, 31, 37, 41), (29, 31, 3, 3), {"padding": 1}),
+    "many filters": ((2, 22, 6, 7), (106, 11, 3, 3), {"padding": 1, "groups": 2}),
+    "many filters and bands": ((1, 40, 20, 19), (80, 40, 1, 5), {"padding": (0, 2)}),
+    "one window": ((9, 4, 5, 5), (20, 4, 5, 5), {}),
     "one row": ((3, 16, 1, 50), (33, 16, 1, 3), {}),
     "one long row": ((1, 40, 1, 2001), (3, 40, 1, 5), {"stride": (1, 2), "padding": (0, 2), "dilation": (1, 3)}),
 }
 FOR_THE_LIBRARY = {
     "small planes": ((9, 130, 9, 9), (129, 130, 3, 3), {"padding": 1}),
+    "tiny planes": ((50, 33, 3, 3), (35, 33, 3, 3), {"padding": 1}),
     "grouped and strided": ((16, 130, 20, 18), (140, 65, 3, 3), {"padding": 1, "stride": 2, "groups": 2}),
     "depthwise": ((4, 48, 66, 66), (48, 1, 5, 5), {"groups": 48, "padding": 2}),
 }

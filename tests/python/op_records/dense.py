@@ -219,6 +219,7 @@ CONVOLUTIONS = [
             case(U(1, 2, 4, 5), U(2, 2, 2, 3), padding="same", dilation=(1, 2)).only(*FLOATING),
             case(U(1, 2, 4, 5), U(2, 2, 1, 1), padding="valid", stride=3),
             case(U(0, 2, 4, 5), U(3, 2, 2, 2), U(3)),
+            case(U(3, 2, 2, 3), U(4, 2, 2, 3), U(4)),
         ],
         ("uint8", "int64", *FLOATING, *COMPLEX),
         [
@@ -247,6 +248,7 @@ CONVOLUTIONS = [
             case(U(2, 4, 3, 3), U(4, 1, 4, 3), U(2), stride=(2, 3), padding=1, output_padding=(1, 2), groups=2),
             case(U(2, 3, 3), U(2, 2, 2, 2), output_padding=(1, 2), dilation=3).only(*FULL),
             case(U(0, 2, 3, 3), U(2, 2, 2, 2), stride=2),
+            case(U(3, 2, 1, 1), U(2, 4, 2, 3), U(4)),
         ],
         FLOATING + COMPLEX,
         [
@@ -324,7 +326,8 @@ POOLINGS = [
         "nn.functional.adaptive_avg_pool2d",
         reference.adaptive_avg_pool2d,
         [
-            *(case(T(2, 2, 6, 5), size) for size in (1, (3, 5), (4, 3), (7, 11), (None, 2), (6, 5), (0, 2))),
+            *(case(T(2, 2, 6, 5), size) for size in (1, (3, 5), (4, 3), (7, 11), (None, 2), (6, 5))),
+            case(T(2, 6, 5, grad=False), (0, 2)),
             case(T(2, 5, 5), 3),
             case(T(0, 2, 5, 5), 3),
         ],

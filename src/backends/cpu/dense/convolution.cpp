@@ -9,11 +9,11 @@ namespace {
 /// size, only in a large convolution with many channels.
 bool suits_onednn(ir::Prim prim, const Convolution& c) {
   const bool is_depthwise = c.inputs == 1 && c.outputs == 1;
-  if (is_depthwise) return c.groups >= 32 && c.multiplications() >= 2e7;
-  if (std::min(c.inputs, c.outputs) < 64 || c.multiplications() < 1e8) return false;
-  // The direct kernels pass over all the weights for each image, which a small one does not repay.
-  if (c.output_plane() < 100) return true;
-  if (prim == ir::Prim::ConvWeightGrad) return c.batch * c.output_plane() < 400;
+  if (is_depthwise) return c.groups >= 32 && (c.multiplications() >= 2e7 || c.batch * c.groups >= 2000);
+  // The direct kernels keep the positions of one image in the lanes, which a tiny one does not fill.
+  const int64_t channels = std::min(c.inputs, c.outputs);
+  if (c.output_plane() < 16) return channels >= 16 && c.multiplications() >= 4e6;
+  if (channels < 64 || c.multiplications() < 1e8 || prim == ir::Prim::ConvWeightGrad) return false;
   return c.rows.taps * c.columns.taps > 1;
 }
 

@@ -16,7 +16,7 @@ T* part_at(std::byte* workspace, std::size_t offset) {
   return reinterpret_cast<T*>(workspace + offset);
 }
 
-/// What the three kernels share. An "image" here is the channels of one group of one sample.
+/// What the kernels share. An "image" here is the channels of one group of one sample.
 class DirectKernel : public Bilinear {
  protected:
   explicit DirectKernel(const Convolution& convolution)
@@ -84,9 +84,9 @@ class Forward final : public DirectKernel {
 /// transposed weight gradient [filter, out] = the sum of unfolded input [filter, positions] times gradient
 /// [positions, out]. Each thread sums its own bands, and the threads' sums are added in order.
 template <class T>
-class WeightGradient final : public DirectKernel {
+class WeightGradientByBands final : public DirectKernel {
  public:
-  explicit WeightGradient(const Convolution& convolution)
+  explicit WeightGradientByBands(const Convolution& convolution)
       : DirectKernel(convolution),
         unfolding_(conv_.inputs, conv_.rows, conv_.columns, min_bands()),
         sheets_at_(own_.add(unfolding_.size() * sizeof(T))),
@@ -138,6 +138,47 @@ class WeightGradient final : public DirectKernel {
   std::size_t sheets_at_;
   std::size_t scratch_at_;
   std::size_t sums_at_;
+};
+
+/// weight gradient [out, filter] = the sum of gradient [out, positions] times unfolded input [positions, filter]. Where
+/// there are many weights and few positions, each thread unfolds every image but sums only its own filters.
+template <class T>
+class WeightGradientByFilters final : public DirectKernel {
+ public:
+  explicit WeightGradientByFilters(const Convolution& convolution)
+      : DirectKernel(convolution),
+        unfolding_(conv_.inputs, conv_.rows, conv_.columns, /*min_bands=*/1),
+        sheets_at_(own_.add(unfolding_.size() * sizeof(T))),
+        scratch_at_(own_.add(gemm_scratch_bytes(unfolding_.depth(), conv_.output_plane(), sizeof(T)))) {
+    threads_ = threads_for(ceil_div(conv_.outputs, 16), gemm_nanoseconds(conv_.multiplications()));
+  }
+
+  std::size_t workspace_bytes() const override { return threads_ * own_.bytes(); }
+
+  void run(const void* input, const void* gradient, void* result, std::byte* workspace) const override {
+    const int64_t depth = unfolding_.depth();
+    parallel_for(conv_.outputs, threads_, [&](int64_t first, int64_t last, int part) {
+      std::byte* own = workspace + part * own_.bytes();
+      for (int64_t image = 0; image < images_; ++image) {
+        T* sums = static_cast<T*>(result) + (image % conv_.groups * conv_.outputs + first) * depth;
+        for (int64_t index = 0; index < unfolding_.bands(); ++index) {
+          const Span band = unfolding_.band(index);
+          const Matrix<T> patches =
+              unfold(unfolding_, static_cast<const T*>(input) + input_offset(image), band, part_at<T>(own, sheets_at_));
+          const Matrix<T> gradients{static_cast<const T*>(gradient) + output_offset(image, band.first), true,
+                                    conv_.output_plane()};
+          multiply(Gemm<T>{last - first, depth, band.size() * conv_.columns.output, gradients.from(first, 0),
+                           patches.transposed(), sums, depth, /*accumulate=*/image >= conv_.groups || index > 0},
+                   own + scratch_at_);
+        }
+      }
+    });
+  }
+
+ private:
+  Unfolding unfolding_;
+  std::size_t sheets_at_;
+  std::size_t scratch_at_;
 };
 
 /// The input's rows fall into phases, a stride apart, each of which only some of the row taps reach. For one phase,
@@ -259,8 +300,10 @@ class InputGradient final : public DirectKernel {
 template <class T>
 BilinearPtr make_kernel(ir::Prim prim, const Convolution& convolution) {
   if (prim == ir::Prim::Conv) return std::make_unique<Forward<T>>(convolution);
-  if (prim == ir::Prim::ConvWeightGrad) return std::make_unique<WeightGradient<T>>(convolution);
-  return std::make_unique<InputGradient<T>>(convolution);
+  if (prim == ir::Prim::ConvInputGrad) return std::make_unique<InputGradient<T>>(convolution);
+  const bool has_few_positions = convolution.batch * convolution.output_plane() < 5 * convolution.outputs;
+  if (has_few_positions) return std::make_unique<WeightGradientByFilters<T>>(convolution);
+  return std::make_unique<WeightGradientByBands<T>>(convolution);
 }
 
 }  // namespace

@@ -257,7 +257,8 @@ void multiply_block(const Gemm<T>& g, bool pack_b, T* scratch) {
   // A small product fetches the operands of the next one, and a large one its own next rows.
   Prefetcher prefetchers[2];
   const int64_t all_panels = ceil_div(g.n, kPanel<T>);
-  const bool fetches_rows = !g.next_a && !g.a.starts && g.m * g.k * sizeof(T) > 32768 && (g.a.by_rows || pack_a);
+  const bool is_large = g.m * g.k * sizeof(T) > 32768 && g.a.stride * sizeof(T) > 256;
+  const bool fetches_rows = !g.next_a && is_large && (g.a.by_rows ? !g.a.starts : pack_a);
   if (g.next_a) {
     const int64_t tiles = ceil_div<int64_t>(g.m, kTileRows) * all_panels;
     prefetchers[0].aim(Matrix<T>{g.next_a, g.a.by_rows, g.a.stride}, g.m, g.k, tiles);
