@@ -11,6 +11,7 @@
 #include <memory>
 #include <ostream>
 
+#include "core/blocking.hpp"
 #include "core/fail.hpp"
 
 namespace treadle {
@@ -146,6 +147,7 @@ void replace_file(const std::string& path, const std::function<void(const Sink&)
   try {
     if (exists) ::fchmod(descriptor, old.st_mode & 0777);  // not every file system has permissions
     write(file.sink());
+    const Blocking blocking;
     if (::fsync(descriptor) != 0) fail_to("write", path);
     if (::rename(draft.c_str(), target.c_str()) != 0) fail_to("replace", path);
   } catch (...) {

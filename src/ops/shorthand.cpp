@@ -3,6 +3,7 @@
 #include "ops/pointwise_support.hpp"
 #include "treadle/ops/indexing.hpp"
 #include "treadle/ops/join.hpp"
+#include "treadle/ops/random.hpp"
 #include "treadle/ops/sorting.hpp"
 #include "treadle/ops/statistics.hpp"
 
@@ -164,6 +165,28 @@ Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
   return norm(unsqueeze(x1, -2) - unsqueeze(x2, -3), p, -1);
 }
 
+using Stream = std::optional<Generator>;
+
+Tensor random_between(const Tensor& input, int64_t from, int64_t to, const Stream& generator) {
+  const OpCall call("random_");
+  return input.copy_(randint_like(input, from, to, {}, generator));
+}
+
+Tensor random_below(const Tensor& input, int64_t to, const Stream& generator) {
+  return random_between(input, 0, to, generator);
+}
+
+Tensor exponential_(const Tensor& input, double lambd, const Stream& generator) {
+  const OpCall call("exponential_");
+  require_floating(input);
+  if (!(lambd > 0)) fail("`lambd` must be positive, but is {}", lambd);
+  const DType wide = promote_types(input.dtype(), DType::Float32);
+  // Samplers divide by these draws, so the uniform one stays off 0.
+  const Tensor uniform =
+      clamp(rand_like(input, {.dtype = wide}, generator), wide == DType::Float64 ? 0x1p-54 : 0x1p-25);
+  return input.copy_(log1p(-uniform) / -lambd);
+}
+
 constexpr unsigned kBoth = kFunction | kMethod;
 
 const table::Rows kRows{
@@ -192,6 +215,12 @@ const table::Rows kRows{
                     "The differences of neighbours, taken n times."),
     table::op<nansum>("nansum(input, dim=None, keepdim=False, *, dtype=None)", kBoth, "The sum of what is not NaN."),
     table::op<nanmean>("nanmean(input, dim=None, keepdim=False, *, dtype=None)", kBoth, "The mean of what is not NaN."),
+    table::op<random_below>("random_(input, to, *, generator=None)", kMethod,
+                            "Fills with integers drawn from [0, to)."),
+    table::op<random_between>("random_(input, from, to, *, generator=None)", kMethod,
+                              "Fills with integers drawn from [from, to)."),
+    table::op<exponential_>("exponential_(input, lambd=1.0, *, generator=None)", kMethod,
+                            "Fills with draws from the exponential distribution of the rate lambd."),
     table::op<dist>("dist(input, other, p=2)", kBoth, "The p-norm of input - other."),
     table::op<cdist>("cdist(x1, x2, p=2.0, ~compute_mode=None)", kFunction,
                      "The distance, by the p-norm, from each row of x1 to each row of x2."),

@@ -117,6 +117,8 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path):
         treadle.save(treadle.ones(100_000), path)
     with pytest.raises(TypeError, match="lock"):
         treadle.save([treadle.ones(1), threading.Lock()], path)
+    with pytest.raises(RuntimeError, match="more than 10000000 values"):
+        treadle.save([None] * 10_000_000 + [1], path)
     with pytest.raises(RuntimeError, match="limit of 64"):
         treadle.save(treadle.ones([1] * 65), path)
     assert treadle.load(path) == {"epoch": 1}

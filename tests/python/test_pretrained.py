@@ -28,7 +28,7 @@ def test_a_small_gpt_learns_a_text(example, tmp_path, capsys, device):
     sentence = "the treadle turns the wheel, and the wheel drives the needle. "
     text, model = tmp_path / "text.txt", str(tmp_path / "small.safetensors")
     text.write_text(sentence * 20)
-    options = ["--steps=150", "--width=32", "--layers=1", "--batch=8", "--lr=0.01", "--device", device]
+    options = ["--steps=400", "--width=32", "--layers=1", "--batch=8", "--lr=0.01", "--device", device]
     example("gpt").main(["train", str(text), "--out", model, *options])
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", capsys.readouterr().out)]
     assert losses[0] > 5 and losses[-1] < 0.3

@@ -144,3 +144,9 @@ def test_a_draw_fuses_with_what_follows(device):
     treadle.synchronize()
     assert treadle.stats()["kernels"] - before == 1
     assert noise.shape == (1000,)
+
+
+def test_exponential_and_integer_fills(device):
+    draws = treadle.empty(COUNT, device=device)
+    assert_distributed_as(values(draws.exponential_(3)), lambda x: 1 - np.exp(-3 * x))
+    assert_frequencies(draws.random_(2, 5).long() - 2, [1 / 3] * 3)

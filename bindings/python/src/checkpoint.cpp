@@ -3,6 +3,7 @@
 
 #include "binding.hpp"
 #include "checkpoint/format.hpp"
+#include "checkpoint/json.hpp"
 #include "checkpoint/safetensors.hpp"
 #include "checkpoint/sharing.hpp"
 #include "core/fail.hpp"
@@ -17,7 +18,7 @@ class StateReader {
  public:
   explicit StateReader(nb::handle describe) : describe_(describe) {}
 
-  State convert(nb::handle object, int depth = 0) const {
+  State convert(nb::handle object, int depth = 0) {
     // Also how a container that holds itself ends.
     if (depth > checkpoint::kMaxNesting) {
       PyErr_Format(PyExc_RecursionError, "lists and dicts nested more than %d deep", checkpoint::kMaxNesting);
@@ -25,15 +26,15 @@ class StateReader {
     }
     if (object.is_none() || PyBool_Check(object.ptr()) || PyFloat_CheckExact(object.ptr()))
       return convert_value(object, depth);
+    if (int64_t integer = 0; PyLong_CheckExact(object.ptr()) && nb::try_cast(object, integer)) return integer;
     const nb::object described = describe_(object);
     return convert_value(described[1], depth).labelled(nb::cast<std::string>(described[0]));
   }
 
  private:
-  State convert_value(const nb::handle value, int depth) const {
+  State convert_value(const nb::handle value, int depth) {
     if (value.is_none()) return {};
     if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value);
-    if (nb::isinstance<nb::int_>(value)) return nb::cast<int64_t>(value);
     if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
     if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
     if (nb::isinstance<nb::bytes>(value)) {
@@ -41,11 +42,13 @@ class StateReader {
       return State::Bytes{{bytes.c_str(), bytes.size()}};
     }
     if (nb::isinstance<nb::list>(value)) {
+      count_items(value);
       State::List items;
       for (const nb::handle item : nb::iter(value)) items.push_back(convert(item, depth + 1));
       return items;
     }
     if (nb::isinstance<nb::dict>(value)) {
+      count_items(value);
       State::Dict items;
       for (const nb::handle item : nb::iter(value.attr("items")()))
         items.emplace_back(convert(item[0], depth + 1), convert(item[1], depth + 1));
@@ -56,7 +59,15 @@ class StateReader {
     return nb::cast<Device>(value);
   }
 
+  /// The writer would refuse these too, but only after all had been converted.
+  void count_items(nb::handle container) {
+    items_ += static_cast<int64_t>(nb::len(container));
+    if (items_ > json::kMaxValues)
+      fail("save: the state has more than {} values, which is the limit; keep long lists in tensors", json::kMaxValues);
+  }
+
   nb::handle describe_;
+  int64_t items_ = 0;
 };
 
 nb::object to_python(const State& state, nb::handle rebuild);

@@ -134,6 +134,10 @@ const Section kSection{[](nb::module_& module) {
         return nb::make_tuple(device.device_type, device.device_id);
       },
       nb::scope(tensor_type), nb::name("__dlpack_device__"), nb::is_method());
+  nb::cpp_function_def(
+      [](const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(share_memory(tensor).get()); },
+      nb::scope(tensor_type), nb::name("data_ptr"), nb::is_method(),
+      "The address of the first element, for comparing with another's. A write may move it: to keep it, use DLPack.");
   module.def("from_dlpack", import_array, "ext_tensor"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = nb::none(),
              "A tensor that shares the memory of another library's array, or of a DLPack capsule.");
 }};

@@ -6,6 +6,7 @@
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core_types.hpp"
+#include "treadle/runtime.hpp"
 
 // Numbers, dtypes, devices and sizes in Python.
 
@@ -53,6 +54,9 @@ void construct_device(DeviceObject* self, nb::handle type, std::optional<int> in
   new (self) DeviceObject{index ? Device(device.type, *index) : device};
 }
 
+/// What each open `with device:` puts back.
+thread_local std::vector<Device> outer_default_devices;
+
 void define_device(nb::module_& module) {
   nb::class_<DeviceObject>(module, "device", "Where a tensor lives: 'cpu', 'cuda' or 'cuda:1'.")
       .def("__init__", construct_device, "type"_a, "index"_a = nb::none())
@@ -61,6 +65,19 @@ void define_device(nb::module_& module) {
                    [](const DeviceObject& self) {
                      return self.device.index < 0 ? std::nullopt : std::optional<int>(self.device.index);
                    })
+      .def("__enter__",
+           [](const DeviceObject& self) {
+             const Device outer = default_device();
+             set_default_device(self.device);
+             outer_default_devices.push_back(outer);
+             return self;
+           })
+      .def("__exit__",
+           [](const DeviceObject& /*self*/, const nb::args& /*exception*/) {
+             if (outer_default_devices.empty()) fail("the device's scope was not entered on this thread");
+             set_default_device(outer_default_devices.back());
+             outer_default_devices.pop_back();
+           })
       .def("__str__", [](const DeviceObject& self) { return to_string(self.device); })
       .def("__repr__",
            [](const DeviceObject& self) {

@@ -71,10 +71,14 @@ from treadle._types import (
 )
 
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
+newaxis = None
+numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, Tensor.is_complex
 short, int, long = int16, int32, int64
 
 #: Names that are imported on first use, so that starting takes milliseconds, and the modules that they are in.
 _LAZY_NAMES = {
+    "GradScaler": "amp",
+    "are_deterministic_algorithms_enabled": "_settings",
     "autocast": "amp",
     "benchmark": "_benchmark",
     "get_autocast_dtype": "amp",
@@ -82,7 +86,9 @@ _LAZY_NAMES = {
     "is_autocast_enabled": "amp",
     "load": "serialization",
     "save": "serialization",
+    "set_default_tensor_type": "_settings",
     "set_float32_matmul_precision": "backends",
+    "use_deterministic_algorithms": "_settings",
 }
 
 TYPE_CHECKING = False

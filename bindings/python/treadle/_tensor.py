@@ -69,6 +69,10 @@ class Members:
     def is_complex(self: Any) -> bool:
         return self.dtype.is_complex
 
+    def get_device(self: Any) -> int:
+        """The index of the tensor's GPU; -1 on the CPU."""
+        return self.device.index if self.is_cuda else -1
+
     def pin_memory(self: Any) -> Tensor:
         """Returns the tensor: copies to a GPU go through pinned memory anyway."""
         return self

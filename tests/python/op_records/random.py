@@ -65,6 +65,8 @@ OPS = [
     draws(
         "Tensor.uniform_", [*LIKE, case(T(3), -1, 1)], FLOATING + COMPLEX, raises(RuntimeError, "1 and 0", T(2), 1, 0)
     ),
+    draws("Tensor.random_", [case(T(2, 3), 5), case(T(), 1, 3)], REAL, raises(RuntimeError, "3 and 3", T(2), 3, 3)),
+    draws("Tensor.exponential_", [*LIKE, case(T(3), 2.0)], FLOATING, raises(RuntimeError, "-1", T(2), -1)),
     draws("Tensor.normal_", [*LIKE, case(T(3), 1, std=2)], FLOATING + COMPLEX, raises(RuntimeError, "-1", T(2), 0, -1)),
     draws(
         "Tensor.bernoulli_",

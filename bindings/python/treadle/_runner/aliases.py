@@ -15,22 +15,23 @@ from treadle._runner.absent import Absent
 _ROOTS = {"torchvision": "treadle.vision", "torch": "treadle"}
 
 #: `import torch.anything` works. But `torch.name` and `from torch import name` may be a test for a feature, so they
-#: give a stand-in only for these: PyTorch's submodules, and classes that scripts import for runs on several machines.
+#: give a stand-in only for these: PyTorch's submodules, and names that scripts often import without using them.
 _ABSENT = {
-    "torch": "_dynamo _inductor ao compiler cpu distributed export fft func futures fx hub jit library masked mps "
-    "multiprocessing nested onnx overrides package profiler quantization random signal sparse special types version xpu",
+    "torch": "_dynamo _inductor ao cpu distributed export fft func futures fx hub jit library masked mps multiprocessing "
+    "nested onnx overrides package profiler quantization random signal sparse special types version xpu",
     "torch.autograd": "forward_ad function functional graph profiler",
     "torch.backends": "mkl mkldnn openmp opt_einsum quantized",
     "torch.cuda": "nvtx profiler",
     "torch.distributions": "constraints transforms",
     "torch.nn": "attention quantized",
     "torch.nn.parallel": "DistributedDataParallel",
-    "torch.nn.utils": "parametrizations parametrize prune rnn",
+    "torch.nn.utils": "parametrizations parametrize prune",
+    "torch.nn.utils.rnn": "PackedSequence pack_padded_sequence pack_sequence pad_packed_sequence",
     "torch.optim": "swa_utils",
     "torch.utils": "benchmark checkpoint cpp_extension dlpack hooks model_zoo tensorboard",
     "torch.utils.data": "DistributedSampler distributed",
     "torchvision": "io models ops",
-    "torchvision.transforms": "functional v2",
+    "torchvision.transforms": "functional transforms v2",
 }
 
 #: PyTorch defines names in modules under these prefixes and gathers them in a package. Treadle has just the package.

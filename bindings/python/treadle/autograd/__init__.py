@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,6 +22,7 @@ __all__ = [
     "gradcheck",
     "inference_mode",
     "no_grad",
+    "set_detect_anomaly",
     "set_grad_enabled",
 ]
 
@@ -67,6 +70,13 @@ def grad(
     if materialize_grads:
         return tuple(function.zeros_like(x) if gradient is None else gradient for x, gradient in zip(targets, found))
     return found
+
+
+def set_detect_anomaly(mode: bool, check_nan: bool = True) -> contextlib.AbstractContextManager[None]:
+    """Treadle does not check the backward pass for NaN, and warns when it is asked to. Results are the same."""
+    if mode:
+        warnings.warn("set_detect_anomaly: Treadle does not look for anomalies in the backward pass", stacklevel=2)
+    return contextlib.nullcontext()
 
 
 def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:

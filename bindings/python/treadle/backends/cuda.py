@@ -4,7 +4,7 @@ import warnings
 
 from treadle.backends._tf32 import Tf32Switch
 
-__all__ = ["matmul"]
+__all__ = ["enable_cudnn_sdp", "enable_flash_sdp", "enable_math_sdp", "enable_mem_efficient_sdp", "matmul"]
 
 
 class _Matmul(Tf32Switch):
@@ -19,6 +19,13 @@ class _Matmul(Tf32Switch):
 
 
 matmul = _Matmul()
+
+
+def enable_math_sdp(enabled: bool) -> None:
+    """A hint on speed, which is ignored: Treadle chooses the kernels of attention itself."""
+
+
+enable_cudnn_sdp = enable_flash_sdp = enable_mem_efficient_sdp = enable_math_sdp
 
 
 def set_float32_matmul_precision(precision: str) -> None:

@@ -41,14 +41,17 @@ class NotDataError(Exception):
 
 
 class Describer:
-    """Gives each object of one checkpoint its label, which may be empty, and the value that stands for it."""
+    """Gives the objects of one checkpoint their labels, which may be empty, and the values that stand for them.
+
+    It is not asked about None, bools, floats, and integers that fit in 64 bits.
+    """
 
     def __init__(self) -> None:
         self._bare: dict[int, Tensor] = {}
 
     def __call__(self, obj: Any) -> tuple[str, Any]:
         kind = type(obj)
-        if kind in _UNLABELLED or (kind is int and -(2**63) <= obj < 2**63) or (kind is str and _is_unicode(obj)):
+        if kind in _UNLABELLED or (kind is str and _is_unicode(obj)):
             return "", obj
         if is_bare_tensor(obj):
             return ("Parameter" if kind is Parameter else ""), obj
@@ -83,7 +86,7 @@ def _describe_numpy(obj: Any) -> tuple[str, Any]:
         scalar = numpy.asarray(obj)
         return f"numpy.generic {scalar.dtype.str}", scalar.tobytes().hex()
     if obj.dtype.str in _TENSOR_DTYPES:
-        return "numpy.ndarray", treadle.from_numpy(numpy.require(obj, requirements="CWA"))
+        return "numpy.ndarray", treadle.from_numpy(numpy.require(obj, requirements=["C", "W", "A"]))
     return f"numpy.ndarray {obj.dtype.str}", [list(obj.shape), obj.tobytes()]
 
 

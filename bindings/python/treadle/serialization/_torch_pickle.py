@@ -1,4 +1,4 @@
-"""The pickles inside `torch.save`'s files. Each name that they call is looked up in a table here, and never imported."""
+"""The pickles inside `torch.save`'s files. The names that they call come from a table here, never an import."""
 
 from __future__ import annotations
 
@@ -144,7 +144,7 @@ class TorchUnpickler(pickle._Unpickler):
         if type(target) is collections.OrderedDict:
             pass  # the versions of PyTorch's layers
         elif self._trusted:
-            return pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+            return pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
         elif numpy and isinstance(target, numpy.dtype):
             # The rest of a dtype's state could make NumPy take bytes for pointers.
             if state[1] == ">" or target.kind in "Mm":

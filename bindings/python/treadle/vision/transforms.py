@@ -7,8 +7,9 @@ from typing import Any
 
 import treadle
 from treadle._C import Tensor
+from treadle.vision._geometry import CenterCrop, RandomCrop, RandomHorizontalFlip, Resize
 
-__all__ = ["Compose", "Lambda", "Normalize", "ToTensor"]
+__all__ = ["CenterCrop", "Compose", "Lambda", "Normalize", "RandomCrop", "RandomHorizontalFlip", "Resize", "ToTensor"]
 
 
 class Compose:

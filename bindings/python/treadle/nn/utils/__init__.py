@@ -1,12 +1,13 @@
-"""Clipping of gradients."""
+"""Clipping of gradients, and padding of sequences."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from treadle._C import Tensor, private
+from treadle.nn.utils import rnn
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+__all__ = ["clip_grad_norm_", "clip_grad_value_", "rnn"]
 
 
 def clip_grad_norm_(
