@@ -23,7 +23,7 @@ struct Use {
   /// row-major order, though perhaps in another shape.
   std::int32_t argument = kNone;
   DType dtype = DType::Float32;
-  /// The offset in here is always 0.
+  /// The offset in here is always 0. The strides of a `Copy` may be negative.
   Layout layout;
 
   bool is_scalar() const { return node == kNone; }

@@ -120,14 +120,14 @@ Tensor repeat_interleave(const Tensor& input, const Operand& repeats, std::optio
 Tensor flip(const Tensor& input, const Dims& dims) {
   const OpCall call("flip");
   const Dims flipped = dims.empty() ? dims : wrap_dims(dims, input.dim());
-  if (input.dim() == 0) return named("FlipBackward0", clone(input));
-  Selection selection{input.shape(), {}};
-  for (int64_t dim = 0; dim < input.dim(); ++dim) selection.coordinates.push_back({Tensor(), dim});
+  if (input.numel() <= 1) return named("FlipBackward0", clone(input));
+  // No tensor that a user sees has a negative stride, but a primitive may read through one.
+  Layout backwards = input.layout();
   for (const int64_t dim : flipped) {
-    const int64_t size = input.shape()[dim];
-    selection.coordinates[dim].index = size - 1 - prim::iota({size}, Int64, input.device());
+    backwards.offset += (backwards.shape[dim] - 1) * backwards.strides[dim];
+    backwards.strides[dim] = -backwards.strides[dim];
   }
-  Tensor result = take("FlipBackward0", input.detach(), selection);
+  const Tensor result = prim::copy(prim::alias(input, std::move(backwards)));
   return Derivative("FlipBackward0", result).wrt(input, [flipped](const Tensor& g) { return flip(g, flipped); });
 }
 

@@ -96,14 +96,22 @@ Tensor record_put(const Tensor& base, const Runs& runs, const Tensor& values, Co
   return prim::call(Prim::Put, {base, runs.starts, values}, {{base.shape(), dtype}}, attributes)[0];
 }
 
-/// A Put on the whole storage of `x` reuses its memory, provided that it reads nothing else from there.
-void put_in_storage(const Tensor& x, const Runs& runs, const Tensor& values, Combine combine) {
-  Storage& storage = *impl(x).storage;
+/// What each run of `base` would hold after adding `values`. Only the runs are converted to a dtype that a Put can add.
+Tensor totals_after_adding(const Tensor& base, const Runs& runs, const Tensor& values) {
+  const Tensor sorted = sort(flatten(runs.starts))[0];
+  // Equal runs share the first of their slots.
+  const Runs slots{searchsorted(sorted, runs.starts) * runs.length, runs.length};
+  const Tensor before = record_take(base, {sorted, runs.length}, values.shape());
+  return record_take(record_put(before, slots, values, Combine::Add), slots, values.shape());
+}
+
+/// A Put on the `whole` of a storage reuses its memory, provided that it reads nothing else from there.
+void put_in_storage(const Tensor& whole, const Runs& runs, const Tensor& values, Combine combine) {
+  Storage& storage = *impl(whole).storage;
   const auto apart = [&](const Tensor& operand) {
     const Ref<engine::Value>& value = impl(operand).storage->value();
     return value == storage.value() || value->is_exposed() ? prim::unary(Prim::Copy, operand) : prim::dense(operand);
   };
-  const Tensor whole = prim::alias(x, Layout::dense({storage.value()->size}));
   const Tensor starts = apart(runs.starts);
   const Tensor source = apart(values);
   if (!storage.value()->is_exposed()) {
@@ -111,9 +119,9 @@ void put_in_storage(const Tensor& x, const Runs& runs, const Tensor& values, Com
   } else if (values.numel() > 0) {
     prim::Sources sources;
     for (const Tensor* operand : {&whole, &starts, &source}) sources.add(*operand);
-    engine::update_in_place(x.device(), Prim::Put, sources.list(), {runs.length, static_cast<int64_t>(combine)});
+    engine::update_in_place(whole.device(), Prim::Put, sources.list(), {runs.length, static_cast<int64_t>(combine)});
   }
-  if (!impl(x).hides_writes) ++storage.version;
+  if (!impl(whole).hides_writes) ++storage.version;
 }
 
 // Taking and putting are each other's derivatives. Here `runs` count in row-major order, whatever the strides.
@@ -194,15 +202,22 @@ Tensor put(const Tensor& x, const Edit& edit) {
 }
 
 const Tensor& put_(const Tensor& x, const Edit& edit) {
+  check_shape(edit.selection.shape);
   const bool is_recorded = wants_grad(x) || wants_grad(edit.values);
-  const bool converts_base = edit.combine == Combine::Add && (is_complex(x.dtype()) || is_narrow(x.dtype()));
-  if (is_recorded || converts_base || may_overlap_itself(x.layout())) {
+  const bool adds_indirectly = edit.combine == Combine::Add && (is_complex(x.dtype()) || is_narrow(x.dtype()));
+  const bool is_large = numel(edit.selection.shape) >= x.numel();
+  if (is_recorded || (adds_indirectly && is_large) || may_overlap_itself(x.layout())) {
     return x.update_([&](const Tensor& before) { return put(before, edit); });
   }
-  check_shape(edit.selection.shape);
   Runs runs = locate(edit.selection, x.layout(), x.device());
   if (x.layout().offset != 0) runs.starts = prim::binary(Prim::Add, runs.starts, x.layout().offset, Int64);
-  put_in_storage(x, runs, broadcast(edit.values, edit.selection.shape), edit.combine);
+  const Tensor values = broadcast(edit.values, edit.selection.shape);
+  const Tensor whole = prim::alias(x, Layout::dense({impl(x).storage->value()->size}));
+  if (adds_indirectly) {
+    put_in_storage(whole, runs, totals_after_adding(whole, runs, values), Combine::Assign);
+  } else {
+    put_in_storage(whole, runs, values, edit.combine);
+  }
   return x;
 }
 

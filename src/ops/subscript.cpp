@@ -199,7 +199,11 @@ void fill_masked(const Subscript& subscript, const Tensor& value) {
 Tensor index(const Tensor& input, const Indices& indices) {
   const OpCall call("index");
   Subscript subscript = Resolver(input, indices).result();
-  if (subscript.tensors.empty()) return subscript.view.is_same(input) ? view(input, input.shape()) : subscript.view;
+  if (subscript.tensors.empty()) {
+    if (!subscript.view.is_same(input)) return std::move(subscript.view);
+    const bool is_one_slice = indices.size() == 1 && std::holds_alternative<Slice>(indices[0]);
+    return named(is_one_slice ? "SliceBackward0" : "AliasBackward0", view(input, input.shape()));
+  }
   flatten_masks(subscript);
   return take("IndexBackward0", subscript.view, selection_of(subscript));
 }

@@ -19,6 +19,13 @@ Tensor checked_range(const Tensor& x, int64_t low, int64_t high, ErrorKind kind,
   const Computed computed(dense(wide));
   const auto* first = reinterpret_cast<const int64_t*>(computed.data());
   const auto* last = first + x.numel();
+  // A value outside the range makes one of its two distances negative; this pass vectorises.
+  std::uint64_t distances = 0;
+#pragma omp simd reduction(| : distances)
+  for (const auto* value = first; value < last; ++value) {
+    distances |= (static_cast<std::uint64_t>(*value) - low) | (high - static_cast<std::uint64_t>(*value));
+  }
+  if (distances >> 63 == 0) return x;
   const auto* bad =
       std::find_if(first, last, [&](int64_t value) { return (value < low || value > high) && value != exempt; });
   if (bad != last) fail(kind, "{}", fmt::format(fmt::runtime(message()), *bad));

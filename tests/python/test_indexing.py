@@ -150,6 +150,15 @@ def test_writing_rows_reaches_numpy():
     assert array.sum((0, 2)).tolist() == [2, 0, 2]
 
 
+def test_rows_of_shared_memory_may_be_their_own_source():
+    array = np.arange(4.0)
+    x, twin = treadle.from_numpy(array), treadle.from_numpy(array)
+    before = x * 1
+    x[[1, 2, 3]] = twin[:3]
+    assert array.tolist() == [0, 0, 1, 2]
+    assert before.tolist() == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize("part", [np.s_[...], np.s_[1], np.s_[:, :, ::2]])
 def test_writing_rows_copies_no_buffer(part, device):
     buffer = treadle.zeros(2, 512, 1024, device=device).add_(1)
@@ -158,6 +167,17 @@ def test_writing_rows_copies_no_buffer(part, device):
     treadle._C.reset_peak_memory(device)
     buffer[part][rows, :2] = 5
     assert treadle._C.memory_use(device).peak - start < 256 * 1024
+
+
+@pytest.mark.parametrize("dtype", [treadle.float16, treadle.uint8, treadle.complex64])
+def test_adding_to_rows_converts_no_buffer(dtype, device):
+    buffer = treadle.ones(1024, 1024, dtype=dtype, device=device)
+    rows, source = treadle.tensor([5, 2, 5], device=device), treadle.tensor([[1], [2], [4]], device=device).to(dtype)
+    start = treadle._C.memory_use(device).allocated
+    treadle._C.reset_peak_memory(device)
+    buffer[1:].index_add_(0, rows, source.expand(3, 1024))
+    assert treadle._C.memory_use(device).peak - start < 256 * 1024
+    assert buffer[:8, -1].tolist() == [1, 1, 1, 3, 1, 1, 6, 1]
 
 
 def test_a_write_by_tensor_invalidates_what_backward_saved():
@@ -193,6 +213,8 @@ def test_rows_add_up_in_order_on_any_number_of_threads():
         (np.s_[0, None, -5], IndexError, "index -5 .* dimension 1 with size 4"),
         (np.s_[:, [0, 4]], IndexError, "index 4 .* dimension 1 with size 4"),
         ([-4], IndexError, "index -4 "),
+        ([0, 2**63 - 1], IndexError, "index 9223372036854775807 "),
+        ([-(2**63), 0], IndexError, "index -9223372036854775808 "),
         (2**70, IndexError, "int"),
         (np.s_[0, 0, 0], IndexError, "too many indices"),
         (np.s_[[0, 1], [0, 1, 2]], IndexError, r"\[2\] and \[3\]"),

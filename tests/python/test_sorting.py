@@ -25,7 +25,7 @@ def test_long_rows_sort_stably_and_topk_is_their_start(name, descending, device)
     expected = np.argsort(-rows if descending else rows, kind="stable")
     x = treadle.tensor(rows, device=device)
     np.testing.assert_array_equal(x.argsort(descending=descending).cpu().numpy(), expected)
-    for k in (1, 7, rows.shape[1] // 40, rows.shape[1] // 2):
+    for k in (1, 7, rows.shape[1] // 80, rows.shape[1] // 2):
         np.testing.assert_array_equal(x.topk(k, largest=descending).indices.cpu().numpy(), expected[:, :k])
 
 

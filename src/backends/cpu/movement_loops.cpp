@@ -26,13 +26,16 @@ void copy_rows(void* to, Pitch to_pitch, const void* from, Pitch from_pitch, int
       copy_row(static_cast<T*>(to) + row * to_pitch.row, static_cast<const T*>(from) + row * from_pitch.row);
     }
   };
-  constexpr int64_t kWorthACall = 256 / sizeof(T);
-  if (to_pitch.column == 1 && from_pitch.column == 1 && columns >= kWorthACall) {
-    each_row([&](T* out, const T* in) { std::memcpy(out, in, columns * sizeof(T)); });
-  } else if (to_pitch.column == 1 && from_pitch.column == 1) {
+  if (to_pitch.column == 1 && from_pitch.column == 1) {
+    // Not memcpy: on AMD processors it is six times slower where a row moves by a few elements, as in a shift.
     each_row([&](T* out, const T* in) {
 #pragma omp simd
       for (int64_t i = 0; i < columns; ++i) out[i] = in[i];
+    });
+  } else if (to_pitch.column == 1 && from_pitch.column == -1) {
+    each_row([&](T* out, const T* in) {
+#pragma omp simd
+      for (int64_t i = 0; i < columns; ++i) out[i] = in[-i];
     });
   } else if (to_pitch.column == 1 && from_pitch.column == 0) {
     each_row([&](T* out, const T* in) {

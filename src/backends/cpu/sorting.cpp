@@ -2,7 +2,7 @@
 
 #include <array>
 #include <bit>
-#include <limits>
+#include <numeric>
 
 #include "backends/cpu/parallel.hpp"
 #include "backends/cpu/task.hpp"
@@ -37,24 +37,22 @@ struct Entry {
   bool operator<(const Entry& other) const { return key != other.key ? key < other.key : position < other.position; }
 };
 
+/// Puts `entry` among the sorted entries before `place`, after its equals. What was at `place` is lost.
 template <class Key>
-void insertion_sort(Entry<Key>* entries, std::size_t count) {
-  for (std::size_t i = 1; i < count; ++i) {
-    const Entry<Key> entry = entries[i];
-    std::size_t place = i;
-    for (; place > 0 && entry.key < entries[place - 1].key; --place) entries[place] = entries[place - 1];
-    entries[place] = entry;
-  }
+void insert(Entry<Key>* entries, std::size_t place, Entry<Key> entry) {
+  for (; place > 0 && entry.key < entries[place - 1].key; --place) entries[place] = entries[place - 1];
+  entries[place] = entry;
 }
 
-/// A stable sort by key. It deals the entries into buckets that divide the range of their keys evenly, and sorts each
-/// large bucket the same way. Every level consumes at least five bits of the key.
+/// A stable sort by key. Three counting passes order the leading bits in which the keys differ, and the entries that
+/// still tie are then sorted in the same way.
 template <class Key>
-void bucket_sort(Entry<Key>* entries, Entry<Key>* spare, std::size_t count) {
-  constexpr std::size_t kFew = 16;
-  constexpr int kMostBits = 11;
+void radix_sort(Entry<Key>* entries, Entry<Key>* spare, std::size_t count) {
+  constexpr std::size_t kFew = 24;
+  constexpr int kPasses = 3;
+  constexpr int kWidestDigit = 11;
   if (count <= kFew) {
-    insertion_sort(entries, count);
+    for (std::size_t i = 1; i < count; ++i) insert(entries, i, entries[i]);
     return;
   }
   Key low = entries[0].key;
@@ -63,29 +61,30 @@ void bucket_sort(Entry<Key>* entries, Entry<Key>* spare, std::size_t count) {
     low = std::min(low, entries[i].key);
     high = std::max(high, entries[i].key);
   }
-  if (low == high) return;
-  const int bits = std::min<int>(std::bit_width(count) + 1, kMostBits);
-  const int shift = std::max<int>(std::bit_width<Key>(high - low), bits) - bits;
-  const std::size_t buckets = static_cast<std::size_t>((high - low) >> shift) + 1;
+  const auto key_bits = static_cast<int>(std::bit_width<Key>(high - low));
+  const int digit_bits = std::clamp(static_cast<int>(std::bit_width(count - 1)), 6, kWidestDigit);
+  const int unsorted_bits = std::max(key_bits - kPasses * digit_bits, 0);
+  const Key digits = Key{1} << digit_bits;
 
-  std::array<std::uint32_t, std::size_t{1} << kMostBits> ends;
-  std::fill_n(ends.begin(), buckets, 0);
-  for (std::size_t i = 0; i < count; ++i) ++ends[(entries[i].key - low) >> shift];
-  std::uint32_t start = 0;
-  std::uint32_t fullest = 0;
-  for (std::size_t bucket = 0; bucket < buckets; ++bucket) {
-    fullest = std::max(fullest, ends[bucket]);
-    start += std::exchange(ends[bucket], start);
+  Entry<Key>* from = entries;
+  Entry<Key>* to = spare;
+  for (int shift = unsorted_bits; shift < key_bits; shift += digit_bits) {
+    const auto digit = [=](const Entry<Key>& entry) { return ((entry.key - low) >> shift) & (digits - 1); };
+    std::array<std::uint32_t, std::size_t{1} << kWidestDigit> places;
+    std::fill_n(places.begin(), digits, 0);
+    for (std::size_t i = 0; i < count; ++i) ++places[digit(from[i])];
+    std::exclusive_scan(places.begin(), places.begin() + digits, places.begin(), std::uint32_t{0});
+    for (std::size_t i = 0; i < count; ++i) to[places[digit(from[i])]++] = from[i];
+    std::swap(from, to);
   }
-  for (std::size_t i = 0; i < count; ++i) spare[ends[(entries[i].key - low) >> shift]++] = entries[i];
-  std::copy_n(spare, count, entries);
-  if (shift == 0) return;
+  if (from != entries) std::copy_n(from, count, entries);
+  if (unsorted_bits == 0) return;
 
-  start = 0;
-  for (std::size_t bucket = 0; bucket < buckets && fullest > kFew; start = ends[bucket++]) {
-    if (ends[bucket] - start > kFew) bucket_sort(entries + start, spare, ends[bucket] - start);
+  const auto sorted_part = [&](std::size_t i) { return (entries[i].key - low) >> unsorted_bits; };
+  for (std::size_t first = 0, last = 1; first < count; first = last++) {
+    while (last < count && sorted_part(last) == sorted_part(first)) ++last;
+    if (last - first > 1) radix_sort(entries + first, spare, last - first);
   }
-  insertion_sort(entries, count);  // all the small buckets in one pass
 }
 
 template <class T>
@@ -98,9 +97,8 @@ class ArgSortTask final : public Task {
         length_(graph[id].shape[1]),
         wanted_(graph[id].attributes[1]),
         reversal_(graph[id].attributes[0] ? ~Key{0} : 0),
-        selects_(wanted_ * kSelectionRatio <= length_),
-        room_(selects_ ? 2 * wanted_ + kBlock : 2 * length_),
-        parts_(threads_for(rows_, rows_ * length_ * (selects_ ? 1 : 8))) {}
+        method_(choose_method()),
+        parts_(threads_for(rows_, rows_ * (length_ + 8 * wanted_))) {}
 
   std::size_t workspace_bytes() const override { return parts_ * part_bytes(); }
 
@@ -110,11 +108,7 @@ class ArgSortTask final : public Task {
     parallel_for(rows_, parts_, [&](int64_t first, int64_t last, int part) {
       auto* entries = reinterpret_cast<Entry<Key>*>(frame.workspace + part * part_bytes());
       for (int64_t row = first; row < last; ++row) {
-        if (selects_) {
-          select_leading(input + row * length_, entries);
-        } else {
-          sort_all(input + row * length_, entries);
-        }
+        (this->*method_)(input + row * length_, entries);
         for (int64_t i = 0; i < wanted_; ++i) result[row * length_ + i] = entries[i].position;
       }
     });
@@ -122,44 +116,65 @@ class ArgSortTask final : public Task {
 
  private:
   using Key = KeyOf<T>;
-  /// A row this many times longer than what is wanted of it is not sorted whole.
-  static constexpr int64_t kSelectionRatio = 32;
+  /// Leaves the wanted entries of a row, in order, at the start of `entries`.
+  using Method = void (ArgSortTask::*)(const T* row, Entry<Key>* entries) const;
   static constexpr int64_t kBlock = 16;
 
-  std::size_t part_bytes() const { return round_up(room_ * sizeof(Entry<Key>), 64); }
+  Method choose_method() const {
+    if (wanted_ <= 8) return &ArgSortTask::keep_best_in_order;
+    return wanted_ * 64 <= length_ ? &ArgSortTask::keep_best_and_prune : &ArgSortTask::sort_all;
+  }
+  std::size_t part_bytes() const {
+    const int64_t entries = method_ == &ArgSortTask::sort_all ? 2 * length_ : 2 * wanted_ + kBlock;
+    return round_up(entries * sizeof(Entry<Key>), 64);
+  }
   Key key(T value) const { return key_of(value) ^ reversal_; }
+  Entry<Key> entry(const T* row, int64_t i) const { return {key(row[i]), static_cast<std::uint32_t>(i)}; }
 
   void sort_all(const T* row, Entry<Key>* entries) const {
-    for (int64_t i = 0; i < length_; ++i) entries[i] = {key(row[i]), static_cast<std::uint32_t>(i)};
-    bucket_sort(entries, entries + length_, length_);
+    for (int64_t i = 0, length = length_; i < length; ++i) entries[i] = entry(row, i);
+    radix_sort(entries, entries + length_, length_);
   }
 
-  /// Keeps the elements that beat the last of the best so far, and prunes them whenever they fill their room.
-  void select_leading(const T* row, Entry<Key>* entries) const {
-    for (int64_t i = 0; i < wanted_; ++i) entries[i] = {key(row[i]), static_cast<std::uint32_t>(i)};
+  void keep_best_in_order(const T* row, Entry<Key>* entries) const {
+    for (int64_t i = 0; i < wanted_; ++i) insert(entries, i, entry(row, i));
+    const Key& bar = entries[wanted_ - 1].key;
+    for_promising_blocks(row, bar, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) {
+        if (key(row[i]) < bar) insert(entries, wanted_ - 1, entry(row, i));
+      }
+    });
+  }
+
+  /// Collects the elements that beat the last of the best so far, and prunes them whenever they have doubled.
+  void keep_best_and_prune(const T* row, Entry<Key>* entries) const {
+    for (int64_t i = 0; i < wanted_; ++i) entries[i] = entry(row, i);
     Key bar = std::max_element(entries, entries + wanted_)->key;
     int64_t count = wanted_;
-    for (int64_t first = wanted_; first < length_; first += kBlock) {
-      const int64_t last = std::min(first + kBlock, length_);
-      if (last - first == kBlock && !any_beats(row + first, bar)) continue;
+    for_promising_blocks(row, bar, [&](int64_t first, int64_t last) {
       for (int64_t i = first; i < last; ++i) {
-        entries[count] = {key(row[i]), static_cast<std::uint32_t>(i)};
+        entries[count] = entry(row, i);
         count += entries[count].key < bar;
       }
-      if (count > 2 * wanted_) {
-        std::nth_element(entries, entries + wanted_ - 1, entries + count);
-        bar = entries[wanted_ - 1].key;
-        count = wanted_;
-      }
-    }
+      if (count <= 2 * wanted_) return;
+      std::nth_element(entries, entries + wanted_ - 1, entries + count);
+      bar = entries[wanted_ - 1].key;
+      count = wanted_;
+    });
     std::sort(entries, entries + count);
   }
 
-  bool any_beats(const T* block, Key bar) const {
-    Key found = 0;
+  /// Visits the rest of a row in blocks, skipping those where nothing beats `bar`, which `visit` may lower.
+  template <class Visit>
+  void for_promising_blocks(const T* row, const Key& bar, const Visit& visit) const {
+    int64_t first = wanted_;
+    for (; first + kBlock <= length_; first += kBlock) {
+      Key found = 0;
 #pragma omp simd reduction(| : found)
-    for (int64_t i = 0; i < kBlock; ++i) found |= Key{key(block[i]) < bar};
-    return found != 0;
+      for (int64_t i = 0; i < kBlock; ++i) found |= Key{key(row[first + i]) < bar};
+      if (found) visit(first, first + kBlock);
+    }
+    visit(first, length_);
   }
 
   const ir::Use& input_;
@@ -168,9 +183,7 @@ class ArgSortTask final : public Task {
   int64_t length_;
   int64_t wanted_;
   Key reversal_;
-  bool selects_;
-  /// The entries that one thread needs.
-  int64_t room_;
+  Method method_;
   int parts_;
 };
 

@@ -76,7 +76,7 @@ OPS = [
         scatter,
         [
             case(T(3, 4), 1, DISTINCT, T(3, 2)),
-            case(T(4, 4), -1, DISTINCT, T(5, 3)),
+            case(T(4, 4), -1, DISTINCT, T(5, 3)).differs("PyTorch cannot differentiate a larger `src`"),
             case(T(4, 2), 0, DISTINCT, 1).only(*NUMERIC),
             case(T(4, 2), 0, DISTINCT, value=2).only(*FULL),
             case(T(4, 2), 0, DISTINCT, 2.0, reduce="add").only(*FULL).kinked().differs("PyTorch has no derivative"),
