@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "ops/autocast_policy.hpp"
+#include "ops/precision.hpp"
 #include "ops/support.hpp"
 
 namespace treadle {
@@ -169,7 +169,7 @@ Tensor glu(const Tensor& input, int64_t dim) {
   if (input.dim() == 0 || input.size(dim) % 2 != 0) fail("cannot halve dimension {} of {}", dim, input.shape());
   const int64_t half = input.size(dim) / 2;
   const Tensors halves = split_with_sizes(input, {half, half}, dim);
-  return named("GluBackward0", (widened(halves[0]) * sigmoid(widened(halves[1]))).to(input.dtype()));
+  return named("GluBackward0", rounded(widened(halves[0]) * sigmoid(widened(halves[1])), input.dtype()));
 }
 
 Tensor leaky_relu(const Tensor& input, double negative_slope) {

@@ -157,11 +157,12 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const Tensor& we
   const Tensor logits = widened(x);
   const Tensor log_probabilities = log_softmax(logits, class_dim(x));
   if (!weight.defined() && label_smoothing == 0) {
-    return plain_cross_entropy(logits, log_probabilities, classes, ignore_index, how).to(x.dtype());
+    Tensor loss = plain_cross_entropy(logits, log_probabilities, classes, ignore_index, how);
+    return named("NllLossBackward0", rounded(std::move(loss), x.dtype()));
   }
   const Labels labels(class_positions(x), classes, ignore_index);
-  const Tensor loss = likelihood(log_probabilities, labels, weights, how, label_smoothing).loss;
-  return named(label_smoothing > 0 ? "AddBackward0" : "NllLossBackward0", loss.to(x.dtype()));
+  Tensor loss = likelihood(log_probabilities, labels, weights, how, label_smoothing).loss;
+  return named(label_smoothing > 0 ? "AddBackward0" : "NllLossBackward0", rounded(std::move(loss), x.dtype()));
 }
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const Tensor& weight, int64_t ignore_index,
@@ -173,8 +174,8 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const Tensor& weight,
   if (weight.defined()) require_same_dtype(x, "input", autocast_full(weight), "weight");
   const Tensor classes = classes_of(target, x, ignore_index);
   const Labels labels(class_positions(x), classes, ignore_index);
-  const Tensor loss = likelihood(widened(x), labels, class_weights(weight, x), how, 0).loss;
-  return named("NllLossBackward0", loss.to(x.dtype()));
+  Tensor loss = likelihood(widened(x), labels, class_weights(weight, x), how, 0).loss;
+  return named("NllLossBackward0", rounded(std::move(loss), x.dtype()));
 }
 
 namespace {

@@ -48,13 +48,20 @@ Tensor dropout2d(const Tensor& input, double p, bool training) {
 
 namespace {
 
+/// Unlike the table's own in-place forms, this writes nothing where dropout is idle.
+template <auto Dropout>
+Tensor with_inplace(const Tensor& input, double p, bool training, bool inplace) {
+  if (!inplace || !training || p == 0) return Dropout(input, p, training);
+  return input.update_([p](const Tensor& x) { return Dropout(x, p, true); });
+}
+
 const table::Rows kRows{
-    table::op<dropout>("dropout(input, p=0.5, training=True)", kFunctional | kInPlace,
-                       "Zeroes each element with probability p, and scales the rest by 1 / (1 - p)."),
-    table::op<dropout1d>("dropout1d(input, p=0.5, training=True)", kFunctional | kInPlace,
-                         "Dropout of whole channels of [N, C, L] or [C, L]."),
-    table::op<dropout2d>("dropout2d(input, p=0.5, training=True)", kFunctional | kInPlace,
-                         "Dropout of whole channels of [N, C, H, W]."),
+    table::op<with_inplace<dropout>>("dropout(input, p=0.5, training=True, inplace=False)", kFunctional,
+                                     "Zeroes each element with probability p, and scales the rest by 1 / (1 - p)."),
+    table::op<with_inplace<dropout1d>>("dropout1d(input, p=0.5, training=True, inplace=False)", kFunctional,
+                                       "Dropout of whole channels of [N, C, L] or [C, L]."),
+    table::op<with_inplace<dropout2d>>("dropout2d(input, p=0.5, training=True, inplace=False)", kFunctional,
+                                       "Dropout of whole channels of [N, C, H, W]."),
 };
 
 }  // namespace

@@ -53,7 +53,7 @@ Tensor check_probabilities(const Pair& pair) {
 }
 
 constexpr double kLowestLog = -100;
-constexpr double kLowestVariance = 1e-12;
+constexpr double kLowestVariance = 1e-12F;
 
 /// -(target * log(p) + (1 - target) * log(1 - p)), with a gradient that is finite at 0 and 1.
 Tensor bernoulli_losses(const Tensor& p, const Tensor& target) {
@@ -106,8 +106,8 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
   const Tensor negative = 1 - pair.target;
   Tensor log_term = logsigmoid(pair.input);
   if (pos_weight.defined()) log_term = log_term * (weighted(pair.target, pos_weight, "pos_weight") + negative);
-  const Tensor losses = weighted(negative * pair.input - log_term, weight, "weight");
-  return named("BinaryCrossEntropyWithLogitsBackward0", reduce_losses(losses, how, pair.dtype));
+  Tensor losses = weighted(negative * pair.input - log_term, weight, "weight");
+  return named("BinaryCrossEntropyWithLogitsBackward0", reduce_losses(std::move(losses), how, pair.dtype));
 }
 
 Tensor kl_div(const Tensor& input, const Tensor& target, std::string_view reduction, bool log_target) {
@@ -152,8 +152,8 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, std::string_vie
   if (beta == 0) return l1_loss(input, target, reduction);
   const Reduction how = parse_reduction(reduction);
   const Pair pair = floating_pair(input, target);
-  const Tensor losses = huber_losses(pair.input - pair.target, beta, 1 / beta);
-  return named("SmoothL1LossBackward0", reduce_losses(losses, how, pair.dtype));
+  Tensor losses = huber_losses(pair.input - pair.target, beta, 1 / beta);
+  return named("SmoothL1LossBackward0", reduce_losses(std::move(losses), how, pair.dtype));
 }
 
 namespace {

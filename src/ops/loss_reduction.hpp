@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "ops/precision.hpp"
 #include "ops/support.hpp"
 
 // How the losses of single elements become the result of a loss function.
@@ -18,9 +19,9 @@ inline Reduction parse_reduction(std::string_view name) {
 }
 
 /// Reduces wide `losses`, and rounds to `dtype`.
-inline Tensor reduce_losses(const Tensor& losses, Reduction reduction, DType dtype) {
-  if (reduction == Reduction::None) return losses.to(dtype);
-  return (reduction == Reduction::Mean ? mean(losses) : sum(losses)).to(dtype);
+inline Tensor reduce_losses(Tensor losses, Reduction reduction, DType dtype) {
+  if (reduction != Reduction::None) losses = reduction == Reduction::Mean ? mean(losses) : sum(losses);
+  return rounded(std::move(losses), dtype);
 }
 
 using Flag = std::optional<bool>;

@@ -1,11 +1,14 @@
 #include "treadle/ops/normalization.hpp"
 
-#include "ops/autocast_policy.hpp"
+#include "ops/precision.hpp"
 #include "ops/support.hpp"
 #include "treadle/ops/statistics.hpp"
 
 namespace treadle {
 namespace {
+
+Tensor times(const Tensor& x, const Tensor& weight) { return weight.defined() ? x * widened(weight) : x; }
+Tensor plus(const Tensor& x, const Tensor& bias) { return bias.defined() ? x + widened(bias) : x; }
 
 /// What standardises each group of elements, with size 1 along the group.
 struct Moments {
@@ -22,8 +25,9 @@ struct Grouping {
   Dims dims;
   double eps = 0;
   bool centred = true;
-  /// The weight and the bias are constant within a group, so their gradients are sums that the input's needs too.
-  bool affine_per_group = false;
+  /// Each group is a channel, with one weight and one bias. Such work takes several kernels, and each centres the
+  /// input for itself, which costs less than passing that through memory.
+  bool by_channel = false;
 
   Tensor total(const Tensor& x) const { return sum(x, dims, /*keepdim=*/true); }
   Tensor average(const Tensor& x) const { return mean(x, dims, /*keepdim=*/true); }
@@ -33,36 +37,41 @@ struct Grouping {
     return static_cast<double>(count);
   }
 
-  /// Measures the `moments` of `x`, and returns it with mean 0 and variance 1.
-  Tensor standardize(const Tensor& x, Moments& moments) const {
+  /// Fills in the `moments` of `x`, and returns it centred.
+  Tensor measure(const Tensor& x, Moments& moments) const {
     if (centred) moments.mean = average(x);
-    const Tensor deviations = moments.centre(x);
+    Tensor deviations = moments.centre(x);
     moments.variance = average(deviations * deviations);
     moments.inverse_deviation = rsqrt(moments.variance + eps);
-    return deviations * moments.inverse_deviation;
+    return deviations;
+  }
+
+  /// `x` with mean 0 and variance 1, times `weight`.
+  Tensor standardize(const Tensor& x, const Tensor& weight, Moments& moments) const {
+    const Tensor deviations = measure(x, moments);
+    if (by_channel) return moments.centre(x) * times(moments.inverse_deviation, weight);
+    return times(deviations * moments.inverse_deviation, weight);
   }
 };
 
-Tensor times(const Tensor& x, const Tensor& weight) { return weight.defined() ? x * widened(weight) : x; }
-Tensor plus(const Tensor& x, const Tensor& bias) { return bias.defined() ? x + widened(bias) : x; }
+// The gradients of the input, the weight and the bias.
 
-/// The gradients of the input, the weight and the bias.
-Tensors norm_backward(const Grouping& grouping, const Tensor& g, const Needed& needed, const Tensor& x,
-                      const Tensor& weight, Moments moments) {
-  // The saved moments have no history, so a pass that is itself differentiated measures them again.
-  const Tensor unit =
-      is_grad_enabled() ? grouping.standardize(x, moments) : moments.centre(x) * moments.inverse_deviation;
+Tensors channel_gradients(const Grouping& grouping, const Tensor& g, const Needed& needed, const Tensor& x,
+                          const Tensor& weight, const Moments& moments) {
+  const Tensor of_weight = grouping.total(g * moments.centre(x)) * moments.inverse_deviation;
+  const Tensor of_bias = grouping.total(g);
+  if (!needed[0]) return {{}, of_weight, of_bias};
+  const double size = grouping.size(x);
+  const Tensor slope = of_weight * moments.inverse_deviation / size;
+  const Tensor offset = of_bias / size;
+  const Tensor scale = times(moments.inverse_deviation, weight);
+  return {(g - offset - moments.centre(x) * slope) * scale, of_weight, of_bias};
+}
+
+Tensors row_gradients(const Grouping& grouping, const Tensor& g, const Needed& needed, const Tensor& x,
+                      const Tensor& weight, const Moments& moments) {
+  const Tensor unit = moments.centre(x) * moments.inverse_deviation;
   Tensors gradients(3);
-  if (grouping.affine_per_group) {
-    gradients[1] = grouping.total(g * unit);
-    gradients[2] = grouping.total(g);
-    if (needed[0]) {
-      const double size = grouping.size(x);
-      gradients[0] =
-          (g - gradients[2] / size - unit * (gradients[1] / size)) * times(moments.inverse_deviation, weight);
-    }
-    return gradients;
-  }
   if (needed[0]) {
     const Tensor pull = times(g, weight);
     Tensor tangent = pull - unit * grouping.average(pull * unit);
@@ -85,15 +94,18 @@ Normalized normalize_groups(const char* derivative, const Tensor& input, const G
   Normalized out;
   {
     const NoGrad no_grad;
-    out.result = plus(times(grouping.standardize(widened(input), out.moments), weight), bias).to(input.dtype());
+    out.result = plus(grouping.standardize(widened(input), weight, out.moments), bias).to(input.dtype());
     if (shape != input.shape()) out.result = prim::reshape(out.result, shape);
   }
   if (!is_grad_enabled()) return out;
-  const auto rule = [grouping](const Tensors& gradients, const Needed& needed, const Tensor& x, const Tensor& weight,
-                               const Tensor& mean, const Tensor& inverse_deviation) {
-    const Tensor& g = gradients[0];
-    return norm_backward(grouping, widened(g.shape() == x.shape() ? g : reshape(g, x.shape())), needed, widened(x),
-                         weight, {mean, {}, inverse_deviation});
+  const auto rule = [grouping](const Tensors& gradients, const Needed& needed, const Tensor& input,
+                               const Tensor& weight, const Tensor& mean, const Tensor& inverse_deviation) {
+    const Tensor x = widened(input);
+    const Tensor g = widened(gradients[0].shape() == x.shape() ? gradients[0] : reshape(gradients[0], x.shape()));
+    Moments moments{mean, {}, inverse_deviation};
+    // The saved moments have no history, so a pass that is itself differentiated measures them again.
+    if (is_grad_enabled()) grouping.measure(x, moments);
+    return (grouping.by_channel ? channel_gradients : row_gradients)(grouping, g, needed, x, weight, moments);
   };
   joint_derivative(derivative, {input, weight, bias}, {out.result}, rule, input, weight, out.moments.mean,
                    out.moments.inverse_deviation);
@@ -183,10 +195,10 @@ Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor&
     }
     const Tensor scale = times(rsqrt(widened(reshape(running_var, per_channel)) + eps), gain);
     const Tensor deviations = widened(input) - widened(reshape(running_mean, per_channel));
-    return named("NativeBatchNormBackward0", plus(deviations * scale, shift).to(input.dtype()));
+    return named("NativeBatchNormBackward0", rounded(plus(deviations * scale, shift), input.dtype()));
   }
 
-  Grouping grouping{.dims = 0, .eps = eps, .affine_per_group = true};
+  Grouping grouping{.dims = 0, .eps = eps, .by_channel = true};
   for (int64_t dim = 2; dim < input.dim(); ++dim) grouping.dims.push_back(dim);
   const double size = grouping.size(input);
   if (size == 1) {

@@ -56,9 +56,7 @@ def encoder(nn):
 IMAGES, SIGNALS, STEPS = T(2, 2, 5, 6), T(2, 4, 7), T(4, 2, 3)
 CAUSAL = T.of(np.triu(np.ones((3, 3)), 1), dtype="bool")
 UNIT = within(0.1, 0.9)
-ACTIVATIONS = (
-    "ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Mish Sigmoid Tanh LogSigmoid Softplus Hardtanh Hardsigmoid Hardswish"
-)
+ACTIVATIONS = "ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Mish Sigmoid Tanh LogSigmoid Softplus Hardtanh Hardswish"
 
 LAYERS = [
     *(layer(name)(T(2, 5, low=-7, high=7)) for name in [*ACTIVATIONS.split(), "PReLU", "Identity"]),

@@ -32,6 +32,7 @@ def test_idle_dropout_returns_its_input():
     x = treadle.ones(2, requires_grad=True)
     assert F.dropout(x, training=False) is x
     assert F.dropout(x, 0.0) is x
+    assert F.dropout(x, training=False, inplace=True) is x
 
 
 @pytest.mark.parametrize("function", [F.leaky_relu, F.elu, F.silu, F.relu6, F.hardswish, F.dropout])
@@ -119,3 +120,12 @@ def test_cross_entropy_passes_over_the_logits_once_each_way(device):
     # The other two kernels number the classes and average the rows; a GPU also checks the classes.
     assert forward <= (3 if device == "cpu" else 4)
     assert backward == 1
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("dtype", [treadle.float32, treadle.bfloat16])
+def test_a_printed_loss_names_its_derivative(reduction, dtype):
+    x, classes = treadle.ones(2, 3, dtype=dtype, requires_grad=True), treadle.tensor([0, 1])
+    assert "NllLossBackward0" in repr(F.cross_entropy(x, classes, reduction=reduction))
+    assert "NllLossBackward0" in repr(F.nll_loss(x, classes, reduction=reduction))
+    assert "MseLossBackward0" in repr(F.mse_loss(x, x, reduction=reduction))

@@ -22,6 +22,7 @@ def weight(*shape, **options):
         ("normal_", {"std": 0.02}, 0.02),
         ("xavier_uniform_", {"gain": 2}, 2 * math.sqrt(2 / 1000)),
         ("xavier_normal_", {}, math.sqrt(2 / 1000)),
+        ("xavier_normal", {}, math.sqrt(2 / 1000)),
         ("kaiming_uniform_", {"a": math.sqrt(5)}, math.sqrt(1 / 3 / 200)),
         ("kaiming_normal_", {"mode": "fan_out", "nonlinearity": "relu"}, math.sqrt(2 / 800)),
     ],

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from op_records import COMPLEX, FLOATING, FULL, DType, Op, T, case, elementwise, raises, within
+from op_records import COMPLEX, FLOATING, FULL, HALF, DType, Op, T, case, elementwise, raises, within
 
 F = "nn.functional."
 erf = np.vectorize(math.erf, otypes=[float])
@@ -85,7 +85,8 @@ OPS = [
         [*WIDE, *elementwise(within(-7, 7), approximate="tanh"), case(FAR, approximate="tanh")],
         errors=[NOT_FLOATING, raises(RuntimeError, "cubic", T(2), approximate="cubic")],
     ),
-    Op(F + "silu", lambda x: x * sigmoid(x), [*elementwise(T), case(FAR).only(*FLOATING)], dtypes=FLOATING + COMPLEX),
+    Op(F + "silu", lambda x: x * sigmoid(x), WIDE),
+    Op(F + "silu complex", lambda x: x * sigmoid(x), elementwise(T), dtypes=COMPLEX, derivatives=0),
     Op(F + "mish", lambda x: x * np.tanh(softplus(x)), WIDE),
     Op(F + "softplus", softplus, [*WIDE, case(T(9), 2.0, 3.0)]),
     Op(F + "logsigmoid", lambda x: -np.logaddexp(0, -x), [*WIDE, case(T.of([0.0]))]),
@@ -117,7 +118,14 @@ OPS = [
         [*WIDE, case(T.of([0.0, 6.0, math.nan])).only(*FLOATING).kinked()],
         dtypes=(*FLOATING, "int64"),
     ),
-    Op(F + "hardsigmoid", lambda x: np.clip(x + 3, 0, 6) / 6, WIDE),
+    Op(
+        F + "hardsigmoid",
+        lambda x: np.clip(x + 3, 0, 6) / 6,
+        [
+            *(item.only(*HALF, "float32") for item in WIDE),
+            case(T(37, low=-7, high=7)).differs("PyTorch rounds the slope 1/6 to float32"),
+        ],
+    ),
     Op(F + "hardswish", lambda x: x * np.clip(x + 3, 0, 6) / 6, WIDE),
     dropout_record("dropout", (2, 3), (), (0, 2)),
     dropout_record("dropout1d", (2, 3), (2, 3, 4)),

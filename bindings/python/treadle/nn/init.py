@@ -1,6 +1,6 @@
 """Initialisers. Each fills a tensor in place, unseen by autograd, and returns it."""
 
-from treadle import Tensor
+from treadle import Size, Tensor
 from treadle._C.init import *  # noqa: F403
 
 
@@ -8,5 +8,5 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
     """Private in PyTorch too, but hand-written layers call it."""
     if tensor.dim() < 2:
         raise ValueError(f"a fan needs at least 2 dimensions, but the tensor is {list(tensor.shape)}")
-    kernel = tensor.shape[2:].numel()
+    kernel = Size(tensor.shape[2:]).numel()
     return tensor.shape[1] * kernel, tensor.shape[0] * kernel

@@ -34,7 +34,7 @@ class Members(MutableMapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
 
-    def __reversed__(self) -> Iterator[str]:  # type: ignore[override]
+    def __reversed__(self) -> Iterator[str]:
         return reversed(self._names)
 
     def __len__(self) -> int:

@@ -21,7 +21,7 @@ class _DropoutNd(Module):
         self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._function(input, self.p, True, self.inplace) if self.training and self.p else input
+        return self._function(input, self.p, self.training, self.inplace)
 
     def extra_repr(self) -> str:
         return _settings(self, "p", "inplace")
