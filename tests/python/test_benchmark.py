@@ -1,4 +1,5 @@
 import statistics
+from itertools import pairwise
 
 import pytest
 
@@ -14,7 +15,7 @@ def test_every_call_is_really_run(device):
         return {"nested": [x * 2 + 1]}
 
     timing = treadle.benchmark(work, warmup=2, repeats=7)
-    assert [later - earlier for earlier, later in zip(calls, calls[1:])] == [1] * 8
+    assert [later - earlier for earlier, later in pairwise(calls)] == [1] * 8
     assert timing.kernels == 1
     assert len(timing.times) == 7
     assert timing.median == statistics.median(timing.times)
