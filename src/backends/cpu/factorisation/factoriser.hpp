@@ -54,7 +54,7 @@ struct Array {
 
 /// The status of an iterative algorithm that was not started, because its input is not finite.
 inline constexpr int kNotFinite = -1;
-/// As the length of a routine's workspace, asks for the best one.
+/// As the length of a workspace, asks for the best one. The first element of any array may be written meanwhile.
 inline constexpr int kQuery = -1;
 
 template <class T>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "backends/cpu/factorisation/factoriser.hpp"
 
 // The factorisations that iterate. On NaN or infinity LAPACK's may print, or never end, so they are not started.
@@ -16,7 +18,7 @@ class Eigh : public Factoriser {
     T work{};
     Real real_work{};
     int integer_work = 0;
-    call(nullptr, nullptr, &work, kQuery, &real_work, kQuery, &integer_work, kQuery);
+    call(&work, &real_work, &work, kQuery, &real_work, kQuery, &integer_work, kQuery);
     work_ = reserve_queried(work);
     real_work_ = reserve_queried(real_work);
     integer_work_ = reserve<int>(integer_work);
@@ -68,7 +70,9 @@ class Eig : public Factoriser {
         vectors_(reserve<T>(wants_vectors_ ? area(n_, n_) : 1)),
         parts_(reserve<Real>(area(2, n_))) {
     T work{};
-    call(nullptr, nullptr, nullptr, nullptr, &work, kQuery);
+    Complex value{};
+    std::vector<Real> parts(parts_.count);
+    call(&work, &value, parts.data(), &work, &work, kQuery);
     work_ = reserve_queried(work);
   }
 
@@ -101,7 +105,7 @@ class Eig : public Factoriser {
     if constexpr (ComplexNumber<T>)
       geev_('N', job, n_, a, n_, values, vectors, 1, vectors, n_, work, length, parts, &status);
     else
-      geev_('N', job, n_, a, n_, parts, parts ? parts + n_ : parts, vectors, 1, vectors, n_, work, length, &status);
+      geev_('N', job, n_, a, n_, parts, parts + n_, vectors, 1, vectors, n_, work, length, &status);
     return status;
   }
 
@@ -148,7 +152,9 @@ class Svd : public Factoriser {
     if (ComplexNumber<T>)
       real_work_ = reserve<Real>(k * (wants_vectors_ ? std::max(5 * k + 7, 2 * (longer + k) + 1) : 7));
     T work{};
-    call(nullptr, nullptr, nullptr, nullptr, &work, kQuery, nullptr, nullptr);
+    Real real{};
+    int integer = 0;
+    call(&work, &real, &work, &work, &work, kQuery, &real, &integer);
     work_ = reserve_queried(work);
   }
 
