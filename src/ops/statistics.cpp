@@ -92,7 +92,7 @@ Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim) {
   const OpCall call("logsumexp");
   const DType dtype = floating_dtype(autocast_full(input).dtype());
   const Tensor x = widened(input.to(dtype));
-  if (x.numel() == 0) return log(sum(x, dim, keepdim)).to(dtype);
+  if (x.numel() == 0) return (sum(x, dim, keepdim) - INFINITY).to(dtype);
   const Tensor largest = amax(real(x.detach()), dim, /*keepdim=*/true);
   const Tensor peak = where(isinf(largest), 0, largest);
   const Tensor total = sum(exp(x - peak), dim, keepdim);

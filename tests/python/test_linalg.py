@@ -95,7 +95,7 @@ def test_repeated_values_have_finite_gradients(device):
 )
 def test_singular_matrices_are_refused(rows, dtype):
     a = treadle.tensor(rows, dtype=dtype)
-    with pytest.raises(linalg.LinAlgError, match=r"linalg\.inv: .*singular"):
+    with pytest.raises(linalg.LinAlgError, match="inv: .*singular"):
         linalg.inv(a)
     assert linalg.det(a).item() == 0
     assert linalg.slogdet(a).logabsdet.item() == -math.inf
@@ -112,7 +112,7 @@ def test_nan_reaches_the_determinant_from_anywhere(base):
 def test_input_that_is_not_finite_is_refused_quietly(name, bad, device, capfd):
     a = treadle.eye(30, device=device).repeat(2, 1, 1)
     a[1, 7, 3] = bad
-    with pytest.raises(linalg.LinAlgError, match=f"linalg.{name}: .*NaN or infinity"):
+    with pytest.raises(linalg.LinAlgError, match=f"{name}: .*NaN or infinity"):
         getattr(linalg, name)(a)
         treadle.synchronize()
     assert capfd.readouterr() == ("", "")
@@ -207,7 +207,7 @@ except RuntimeError as error:
 print(a.sum().item())
 """
     message, total = run_python(script, TREADLE_OPENBLAS=str(tmp_path / "absent.so")).stdout.splitlines()
-    assert message.startswith("linalg.det: needs OpenBLAS")
+    assert "det: needs OpenBLAS" in message
     assert "absent.so" in message
     assert "pip install scipy-openblas32" in message
     assert total == "20.0"

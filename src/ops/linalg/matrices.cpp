@@ -1,5 +1,6 @@
 #include "ops/linalg/matrices.hpp"
 
+#include "backends/cpu/openblas.hpp"
 #include "treadle/ops/matmul.hpp"
 
 namespace treadle::linalg {
@@ -22,6 +23,8 @@ Tensor matrices(const Tensor& a, std::string_view name) {
     fail(is_half(a.dtype()) ? ErrorKind::NotImplemented : ErrorKind::Runtime,
          "`{}` must be float32, float64, complex64 or complex128, but is {}", name, a.dtype());
   }
+  // If it is missing, say so now: a failure in a flush would take the rest of the batch with it.
+  if (a.device().is_cpu()) cpu::load_openblas();
   return operand;
 }
 
@@ -70,8 +73,16 @@ SmallVector<Tensor, 4> factorise(Prim prim, const Tensor& a, SmallVector<prim::R
   return factors;
 }
 
-void require_success(const Tensor& status, std::string_view message) {
-  prim::checked(status, status == 0, ErrorKind::LinAlg, message);
+Tensors if_successful(const Tensor& status, std::string_view message, Tensors results) {
+  const Tensor checked = prim::checked(status, status == 0, ErrorKind::LinAlg, message);
+  if (status.device().is_cpu()) return results;
+  // A device runs its check only if something depends on it.
+  for (Tensor& result : results) {
+    Shape per_matrix = status.shape();
+    per_matrix.resize(result.dim(), 1);
+    result = prim::select(prim::reshape(checked, per_matrix) == 0, result, 0, result.dtype());
+  }
+  return results;
 }
 
 Tensor times(const Tensor& a, const Tensor& b) {

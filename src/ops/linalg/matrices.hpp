@@ -26,8 +26,9 @@ SmallVector<Tensor, 4> factorise(Prim prim, const Tensor& a, SmallVector<prim::R
                                  const ir::Attributes& attributes = {});
 /// The last result of most factorisations.
 inline prim::ResultType status_type() { return {{}, DType::Int32}; }
-/// Raises `ErrorKind::LinAlg` unless `status` is all 0. `message` has one `{}`, for the status.
-void require_success(const Tensor& status, std::string_view message);
+/// `results`, once `status` is known to be all 0; otherwise `ErrorKind::LinAlg` is raised. `message` has one `{}`, for
+/// the status.
+Tensors if_successful(const Tensor& status, std::string_view message, Tensors results);
 
 inline Tensor adjoint(const Tensor& a) { return conj(matrix_transpose(a)); }
 /// A matrix product that autocast leaves alone.

@@ -14,8 +14,7 @@ Tensors iterate(Prim prim, const Tensor& a, DType value_dtype, const SmallVector
   types.insert(0, {{k}, value_dtype});
   types.push_back(status_type());
   const auto results = factorise(prim, a, types, {!vectors.empty()});
-  require_success(results.back(), "the matrix holds NaN or infinity, or the algorithm did not converge (status {})");
-  return {results.begin(), results.end() - 1};
+  return if_successful(results.back(), "the matrix holds NaN or infinity, or the algorithm did not converge (status {})", {results.begin(), results.end() - 1});
 }
 
 /// Off the diagonal, x[i, j] / (values[j] - values[i]); 0 on it. Between equal values, 0 stays 0: a loss that does not

@@ -13,13 +13,13 @@ Tensor mirror_lower(const Tensor& a) {
 
 Tensor lower_cholesky(const Tensor& a) {
   const auto results = factorise(Prim::Cholesky, a, {{{a.size(-1), a.size(-1)}, a.dtype()}, status_type()});
-  require_success(results[1], "the matrix is not positive-definite: its leading minor of order {} is not positive");
+  const Tensor factor = if_successful(results[1], "the matrix is not positive-definite: its leading minor of order {} is not positive", {results[0]})[0];
   const auto rule = [](const Tensor& g, const Tensor& l) {
     const Tensor l_adjoint = adjoint(l);
     const Tensor halfway = solve_triangular(l_adjoint, mirror_lower(times(l_adjoint, g)) * 0.5, /*upper=*/true);
     return solve_triangular(l, halfway, /*upper=*/false, /*left=*/false);
   };
-  return Derivative("LinalgCholeskyExBackward0", results[0]).wrt(a, rule, kResult);
+  return Derivative("LinalgCholeskyExBackward0", factor).wrt(a, rule, kResult);
 }
 
 /// The gradient of q r, where `r` is square.
