@@ -96,7 +96,8 @@ Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim) {
   const Tensor largest = amax(real(x.detach()), dim, /*keepdim=*/true);
   const Tensor peak = where(isinf(largest), 0, largest);
   const Tensor total = sum(exp(x - peak), dim, keepdim);
-  return named("LogsumexpBackward0", (log(total) + reshape(peak, total.shape())).to(dtype));
+  Tensor result = (log(total) + reshape(peak, total.shape())).to(dtype);
+  return named("LogsumexpBackward0", std::move(result));
 }
 
 Tensor norm(const Tensor& input, double p, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
@@ -117,7 +118,7 @@ Tensor linalg::vector_norm(const Tensor& x, double ord, const Dims& dim, bool ke
   }
 
   const Tensor wide = widened(x.to(type));
-  const Tensor result = [&]() -> Tensor {
+  Tensor result = [&]() -> Tensor {
     if (ord == 0) {
       return Derivative("LinalgVectorNormBackward0", sum(wide != 0, dim, keepdim).to(real_dtype(type)))
           .wrt(x, [shape = x.shape()](const Tensor& g) { return zeros(shape, options_like(g)); });
@@ -126,7 +127,8 @@ Tensor linalg::vector_norm(const Tensor& x, double ord, const Dims& dim, bool ke
     if (std::isinf(ord)) return (ord > 0 ? amax : amin)(abs(wide), dim, keepdim);
     return power_norm(wide, ord, dim, keepdim, extent.kept);
   }();
-  return named("LinalgVectorNormBackward0", result.to(real_dtype(type)));
+  result = result.to(real_dtype(type));
+  return named("LinalgVectorNormBackward0", std::move(result));
 }
 
 namespace {

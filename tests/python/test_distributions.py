@@ -52,12 +52,13 @@ def test_gradients_agree_with_pytorch(example):
 
     def gradients(library):
         distribution, parameters, value = make(library, example)
+        text = repr(distribution)
         distribution.sample()
         (distribution.log_prob(value) + 2 * distribution.entropy()).sum().backward()
-        return repr(distribution), [parameter.grad.tolist() for parameter in parameters.values()]
+        return text, [parameter.grad.tolist() for parameter in parameters.values()]
 
     (text, found), (expected_text, expected) = gradients(treadle), gradients(torch)
-    assert text.removeprefix(example[0]).replace("treadle", "torch") == expected_text.removeprefix(example[0])
+    assert text == expected_text
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
 
 

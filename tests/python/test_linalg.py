@@ -91,7 +91,7 @@ def test_repeated_values_have_finite_gradients(device):
 
 @pytest.mark.parametrize("dtype", [treadle.float32, treadle.float64, treadle.complex64], ids=str)
 @pytest.mark.parametrize(
-    "rows", [[[1, 2], [3, 6]], [[1, 1], [1, 1]], [[1, 2, 3], [2, 4, 6], [1, 0, 1]], [[0]]], ids=str
+    "rows", [[[1, 2], [3, 6]], [[41, 41], [41, 41]], [[1, 2, 3], [4, 5, 6], [7, 8, 9]], [[0]], [[1] * 9] * 9], ids=str
 )
 def test_singular_matrices_are_refused(rows, dtype):
     a = treadle.tensor(rows, dtype=dtype)
@@ -160,6 +160,12 @@ def test_least_squares_reports_on_the_fit(device):
         [fit.solution, fit.residuals, fit.rank, fit.singular_values], np.linalg.lstsq(a, b, None)
     ):
         np.testing.assert_allclose(found.cpu().numpy(), expected)
+
+
+def test_least_squares_fits_well_when_ill_conditioned(device):
+    powers = treadle.linspace(0, 1, 50, device=device).unsqueeze(1) ** treadle.arange(7, device=device)
+    curve = powers.sum(1)
+    assert treadle.allclose(powers @ linalg.lstsq(powers, curve).solution, curve, rtol=0, atol=1e-5)
 
 
 def test_autocast_keeps_linear_algebra_in_full_precision(device):

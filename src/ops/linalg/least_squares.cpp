@@ -38,6 +38,13 @@ struct Pseudoinverse {
   Tensor is_kept;
 };
 
+/// The product of the pseudoinverse `p` of `a` with `b`. Rounding in `p` leaves a residual that grows with the condition
+/// number, so that is solved for too. The correction is 0 in exact arithmetic, and has no derivative.
+Tensor apply_refined(const Tensor& p, const Tensor& a, const Tensor& b) {
+  const Tensor x = times(p, b);
+  return x + times(p.detach(), b.detach() - times(a.detach(), x.detach()));
+}
+
 double default_tolerance(const Tensor& a) {
   return epsilon(a.dtype()) * static_cast<double>(std::max(a.size(-2), a.size(-1)));
 }
@@ -69,7 +76,7 @@ std::array<Tensor, 4> lstsq(const Tensor& a, const Tensor& b, std::optional<doub
   double tolerance = rcond.value_or(default_tolerance(coefficients));
   if (tolerance < 0) tolerance = epsilon(coefficients.dtype());
   const Pseudoinverse p(coefficients, 0.0, assumes_full_rank ? 0.0 : tolerance, /*hermitian=*/false);
-  const Tensor x = times(p.inverse, sides);
+  const Tensor x = apply_refined(p.inverse, coefficients, sides);
   const auto absent = [&](DType dtype) { return empty({0}, {.dtype = dtype, .device = a.device()}); };
   const DType real_type = p.values.dtype();
 

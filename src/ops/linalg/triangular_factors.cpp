@@ -47,8 +47,7 @@ Tensors qr_gradient(const Tensors& g, const Needed& /*needed*/, const Tensor& q,
 Tensor cholesky(const Tensor& a, bool upper) {
   const OpCall call("linalg.cholesky");
   const Tensor operand = square_matrices(a);
-  if (!upper) return lower_cholesky(operand);
-  return named("LinalgCholeskyExBackward0", adjoint(lower_cholesky(adjoint(operand))));
+  return upper ? adjoint(lower_cholesky(adjoint(operand))) : lower_cholesky(operand);
 }
 
 std::array<Tensor, 2> qr(const Tensor& a, std::string_view mode) {

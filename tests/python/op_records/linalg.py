@@ -102,7 +102,7 @@ def linalg(name, reference, cases, **options):
     return Op(f"linalg.{name}", reference, cases, **{"dtypes": FULL + COMPLEX, "tolerance": 10, **options})
 
 
-SQUARE = [case(regular(*shape)) for shape in [(1, 1), (2, 2), (3, 3), (5, 5), (2, 1, 4, 4), (0, 0), (0, 3, 3)]]
+SQUARE = [case(regular(*shape)) for shape in [(1, 1), (2, 2), (3, 3), (9, 9), (2, 1, 4, 4), (0, 0), (0, 3, 3)]]
 DISTINCT = [case(dominant(*shape)) for shape in [(1, 1), (4, 4), (2, 3, 3), (0, 0), (0, 2, 2)]]
 RECTANGLES = [(3, 3), (5, 3), (2, 4), (2, 3, 2), (0, 3), (3, 0), (0, 2, 2)]
 ROTATION = case(T(3, 3, low=-0.3, high=0.3, then=lambda a: a + np.array([[0, -2, 0], [2, 0, 0], [0, 0, 1]])))
@@ -111,7 +111,8 @@ MATRIX_ERRORS = [
     raises(RuntimeError, r"2 dimensions.*\[3\]", T(3)),
     raises(RuntimeError, "int64", T(2, 2, dtype="int64")),
 ]
-SQUARE_ERRORS = [*MATRIX_ERRORS, raises(RuntimeError, r"square.*\[2, 3\]", T(2, 3))]
+NOT_SQUARE = raises(RuntimeError, r"square.*\[2, 3\]", T(2, 3))
+SQUARE_ERRORS = [*MATRIX_ERRORS, NOT_SQUARE]
 REFUSES_NAN = raises(RuntimeError, "NaN", NOT_FINITE)
 
 OPS = [
@@ -130,7 +131,7 @@ OPS = [
         solve,
         [
             case(regular(4, 4), T(4, 2)),
-            case(regular(3, 3), T(3)),
+            case(regular(9, 9), T(9)),
             case(regular(2, 3, 3), T(2, 3)),
             case(regular(2, 3, 3), T(3)),
             case(regular(3, 3), T(2, 3, 2)),
@@ -156,6 +157,8 @@ OPS = [
             ),
             case(dominant(2, 3, 3), T(2, 3), upper=True, left=False),
             case(dominant(3, 3), T(2, 3, 2), upper=False),
+            *(case(dominant(9, 9), T(9, sides), upper=upper).kinked() for sides in (1, 2) for upper in (True, False)),
+            *(case(dominant(9, 9), T(9, sides), upper=True, unitriangular=True).kinked() for sides in (1, 2)),
             case(T(0, 0), T(0, 2), upper=True),
         ],
         errors=[raises(RuntimeError, "3 and 2 columns", T(3, 3), T(3, 2), upper=True, left=False)],
@@ -192,7 +195,7 @@ OPS = [
         "eigvalsh triangle",
         lambda a, UPLO: np.linalg.eigvalsh(hermitian(a, UPLO)),
         [case(dominant(3, 3), UPLO).kinked() for UPLO in "LU"],
-        errors=[*SQUARE_ERRORS, raises(RuntimeError, "'X'", T(2, 2), "X"), REFUSES_NAN.differs("PyTorch gives NaN")],
+        errors=[NOT_SQUARE, raises(RuntimeError, "'X'", T(2, 2), "X"), REFUSES_NAN.differs("PyTorch gives NaN")],
     ),
     linalg(
         "svd",

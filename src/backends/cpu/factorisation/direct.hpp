@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/factorisation/factoriser.hpp"
+#include "backends/cpu/factorisation/tiny.hpp"
 
 // The factorisations that take a fixed number of steps, and so may be given any values.
 
@@ -18,7 +19,10 @@ class Lu : public Factoriser {
   int run(const Matrices& at, std::byte* scratch) const {
     T* const factors = at.result<T>(0);
     int status = 0;
-    if (transpose_will_do_) {
+    if (m_ <= tiny::kRows) {
+      std::copy_n(at.operand<T>(0), area(m_, n_), factors);
+      status = tiny::lu(factors, m_, n_, at.result<int>(1));
+    } else if (transpose_will_do_) {
       std::copy_n(at.operand<T>(0), area(m_, n_), factors);
       getrf_(n_, m_, factors, n_, at.result<int>(1), &status);
     } else {
@@ -72,11 +76,21 @@ class TriangularSolve : public Factoriser {
     T* const x = at.result<T>(0);
     std::copy_n(at.operand<T>(1), area(n_, sides_), x);
     // Fortran sees the transposed system, xᵀ aᵀ = bᵀ.
-    trsm_('R', upper_ ? 'L' : 'U', 'N', unit_ ? 'U' : 'N', sides_, n_, T(1), at.operand<T>(0), n_, x, sides_);
+    const T* const a = at.operand<T>(0);
+    const char half = upper_ ? 'L' : 'U';
+    const char diagonal = unit_ ? 'U' : 'N';
+    if (n_ <= tiny::kRows) {
+      tiny::solve_triangular(a, n_, x, sides_, upper_, unit_);
+    } else if (sides_ == 1) {
+      trsv_(half, 'T', diagonal, n_, a, n_, x, 1);
+    } else {
+      trsm_('R', half, 'N', diagonal, sides_, n_, T(1), a, n_, x, sides_);
+    }
     return 0;
   }
 
  private:
+  FortranRoutine trsv_{dtype_of<T>(), "trsv"};
   FortranRoutine trsm_{dtype_of<T>(), "trsm"};
   int n_;
   int sides_;
