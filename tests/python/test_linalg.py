@@ -95,7 +95,7 @@ def test_repeated_values_have_finite_gradients(device):
 )
 def test_singular_matrices_are_refused(rows, dtype):
     a = treadle.tensor(rows, dtype=dtype)
-    with pytest.raises(linalg.LinAlgError, match="inv: .*singular"):
+    with pytest.raises(linalg.LinAlgError, match=r"inv: .*singular"):
         linalg.inv(a)
     assert linalg.det(a).item() == 0
     assert linalg.slogdet(a).logabsdet.item() == -math.inf

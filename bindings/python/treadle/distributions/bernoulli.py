@@ -52,7 +52,8 @@ class Bernoulli(Distribution):
         if self._validate_args:
             self._require_fitting(value)
             self._require("value", value, (value == 0) | (value == 1), "0 or 1")
-        return -binary_cross_entropy_with_logits(*broadcast(self.logits, value), reduction="none")
+        logits, value = broadcast(self.logits, value)
+        return -binary_cross_entropy_with_logits(logits, value, reduction="none")
 
     def entropy(self) -> Tensor:
         return binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")

@@ -31,8 +31,8 @@ struct Sharing {
     const bool iterates = prim == Prim::Eigh || prim == Prim::Eig || prim == Prim::Svd;
     const int depth = prim == Prim::TriangularSolve ? problem.other_columns : std::min(problem.rows, problem.columns);
     const double volume = static_cast<double>(area(problem.rows, problem.columns)) * depth;
-    // About 2 ms, which repays the change from OpenMP's threads to those of OpenBLAS.
-    const double large_side = iterates ? 192 : 448;
+    // About 2 ms, which repays the change from OpenMP's threads to those of OpenBLAS. Narrow matrices gain less.
+    const double large_side = iterates && depth >= 128 ? 192 : 448;
     const int threads = std::min(num_threads(), kMaxOpenBlasThreads);
     if (volume >= std::pow(large_side, 3) && batch < threads) {
       threads_per_matrix = threads;
