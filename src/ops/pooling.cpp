@@ -212,6 +212,7 @@ Tensor adaptive_avg_pool2d(const Tensor& input, const Dims& output_size) {
   require_averageable(input);
   int64_t size[2];
   set_window_field(size, output_size, "output_size", 2, 0);
+  if (size[0] * size[1] > INT32_MAX) fail("`output_size` {} has more than 2**31 - 1 elements", output_size);
   if (size[0] == 1 && size[1] == 1) return mean(input, {-2, -1}, /*keepdim=*/true);
   const bool divides = size[0] > 0 && size[1] > 0 && input.size(-2) % size[0] == 0 && input.size(-1) % size[1] == 0;
   if (divides && input.size(-3) > 0) {

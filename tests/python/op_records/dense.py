@@ -331,7 +331,11 @@ POOLINGS = [
             case(T(2, 5, 5), 3),
             case(T(0, 2, 5, 5), 3),
         ],
-        errors=[raises(RuntimeError, "`output_size`", T(1, 4, 4), -1), raises(RuntimeError, "empty", T(1, 0, 4), 2)],
+        errors=[
+            raises(RuntimeError, "`output_size`", T(1, 4, 4), -1),
+            raises(RuntimeError, "more than", T(0, 1, 4, 4), 10**6).differs("a stated limit"),
+            raises(RuntimeError, "empty", T(1, 0, 4), 2),
+        ],
     ),
 ]
 
