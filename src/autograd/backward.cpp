@@ -195,6 +195,7 @@ class Pass {
       Needed needed;
       for (const Edge& edge : node.edges) needed.push_back(is_wanted(edge));
       Tensors results = Ref(node.joint_rule)->apply(node, {gradients.begin(), gradients.end()}, needed);
+      const OpCall call(node.name);
       for (std::size_t i = 0; i < std::min(results.size(), needed.size()); ++i) {
         if (needed[i]) send(node.edges[i], std::move(results[i]));
       }

@@ -247,12 +247,15 @@ Tensor lerp(const Tensor& input, const Tensor& end, const Operand& weight) {
   const OpCall call("lerp");
   require_same_dtype(input, "input", end, "end");
   if (is_integral(input.dtype())) require_floating(input);
+  if (weight.is_tensor() && weight.tensor().dim() > 0) require_same_dtype(input, "input", weight.tensor(), "weight");
+  if (is_complex(weight.dtype()) && !is_complex(input.dtype())) fail("a complex weight does not fit {}", input.dtype());
   // Measured from the nearer end, so that both ends are exact.
   const Tensor a = widened(input);
   const Tensor b = widened(end);
   const Tensor w = as_tensor(weight, a.dtype());
   const Tensor near_start = abs(w) < 0.5;
-  return named("LerpBackward0", (where(near_start, a, b) + where(near_start, w, w - 1) * (b - a)).to(input.dtype()));
+  Tensor blend = (where(near_start, a, b) + where(near_start, w, w - 1) * (b - a)).to(input.dtype());
+  return named("LerpBackward0", std::move(blend));
 }
 
 Tensor addcmul(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2, const Scalar& value) {

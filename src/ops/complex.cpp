@@ -1,6 +1,8 @@
 #include <numbers>
 
 #include "ops/pointwise_support.hpp"
+#include "tensor/views.hpp"
+#include "treadle/ops/join.hpp"
 #include "treadle/ops/special.hpp"
 
 namespace treadle {
@@ -61,8 +63,9 @@ Tensor complex_math::div(const Parts& a, const Parts& b) {
   // Scaled by the larger part, so that the square of the divisor neither overflows nor vanishes.
   const Tensor largest = maximum(abs(b.real), abs(b.imag)).detach();
   const Tensor is_zero = largest == 0;
-  const Tensor c = where(is_zero, 1, b.real / largest);
-  const Tensor d = where(is_zero, 0, b.imag / largest);
+  const auto share = [&](const Tensor& part) { return where(isinf(part), sign(part), part / largest); };
+  const Tensor c = where(is_zero, 1, share(b.real));
+  const Tensor d = where(is_zero, 0, share(b.imag));
   const Tensor divisor = (c * c + d * d) * largest;
   return complex((a.real * c + a.imag * d) / divisor, (a.imag * c - a.real * d) / divisor);
 }
@@ -131,7 +134,13 @@ Tensor conj(const Tensor& input) {
 
 Tensor angle(const Tensor& input) {
   const OpCall call("angle");
-  if (is_complex(input.dtype())) return atan2(imag(input), real(input));
+  if (is_complex(input.dtype())) {
+    return Derivative("AngleBackward0", atan2(imag(input.detach()), real(input.detach())))
+        .wrt(
+            input,
+            [](Grad g, const Tensor& z) { return g * Scalar::complex(0, 1) * z / square(where(z == 0, 1, abs(z))); },
+            input);
+  }
   const Tensor x = input.to(floating_dtype(input.dtype()));
   const Tensor angles = prim::select(x < 0, std::numbers::pi, prim::select(isnan(x), x, 0, x.dtype()), x.dtype());
   return Derivative("AngleBackward0", angles).wrt(x, [](Grad g) { return zeros_like(g); });
@@ -139,11 +148,36 @@ Tensor angle(const Tensor& input) {
 
 namespace {
 
+Tensor polar(const Tensor& abs, const Tensor& angle) {
+  const OpCall call("polar");
+  require_floating(abs, "abs");
+  require_same_dtype(abs, "abs", angle, "angle");
+  return complex(abs * cos(angle), abs * sin(angle));
+}
+
+Tensor view_as_real(const Tensor& input) {
+  const OpCall call("view_as_real");
+  return stack({real(input), imag(input)}, -1);
+}
+
+Tensor view_as_complex(const Tensor& input) {
+  const OpCall call("view_as_complex");
+  if (input.dim() == 0 || input.size(-1) != 2) fail("the last size must be 2, but the shape is {}", input.shape());
+  const Tensors parts = unbind(input, -1);
+  return complex(parts[0], parts[1]);
+}
+
+Tensor writable_real(const Tensor& input) { return as_part_of(real(input), input, /*is_imaginary=*/false); }
+Tensor writable_imag(const Tensor& input) { return as_part_of(imag(input), input, /*is_imaginary=*/true); }
+
 const table::Rows kRows{
     table::op<complex>("complex(real, imag)", kFunction, "A complex tensor from its parts."),
-    table::op<real>("real(input)", kFunction, "The real parts."),
-    table::op<imag>("imag(input)", kFunction, "The imaginary parts."),
+    table::op<polar>("polar(abs, angle)", kFunction, "Complex numbers from their sizes and angles."),
+    table::op<writable_real>("real(input)", kFunction, "The real parts."),
+    table::op<writable_imag>("imag(input)", kFunction, "The imaginary parts."),
     table::op<conj>("conj(input)", kFunction | kMethod, "The complex conjugate."),
+    table::op<view_as_real>("view_as_real(input)", kFunction, "A copy with the parts along a new last dimension."),
+    table::op<view_as_complex>("view_as_complex(input)", kFunction, "The reverse of view_as_real; also a copy."),
     table::op<angle>("angle(input)", kFunction | kMethod, "The angle of each number from the positive real axis."),
 };
 

@@ -96,6 +96,9 @@ Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const 
   const bool all_integers = start.is_integral() && end.is_integral() && step.is_integral();
   const DType dtype = options.dtype.value_or(all_integers ? DType::Int64 : default_dtype());
   const DType exact = is_integral(dtype) ? DType::Int64 : DType::Float64;
+  if (dtype == DType::Int64 && !all_integers && std::isfinite(end.real() - start.real())) {
+    return arange(start.integer(), end.integer(), step.integer(), options);
+  }
   const Tensor positions = prim::iota({count_steps(start, end, step)}, DType::Int64, device_of(options));
   const Tensor values = prim::binary(Prim::Add, prim::binary(Prim::Mul, positions, step, exact), start, exact);
   return with_options(prim::cast(values, dtype), options);

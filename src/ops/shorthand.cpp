@@ -4,6 +4,7 @@
 #include "treadle/ops/indexing.hpp"
 #include "treadle/ops/join.hpp"
 #include "treadle/ops/random.hpp"
+#include "treadle/ops/rearrange.hpp"
 #include "treadle/ops/sorting.hpp"
 #include "treadle/ops/statistics.hpp"
 
@@ -39,25 +40,6 @@ Tensor right_shift(const Operand& input, const Operand& other) {
   const Tensor divisor = power_of_two(input, other);
   const Tensor x = as_tensor(input, DType::Int64);
   return where(divisor > 0, floor_divide(x, maximum(divisor, 1)), where(x < 0, -1, 0)).to(result_type(input, other));
-}
-
-Tensor polar(const Tensor& abs, const Tensor& angle) {
-  const OpCall call("polar");
-  require_floating(abs, "abs");
-  require_same_dtype(abs, "abs", angle, "angle");
-  return complex(abs * cos(angle), abs * sin(angle));
-}
-
-Tensor view_as_real(const Tensor& input) {
-  const OpCall call("view_as_real");
-  return stack({real(input), imag(input)}, -1);
-}
-
-Tensor view_as_complex(const Tensor& input) {
-  const OpCall call("view_as_complex");
-  if (input.dim() == 0 || input.size(-1) != 2) fail("the last size must be 2, but the shape is {}", input.shape());
-  const Tensors parts = unbind(input, -1);
-  return complex(parts[0], parts[1]);
 }
 
 Tensor logspace(double start, double end, int64_t steps, double base, const TensorOptions& options) {
@@ -121,6 +103,34 @@ Tensor bucketize(const Operand& input, const Tensor& boundaries, bool out_int32,
   return searchsorted(boundaries, input, right).to(out_int32 ? DType::Int32 : DType::Int64);
 }
 
+Tensor isin(const Tensor& elements, const Operand& test_elements, bool invert) {
+  const OpCall call("isin");
+  const DType dtype = result_type(elements, test_elements);
+  const Tensor known = sort(flatten(as_tensor(test_elements, dtype).detach()))[0].to(elements.device());
+  const Tensor x = elements.detach().to(dtype);
+  const Tensor found = (searchsorted(known, x, /*right=*/true) > searchsorted(known, x)) & ~isnan(x);
+  return invert ? ~found : found;
+}
+
+Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> dim) {
+  const OpCall call("cross");
+  require_same_dtype(input, "input", other, "other");
+  const int64_t first_of_three = std::ranges::find(input.shape(), 3) - input.shape().begin();
+  const int64_t d = dim.value_or(std::min(first_of_three, input.dim() - 1));
+  if (input.dim() != other.dim() || input.size(d) != 3 || other.size(d) != 3) {
+    fail("expects vectors of 3 along one dimension, but the shapes are {} and {}", input.shape(), other.shape());
+  }
+  const auto turned = [&](const Tensor& x, int64_t by) { return roll(widened(x), -by, d); };
+  return (turned(input, 1) * turned(other, 2) - turned(input, 2) * turned(other, 1)).to(input.dtype());
+}
+
+Tensor fill_diagonal(const Tensor& input, const Scalar& fill_value) {
+  const OpCall call("fill_diagonal_");
+  if (input.dim() != 2) fail(ErrorKind::NotImplemented, "expects a matrix, but the shape is {}", input.shape());
+  diagonal(input).fill_(fill_value);
+  return input;
+}
+
 Tensor diff(const Tensor& input, int64_t n, int64_t dim, const Tensor& prepend, const Tensor& append) {
   const OpCall call("diff");
   if (input.dim() == 0) fail("expects a tensor of at least one dimension");
@@ -147,6 +157,11 @@ Tensor nanmean(const Tensor& input, const Dims& dim, bool keepdim, std::optional
   require_floating(input);
   const Tensor x = input.to(dtype.value_or(input.dtype()));
   return (nansum(widened(x), dim, keepdim, {}) / sum(~isnan(x), dim, keepdim)).to(x.dtype());
+}
+
+std::array<Tensor, 2> aminmax(const Tensor& input, const Dims& dim, bool keepdim) {
+  const OpCall call("aminmax");
+  return {amin(input, dim, keepdim), amax(input, dim, keepdim)};
 }
 
 Tensor dist(const Tensor& input, const Tensor& other, double p) {
@@ -195,9 +210,6 @@ const table::Rows kRows{
     table::op<frac>("frac(input)", kEverywhere, "input - trunc(input)"),
     table::op<left_shift>("bitwise_left_shift(input, other)", kEverywhere, "input << other"),
     table::op<right_shift>("bitwise_right_shift(input, other)", kEverywhere, "input >> other"),
-    table::op<polar>("polar(abs, angle)", kFunction, "Complex numbers from their sizes and angles."),
-    table::op<view_as_real>("view_as_real(input)", kFunction, "A copy with the two parts along a new last dimension."),
-    table::op<view_as_complex>("view_as_complex(input)", kFunction, "The reverse of view_as_real; also a copy."),
     table::op<logspace>("logspace(start, end, steps, base=10.0, **options)", kFunction,
                         "base ** linspace(start, end, steps)"),
     table::op<ravel>("ravel(input)", kBoth, "The elements as a contiguous vector."),
@@ -211,6 +223,11 @@ const table::Rows kRows{
     table::op<take_along_dim>("take_along_dim(input, indices, dim=None)", kBoth, "As gather, but the two broadcast."),
     table::op<bucketize>("bucketize(input, boundaries, *, out_int32=False, right=False)", kFunction,
                          "For each element, the number of its bucket between the sorted boundaries."),
+    table::op<isin>("isin(elements, test_elements, *, ~assume_unique=False, invert=False)", kFunction,
+                    "Which elements are among test_elements."),
+    table::op<cross>("cross(input, other, dim=None)", kBoth, "The cross product along dim, or the first of size 3."),
+    table::op<fill_diagonal>("fill_diagonal_(input, fill_value, !wrap=False)", kMethod, "Fills a matrix's diagonal."),
+    table::op<aminmax>("aminmax(input, *, dim=None, keepdim=False) -> (min, max)", kBoth, "amin and amax."),
     table::op<diff>("diff(input, n=1, dim=-1, prepend=None, append=None)", kBoth,
                     "The differences of neighbours, taken n times."),
     table::op<nansum>("nansum(input, dim=None, keepdim=False, *, dtype=None)", kBoth, "The sum of what is not NaN."),

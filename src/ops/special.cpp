@@ -77,7 +77,8 @@ Tensor logit(const Tensor& input, std::optional<double> eps) {
   const DType dtype = real_result(input.dtype());
   Tensor p = widened(input.to(dtype));
   if (eps) p = clamp(p, *eps, 1 - *eps);
-  return named("LogitBackward0", log(p / (1 - p)).to(dtype));
+  Tensor log_odds = log(p / (1 - p)).to(dtype);
+  return named("LogitBackward0", std::move(log_odds));
 }
 
 Tensor logaddexp(const Tensor& input, const Tensor& other) {

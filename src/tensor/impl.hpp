@@ -5,6 +5,12 @@
 
 namespace treadle {
 
+struct PartOf final : Counted {
+  PartOf(Tensor whole, bool is_imaginary) : whole(std::move(whole)), is_imaginary(is_imaginary) {}
+  Tensor whole;
+  bool is_imaginary;
+};
+
 /// What views share. It holds an immutable value, and a write gives it another.
 class Storage final : public Counted {
  public:
@@ -20,6 +26,8 @@ class Storage final : public Counted {
 
   /// Counts writes, so that autograd can tell that a saved tensor has changed.
   std::uint32_t version = 0;
+  /// Of a copy of the real or imaginary parts of a tensor, where writes go on to.
+  Ref<PartOf> part_of;
 
  private:
   void fall_back();

@@ -133,6 +133,14 @@ void write_in_order(const Tensor& target, const Operand& source) {
   prim::write(all, prim::call(Prim::Put, {all, offsets, values}, {{all.shape(), all.dtype()}}, single_elements)[0]);
 }
 
+/// Repeats the write to `target`, a view of one part of a complex tensor, in that tensor.
+void write_on(const PartOf& part_of, const Tensor& target) {
+  const Tensor real = prim::unary(Prim::Real, part_of.whole);
+  const Tensor imaginary = prim::unary(Prim::Imag, part_of.whole);
+  assign(prim::alias(part_of.is_imaginary ? imaginary : real, target.layout()), target.detach());
+  assign(part_of.whole, prim::binary(Prim::Complex, real, imaginary, real.dtype()));
+}
+
 }  // namespace
 
 Tensor make_view(const Tensor& x, Layout layout) {
@@ -144,6 +152,13 @@ Tensor make_view(const Tensor& x, Layout layout) {
   self.base = base.defined() ? std::move(base) : x;
   self.history_epoch = impl(self.base).history_epoch;
   return view;
+}
+
+Tensor as_part_of(Tensor part, const Tensor& whole, bool is_imaginary) {
+  if (is_complex(whole.dtype()) && !wants_grad(whole) && !may_overlap_itself(whole.layout())) {
+    impl(part).storage->part_of = make_ref<PartOf>(whole.detach(), is_imaginary);
+  }
+  return part;
 }
 
 void become_view(const Tensor& x, const Tensor& view) {
@@ -190,6 +205,7 @@ void assign(const Tensor& target, const Operand& source, const char* name) {
 
   may_overlap_itself(target.layout()) ? write_in_order(target, source) : prim::write(target, source);
   if (!impl(target).hides_writes) ++impl(target).storage->version;
+  if (const Ref<PartOf>& part_of = impl(target).storage->part_of) write_on(*part_of, target);
   if (!is_recorded) return;
   base.defined() ? record_write_through(base, target, source) : replace_history(target, std::move(history));
   ++impl(base.defined() ? base : target).history_epoch;

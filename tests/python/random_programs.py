@@ -1,7 +1,7 @@
 """Seeded random programs of views, writes, arithmetic, reductions and reads, as Python source.
 
 Each statement is written twice, for a tensor library and for NumPy. The NumPy one runs as the program is written, which
-tells what may come next. As a script, given a device and a range of seeds, this prints a digest of each program's reads.
+tells what may come next. Given a device and a range of seeds, the script prints a digest of each program's reads.
 """
 
 import hashlib

@@ -214,6 +214,33 @@ def test_a_custom_function_with_unfit_gradients_is_named(lib, x, backward):
         type("Unfit", (lib.autograd.Function,), methods).apply(x).sum().backward()
 
 
+def test_a_once_differentiable_function_refuses_a_second_derivative(lib, x):
+    class Square(lib.autograd.Function):
+        @staticmethod
+        def forward(ctx, a):
+            ctx.save_for_backward(a)
+            return a * a
+
+        @staticmethod
+        @lib.autograd.function.once_differentiable
+        def backward(ctx, g):
+            return g * lib.from_numpy(2 * ctx.saved_tensors[0].numpy())
+
+    (slope,) = lib.autograd.grad((Square.apply(x) * x).sum(), x, create_graph=True)
+    assert slope.tolist() == [3, 12, 27]
+    with pytest.raises(RuntimeError, match="once_differentiable"):
+        slope.sum().backward()
+
+
+def test_a_change_of_shape_in_place_keeps_the_history(lib, x):
+    y = lib.stack([x, x * 2])
+    row = y[1]
+    y.t_().unsqueeze_(0)[0, 0].mul_(10)
+    (y.squeeze_().sum(1) + row).sum().backward()
+    assert (y.shape, x.grad.tolist()) == ((3, 2), [50, 5, 5])
+    assert y.detach_() is y and y.is_leaf and not y.requires_grad
+
+
 def test_a_context_dies_with_its_graph(lib, x):
     contexts = []
 
@@ -244,6 +271,7 @@ MISUSES = {
     "write to a leaf": lambda lib, x: x.add_(1),
     "write to a leaf's view": lambda lib, x: x[0].zero_(),
     "assignment to a leaf": lambda lib, x: x.__setitem__(0, 1),
+    "change of a leaf's shape": lambda lib, x: x.unsqueeze_(0),
     "out=": lambda lib, x: lib.add(x, 1, out=lib.zeros(3)),
     "integers": lambda lib, x: x.long().requires_grad_(),
     "flag of a result": lambda lib, x: (x * 2).requires_grad_(False),

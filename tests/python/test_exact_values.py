@@ -169,8 +169,8 @@ def test_16_bit_sums_accumulate_wide(dtype, device):
 
 
 def test_long_float32_sums_do_not_stall(device):
-    x = treadle.full((1,), 0.1, device=device).expand(1 << 22, 2)
-    assert_allclose([x.sum().item() / 2, *x.sum(0).tolist()], 0.1 * (1 << 22), rtol=1e-5)
+    x = treadle.ones(1, device=device).expand(2**25, 2)  # a running total would stop at 2**24
+    assert [x.sum().item() / 2, *x.sum(0).tolist()] == [2**25] * 3
 
 
 def test_padding_is_not_computed(device):

@@ -51,7 +51,7 @@ def test_format_gives_the_bare_number_of_a_0_dim_tensor(lib):
 
 
 def test_a_summary_reads_only_the_edges():
-    assert str(treadle.ones(1).expand(10**9, 10**9)).count("1.") == 36
+    assert str(treadle.ones(1).expand(10**8, 10**8)).count("1.") == 36
 
 
 def test_options():

@@ -14,7 +14,7 @@ PATHS = [f"{prefix}.{name}".removeprefix("treadle.") for prefix, names in LINES 
 #: The namespaces of the table, and where each appears.
 PLACES = {"function": "", "functional": "nn.functional.", "linalg": "linalg."}
 #: In the table, but no functions of tensors.
-SETTINGS = {"set_printoptions", "result_type"}
+SETTINGS = {"set_printoptions", "result_type", "promote_types"}
 
 
 def test_every_name_exists():

@@ -245,8 +245,10 @@ bool Signature::match(const Call& call, bool lenient, Arguments& arguments, std:
                       Py_TYPE(given[i])->tp_name);
     }
     if (parameter.variadic) {
-      if (!convert_list(spread, parameter.type, boxed))
-        return mismatch(why, "`{}` must be {}", parameter.name, description(parameter.type));
+      if (convert_list(spread, parameter.type, boxed)) continue;
+      std::string types;
+      for (PyObject* item : spread) types += fmt::format("{}{}", types.empty() ? "" : ", ", Py_TYPE(item)->tp_name);
+      return mismatch(why, "`{}` must be {}, not ({})", parameter.name, description(parameter.type), types);
     } else if (parameter.type == Type::Options) {
       boxed = options;
     } else if (parameter.has_default) {

@@ -37,7 +37,7 @@ DType required_dtype(nb::handle array) {
   const std::optional<DType> dtype = numpy_dtype(array);
   if (!dtype)
     fail(ErrorKind::Type, "cannot convert a NumPy array of {}; convert it with astype()",
-         nb::str(array.attr("dtype")).c_str());
+         nb::repr(array.attr("dtype")).c_str());
   return *dtype;
 }
 
@@ -164,7 +164,7 @@ class Nest {
 
   void add_dimension(std::size_t depth, int64_t size) {
     if (depth == shape_.size() && leaves_.empty() && numel(shape_) > 0) shape_.push_back(size);
-    if (depth >= shape_.size()) fail(ErrorKind::Value, "expected a number at depth {}, but got a sequence", depth);
+    if (depth >= shape_.size()) fail(ErrorKind::Type, "expected a number at depth {}, but got a sequence", depth);
     if (shape_[depth] != size)
       fail(ErrorKind::Value, "expected sequence of length {} at dim {} (got {})", shape_[depth], depth, size);
   }

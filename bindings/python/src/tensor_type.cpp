@@ -6,7 +6,6 @@
 #include "core/fail.hpp"
 #include "core_types.hpp"
 #include "tensor/impl.hpp"
-#include "treadle/ops/pointwise.hpp"
 #include "treadle/ops/view.hpp"
 
 // `treadle.Tensor`. Every op makes one, so it is written against Python's C API, which has no registry of instances.
@@ -115,8 +114,6 @@ PyGetSetDef* properties() {
       property("is_leaf", [](X x) { return nb::bool_(x.is_leaf()); }),
       property("T", [](X x) { return wrap(reversed_dimensions(x)); }),
       property("mT", [](X x) { return wrap(matrix_transpose(x)); }),
-      property("real", [](X x) { return wrap(real(x)); }),
-      property("imag", [](X x) { return wrap(imag(x)); }),
       property("_derivative", [](X x) { return nb::str(x.grad_fn().c_str()); }),
       property("_version", [](X x) { return nb::int_(impl(x).storage->version); }),
       property(

@@ -131,7 +131,7 @@ void define_size(nb::module_& module) {
 Scalar integer_of(PyObject* integer) {
   int overflow = 0;
   const long long value = PyLong_AsLongLongAndOverflow(integer, &overflow);
-  if (overflow != 0) fail("the integer {} is out of the range of int64", nb::repr(integer).c_str());
+  if (overflow != 0) fail(ErrorKind::Value, "the integer {} is out of the range of int64", nb::repr(integer).c_str());
   return value;
 }
 

@@ -40,7 +40,7 @@ class Members:
 
     # NumPy then leaves `array * tensor` to the tensor.
     __array_priority__ = 1000
-    is_sparse = False
+    is_sparse = is_mps = is_meta = False
     layout = _types.strided
     nonzero = _searching.nonzero
     unique = _searching.unique
@@ -49,6 +49,31 @@ class Members:
     def grad_fn(self: Any) -> Any:
         """The derivative that made this tensor; None for a leaf."""
         return _derivative_class(self._derivative)() if self._derivative else None
+
+    @property
+    def real(self: Any) -> Tensor:
+        return _C.function.real(self)
+
+    @real.setter
+    def real(self: Any, value: Any) -> None:
+        self.copy_(_C.function.complex(self.real.clone().copy_(value), self.imag) if self.is_complex() else value)
+
+    @property
+    def imag(self: Any) -> Tensor:
+        return _C.function.imag(self)
+
+    @imag.setter
+    def imag(self: Any, value: Any) -> None:
+        self.copy_(_C.function.complex(self.real, self.imag.clone().copy_(value)))
+
+    @property
+    def mH(self: Any) -> Tensor:
+        """The conjugate transpose of each matrix."""
+        return self.mT.conj()
+
+    @property
+    def itemsize(self: Any) -> int:
+        return self.dtype.itemsize
 
     @property
     def nbytes(self: Any) -> int:
@@ -70,8 +95,12 @@ class Members:
         return self.dtype.is_complex
 
     def get_device(self: Any) -> int:
-        """The index of the tensor's GPU; -1 on the CPU."""
+        """The index of this tensor's GPU, or -1 on the CPU."""
         return self.device.index if self.is_cuda else -1
+
+    def resolve_conj(self: Any) -> Tensor:
+        """Returns the tensor: `conj` leaves nothing to resolve."""
+        return self
 
     def pin_memory(self: Any) -> Tensor:
         """Returns the tensor: copies to a GPU go through pinned memory anyway."""

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from . import ALL, BOOL, FLOATING, FULL, REAL, Op, T, case, elementwise, inexact, raises, within
+from . import ALL, BOOL, COMPLEX, FLOATING, FULL, REAL, Op, T, case, elementwise, inexact, raises, within
 
 INF, NAN = math.inf, math.nan
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e-30, 100.0, -100.0, 1e10, -1e10, INF, -INF, NAN]
@@ -10,6 +10,9 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e-30, 100.0, -100.0, 1e10, -1e10, I
 
 def function(name, reference, make=T, dtypes=ALL, aliases=()):
     cases = [*elementwise(make), case(T.of(SPECIAL, grad=False)).only(*FLOATING)]
+    if make is T or make is positive:
+        on_axes, tiny = T.of([0.5, 2, 0.5j]), T.of(1e-4 + 1e-4j, grad=False)
+        cases += [case(on_axes).only(*COMPLEX), case(tiny).only(*COMPLEX)]
     return Op(name, inexact(reference), cases, dtypes, aliases=aliases)
 
 
@@ -34,14 +37,20 @@ OPS = [
     function("sin", np.sin),
     function("cos", np.cos),
     function("tan", np.tan, within(-1.4, 1.4)),
-    function("asin", np.arcsin, unit),
-    function("acos", np.arccos, unit),
-    function("atan", np.arctan),
+    function("asin", np.arcsin, unit, aliases=["arcsin"]),
+    function("acos", np.arccos, unit, aliases=["arccos"]),
+    function("atan", np.arctan, aliases=["arctan"]),
     function("sinh", np.sinh),
     function("cosh", np.cosh),
     function("tanh", np.tanh),
     function("erf", np.vectorize(math.erf, otypes=[float]), dtypes=BOOL + REAL),
     function("sigmoid", lambda x: 1 / (1 + np.exp(-x))),
-    of_two("atan2", np.arctan2, BOOL + REAL, errors=[raises(RuntimeError, r"atan2.*\[2\].*\[3\]", T(2), T(3))]),
+    of_two(
+        "atan2",
+        np.arctan2,
+        BOOL + REAL,
+        aliases=["arctan2"],
+        errors=[raises(RuntimeError, r"atan2.*\[2\].*\[3\]", T(2), T(3))],
+    ),
     of_two("hypot", np.hypot, FLOATING),
 ]

@@ -87,8 +87,15 @@ def symbol(name, function, dtypes, right=T):
 
 
 OPS = [
-    Op("neg", np.negative, [*elementwise(T), special], NUMERIC, [raises(RuntimeError, "bool", mask(2))]),
-    Op("abs", np.abs, [*elementwise(T), special, at_zero], NUMERIC),
+    Op(
+        "neg",
+        np.negative,
+        [*elementwise(T), special],
+        NUMERIC,
+        [raises(RuntimeError, "bool", mask(2))],
+        aliases=["negative"],
+    ),
+    Op("abs", np.abs, [*elementwise(T), special, at_zero], NUMERIC, aliases=["absolute"]),
     Op("sign", lambda x: x if x.dtype == bool else np.sign(np.nan_to_num(x)), [*elementwise(T), special], BOOL + REAL),
     Op("reciprocal", inexact(np.reciprocal), [*elementwise(nonzero), special], ALL),
     Op("square", np.square, [*elementwise(T), special], NUMERIC),
@@ -105,8 +112,9 @@ OPS = [
         NUMERIC,
         cases=[case(T(2, 3), T(3), alpha=2)],
         errors=[raises(RuntimeError, "bool", mask(2), mask(2)), raises(RuntimeError, "bool", T(2), mask(2))],
+        aliases=["subtract"],
     ),
-    binary("mul", np.multiply, ALL, cases=[case(T(3), 2 - 1j).only(*FULL, *COMPLEX)]),
+    binary("mul", np.multiply, ALL, cases=[case(T(3), 2 - 1j).only(*FULL, *COMPLEX)], aliases=["multiply"]),
     binary(
         "div",
         div,
@@ -114,6 +122,7 @@ OPS = [
         nonzero,
         [case(T(37), nonzero(37), rounding_mode=mode).only(*INTEGER, *FULL) for mode in ("floor", "trunc")],
         [raises(RuntimeError, "nearest", T(2), T(2), rounding_mode="nearest")],
+        aliases=["divide", "true_divide"],
     ),
     binary("floor_divide", np.floor_divide, INTEGER + FULL, nonzero, errors=[by_zero], derivatives=0),
     binary("remainder", np.remainder, REAL, nonzero, errors=[by_zero]),

@@ -35,11 +35,11 @@ mixed_dtypes = raises(RuntimeError, "float64", T(2), T(2, dtype="float64"))
 
 OPS = [
     comparison("eq", np.equal, ALL),
-    comparison("ne", np.not_equal, ALL),
-    comparison("lt", np.less),
-    comparison("le", np.less_equal),
-    comparison("gt", np.greater),
-    comparison("ge", np.greater_equal),
+    comparison("ne", np.not_equal, ALL, aliases=["not_equal"]),
+    comparison("lt", np.less, aliases=["less"]),
+    comparison("le", np.less_equal, aliases=["less_equal"]),
+    comparison("gt", np.greater, aliases=["greater"]),
+    comparison("ge", np.greater_equal, aliases=["greater_equal"]),
     predicate("isnan", np.isnan),
     predicate("isinf", np.isinf),
     predicate("isfinite", np.isfinite),

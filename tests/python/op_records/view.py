@@ -96,6 +96,7 @@ OPS = [
         lambda x, a, b: x.swapaxes(a, b) if x.ndim else x,
         [case(T(2, 3, 4), 0, -1), case(T(3, 3), 0, 1), case(T(2, 0), 1, 1), case(T(), 0, -1)],
         [raises(IndexError, "2", T(2, 3), 0, 2)],
+        aliases=["swapaxes", "swapdims"],
     ),
     view("t", np.transpose, [case(T(2, 3)), case(T(3)), case(T())], [raises(RuntimeError, "2", T(2, 3, 4))]),
     attribute("T", np.transpose, [case(T(2, 3)), case(T(2, 3, 4)), case(T(3)), case(T())]),
@@ -105,6 +106,7 @@ OPS = [
         np.moveaxis,
         [case(T(2, 3, 4), 0, -1), case(T(2, 3, 4, 1), (0, 3), (2, 0)), case(T(0, 2), 1, 0)],
         [raises(RuntimeError, "", T(2, 3), (0, 1), (0,)), raises(RuntimeError, "", T(2, 3), (0, 0), (0, 1))],
+        aliases=["moveaxis"],
     ),
     view(
         "Tensor.expand",
@@ -180,6 +182,7 @@ OPS = [
             raises(IndexError, "2", [T(2, 3)], 2),
             raises(ValueError, "", []),
         ],
+        aliases=["concat", "concatenate"],
     ),
     view(
         "stack",

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from treadle import _C
-from treadle._C import Tensor, function
+from treadle._C import Tensor
 from treadle._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
-from treadle.autograd._function import Function
+from treadle.autograd.function import Function
 from treadle.autograd.gradcheck import gradcheck
 
 __all__ = [
@@ -68,7 +68,7 @@ def grad(
     unused = bool(allow_unused or materialize_grads)
     found = _C.grad(_listed(outputs), _listed(grad_outputs), targets, retain_graph, bool(create_graph), unused)
     if materialize_grads:
-        return tuple(function.zeros_like(x) if gradient is None else gradient for x, gradient in zip(targets, found))
+        return tuple(_C.function.zeros_like(x) if gradient is None else gradient for x, gradient in zip(targets, found))
     return found
 
 

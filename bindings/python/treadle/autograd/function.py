@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from treadle import _C
@@ -101,3 +102,28 @@ class Function:
             for value, new in zip(values, attached)
         )
         return results if isinstance(result, tuple) else results[0]
+
+
+class _Undifferentiable(Function):
+    """Passes on its first argument, and raises if a gradient comes back on its way to the others."""
+
+    @staticmethod
+    def forward(ctx: Any, result: Tensor, *sources: Any) -> Tensor:
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise RuntimeError("trying to differentiate twice a function that was marked with @once_differentiable")
+
+
+def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorates a `backward` that autograd cannot follow, so that a second derivative raises and is not wrong."""
+
+    @functools.wraps(fn)
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        with no_grad():
+            result = fn(ctx, *gradients)
+        values = result if isinstance(result, tuple) else (result,)
+        return tuple(x if x is None else _Undifferentiable.apply(x, *gradients, *ctx.saved_tensors) for x in values)
+
+    return backward

@@ -1,0 +1,68 @@
+"""The many ways in which programs spell one call."""
+
+import numpy as np
+import pytest
+
+import treadle
+
+#: Expressions and their values, where `x` is [[0, 1, 2], [3, 4, 5]] in float32, and `i` is [2, 0, 1].
+SPELLINGS = [
+    ("x.sum(axis=0, keepdims=True)", [[3, 5, 7]]),
+    ("x.max(dim=1, keepdim=True).indices", [[2], [2]]),
+    ("lib.max(x, other=x.flip(0))[0]", [3, 4, 5]),
+    ("lib.max(x, 0, out=(lib.empty(3), i))[1]", [1, 1, 1]),
+    ("lib.cat([i, i], axis=0, out=lib.empty(0, dtype=lib.long))", [2, 0, 1, 2, 0, 1]),
+    ("lib.split(x, split_size_or_sections=[1, 2], dim=1)[0]", [[0], [3]]),
+    ("x.split(split_size=i[0], dim=-1)[1]", [[2], [5]]),
+    ("x.view(i[0] + 1, np.int64(-1))[2]", [4, 5]),
+    ("x.reshape(shape=lib.Size([6]))[-1]", 5),
+    ("x.permute(dims=(1, 0))[0]", [0, 3]),
+    ("x[None, None].squeeze(0, 1)[1]", [3, 4, 5]),
+    ("x[0].add_(2, x[1])", [6, 9, 12]),
+    ("x[0].sub(2, x[1])", [-6, -7, -8]),
+    ("x[0].addcmul_(2, x[0], x[1])", [0, 9, 22]),
+    ("x[0].addcdiv(2, x[1], x[1])", [2, 3, 4]),
+    ("x[0].add(x[0], alpha=x[0, 2])", [0, 3, 6]),
+    ("np.float32(2) * x[0] + np.ones(3)", [1, 3, 5]),
+    ("(i << 2) + (8 >> i) + (1 << i)", [14, 9, 10]),
+    ("i.__ilshift__(3).__irshift__(1)", [8, 0, 4]),
+    ("lib.arange(0.5, 4, 1.5, dtype=lib.int64)", [0, 1, 2, 3]),
+    ("lib.zeros(size=(2,), dtype=int)", [0, 0]),
+    ("lib.tensor([x[0, 1], x[1, 1]])", [1, 4]),
+    ("lib.LongTensor(range(2))", [0, 1]),
+    ("x.new([7]).type(lib.LongTensor)", [7]),
+    ("i[lib.newaxis]", [[2, 0, 1]]),
+    ("(x * 1j).mH[0]", [0, -3j]),
+    ("np.array([lib.numel(x), x.itemsize, x.get_device()])", [6, 4, -1]),
+    ("np.array([lib.is_floating_point(x), lib.is_floating_point(i), lib.is_complex(x)])", [True, False, False]),
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("expression", "expected"), SPELLINGS, ids=[spelling[0] for spelling in SPELLINGS])
+def test_spelling(lib, expression, expected):
+    scope = {"lib": lib, "np": np, "x": lib.arange(6.0).reshape(2, 3), "i": lib.tensor([2, 0, 1])}
+    assert eval(expression, scope).tolist() == expected
+
+
+def test_the_parts_of_a_complex_tensor_can_be_assigned(lib):
+    z = lib.tensor([1 + 2j, 3 - 1j])
+    z.real = lib.tensor([5.0, 6.0])
+    z[1:].imag = 7
+    assert z.tolist() == [5 + 2j, 6 + 7j]
+
+
+def test_writes_to_the_parts_reach_the_complex_tensor(lib):
+    z = lib.tensor([[1 + 2j, 3 - 1j], [4j, 5]])
+    real, imag = z.t().real, z.imag
+    real[1] *= 10
+    imag[imag < 0] = 9
+    z.real[0, 0] = 7
+    assert z.tolist() == [[7 + 2j, 30 + 9j], [4j, 50]]
+
+
+def test_what_treadle_lacks_says_so():
+    with pytest.raises(NotImplementedError, match="int32"):
+        treadle.ones(1).view(treadle.int32)
+    with pytest.warns(UserWarning, match="set_detect_anomaly"), treadle.autograd.set_detect_anomaly(True):
+        pass
