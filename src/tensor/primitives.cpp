@@ -81,6 +81,11 @@ SmallVector<Tensor, 4> call_on(Device device, Prim prim, const SmallVector<Tenso
   return tensors;
 }
 
+bool are_same_elements(const Tensor& a, const Tensor& b) {
+  return impl(a).storage == impl(b).storage && a.layout().offset == b.layout().offset && a.shape() == b.shape() &&
+         a.strides() == b.strides();
+}
+
 /// Replaces a part of the target's storage. An `exposed` one keeps its address, which others hold.
 void update(const Tensor& target, const Operand& source, bool exposed) {
   Storage& storage = *impl(target).storage;
@@ -233,7 +238,8 @@ Tensor reduce(Prim prim, const Tensor& x, const Dims& dims) {
 }
 
 void write(const Tensor& target, const Operand& source) {
-  if (target.numel() == 0) return;
+  // Python's `x[1:] += 1` ends by assigning the slice to itself.
+  if (target.numel() == 0 || (source.is_tensor() && are_same_elements(source.tensor(), target))) return;
   Storage& storage = *impl(target).storage;
   const Device device = target.device();
   const bool exposed = storage.value()->is_exposed();

@@ -46,6 +46,7 @@ KERNEL_COUNTS = {
     "layer norm": (lambda a, b, c: functional.layer_norm(a + b, (300,), c[0], c[1]), 1),
     "argmax, after its positions": (lambda a, b, c: (a * b).argmax(1), 2),
     "constants": (lambda a, b, c: a + treadle.ones_like(a).t().t() * treadle.zeros(300, device=a.device), 1),
+    "adding to a slice": (lambda a, b, c: a.__setitem__(slice(1, None), a[1:].add_(b[1:])) or a, 2),
     "a clone": (lambda a, b, c: a.clone(), 0),
     "a dropped result": (lambda a, b, c: [a @ b.t(), a][1], 0),
 }

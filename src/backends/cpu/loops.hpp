@@ -37,6 +37,9 @@ struct Pitch {
   int64_t column = 1;
 };
 
+/// A transposing copy is fastest with a multiple of this many rows.
+inline constexpr int64_t kTransposedRows = 16;
+
 using CopyLoop = void (*)(void* to, Pitch to_pitch, const void* from, Pitch from_pitch, int64_t rows, int64_t columns);
 CopyLoop copy_loop(std::size_t itemsize);
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -19,8 +20,42 @@ namespace {
 using ir::Prim;
 using Byte = std::uint8_t;
 
+/// Rows of `from` are neighbours, as in a transposed matrix: a square at a time, so that each cache line is used whole.
+template <class T>
+void copy_across(T* to, int64_t to_row, const T* from, int64_t from_column, int64_t rows, int64_t columns) {
+  constexpr int64_t kSide = kTransposedRows;
+  for (int64_t row = 0; row < rows; row += kSide) {
+    for (int64_t column = 0; column < columns; column += kSide) {
+      T* out = to + row * to_row + column;
+      const T* in = from + column * from_column + row;
+      const auto copy_square = [&](int64_t height, int64_t width) {
+        T square[kSide][kSide];
+        for (int64_t j = 0; j < width; ++j) std::memcpy(square[j], in + j * from_column, height * sizeof(T));
+        for (int64_t i = 0; i < height; ++i) {
+          for (int64_t j = 0; j < width; ++j) out[i * to_row + j] = square[j][i];
+        }
+      };
+      // With constant sizes, the full square becomes vector shuffles.
+      if (row + kSide <= rows && column + kSide <= columns)
+        copy_square(kSide, kSide);
+      else
+        copy_square(std::min(kSide, rows - row), std::min(kSide, columns - column));
+    }
+  }
+}
+
 template <class T>
 void copy_rows(void* to, Pitch to_pitch, const void* from, Pitch from_pitch, int64_t rows, int64_t columns) {
+  // Very short rows are copied a column at a time.
+  if (columns < 8 && rows > 2 * columns) {
+    std::swap(rows, columns);
+    std::swap(to_pitch.row, to_pitch.column);
+    std::swap(from_pitch.row, from_pitch.column);
+  }
+  if (to_pitch.column == 1 && from_pitch.row == 1 && from_pitch.column > 1 && rows >= kTransposedRows / 2) {
+    return copy_across(static_cast<T*>(to), to_pitch.row, static_cast<const T*>(from), from_pitch.column, rows,
+                       columns);
+  }
   const auto each_row = [&](const auto& copy_row) {
     for (int64_t row = 0; row < rows; ++row) {
       copy_row(static_cast<T*>(to) + row * to_pitch.row, static_cast<const T*>(from) + row * from_pitch.row);

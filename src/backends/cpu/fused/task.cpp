@@ -1,6 +1,6 @@
 #include "backends/cpu/fused/tile_program.hpp"
 #include "backends/cpu/parallel.hpp"
-#include "core/base.hpp"
+#include "core/geometry.hpp"
 
 // How a fused step's domain is cut into tiles. The cuts that a reduction's order can depend on follow from its fold
 // alone, never from what is fused with it or from the number of threads.
@@ -17,13 +17,32 @@ int threads_for_work(int64_t tiles, int64_t count, const TileProgram& program) {
   return threads_for(tiles, static_cast<int64_t>(static_cast<double>(count) * program.nanoseconds_each()));
 }
 
+/// The elements of a tile that suit the step's strided loads: several rows of a transposed view, or else exactly one
+/// of a view with long rows, which is then read where it lies.
+int64_t preferred_tile(const ir::Graph& graph, const compiler::Step& step) {
+  int64_t tile = kTile;
+  for (const Instruction& load : step.instructions) {
+    if (load.kind != Instruction::Kind::Load || load.per_fold) continue;
+    const ir::Use& use = graph[load.node].operands[load.operand];
+    if (use.is_whole()) continue;
+    const Layout view = coalesce(use.layout);
+    if (view.shape.size() < 2) continue;
+    const int64_t row = view.shape.back();
+    if (view.strides.back() > 4 && view.strides[view.shape.size() - 2] == 1) {
+      return std::min(round_up(kTile, kTransposedRows * row), 64 * kTile);
+    }
+    if (view.strides.back() == 1 && row >= kTile / 4 && row <= 2 * kTile) tile = row;
+  }
+  return tile;
+}
+
 /// Every tile holds whole folds, so the step runs in one pass.
 class WholeFoldsTask final : public Task {
  public:
   WholeFoldsTask(const ir::Graph& graph, const compiler::Step& step, const ir::Fold& domain)
       : domain_(domain),
         block_(domain.length * domain.inner),
-        blocks_per_tile_(std::clamp<int64_t>(kTile / block_, 1, domain.outer)),
+        blocks_per_tile_(std::clamp<int64_t>(preferred_tile(graph, step) / block_, 1, domain.outer)),
         tiles_(ceil_div(domain.outer, blocks_per_tile_)),
         program_(graph, step, Part::Whole, blocks_per_tile_ * block_, blocks_per_tile_ * domain.inner, domain.length),
         threads_(threads_for_work(tiles_, domain.outer * block_, program_)) {}
