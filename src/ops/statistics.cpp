@@ -68,7 +68,7 @@ Tensor power_norm(const Tensor& x, double ord, const Dims& dim, bool keepdim, co
     return pow(sum(pow(abs(x), ord), dim, keepdim), 1 / ord);
   }();
   const auto rule = [ord, kept](const Tensor& g, const Tensor& x, const Tensor& norm) {
-    const Tensor linear = x * reshape(divide_or_zero(g, norm), kept);
+    Tensor linear = x * reshape(divide_or_zero(g, norm), kept);
     if (ord == 2) return linear;
     const Tensor share = divide_or_zero(abs(x), reshape(norm, kept));
     return linear * pow(where(share == 0, 1, share), ord - 2);

@@ -14,7 +14,9 @@ Tensors iterate(Prim prim, const Tensor& a, DType value_dtype, const SmallVector
   types.insert(0, {{k}, value_dtype});
   types.push_back(status_type());
   const auto results = factorise(prim, a, types, {!vectors.empty()});
-  return if_successful(results.back(), "the matrix holds NaN or infinity, or the algorithm did not converge (status {})", {results.begin(), results.end() - 1});
+  return if_successful(results.back(),
+                       "the matrix holds NaN or infinity, or the algorithm did not converge (status {})",
+                       {results.begin(), results.end() - 1});
 }
 
 /// Off the diagonal, x[i, j] / (values[j] - values[i]); 0 on it. Between equal values, 0 stays 0: a loss that does not
@@ -76,7 +78,7 @@ Tensors svd_gradient(const Tensors& g, const Needed& /*needed*/, const Tensor& s
 
 /// `a`, or its adjoint if the upper triangle is the one to read.
 Tensor lower_triangle_first(const Tensor& a, std::string_view uplo) {
-  const Tensor operand = square_matrices(a);
+  Tensor operand = square_matrices(a);
   if (uplo == "U" || uplo == "u") return adjoint(operand);
   if (uplo != "L" && uplo != "l") fail("`UPLO` must be 'L' or 'U', but is '{}'", uplo);
   return operand;
