@@ -120,11 +120,15 @@ Tensor sigmoid(const Tensor& input) {
 
 Tensor atan2(const Tensor& input, const Tensor& other) {
   const OpCall call("atan2");
+  // The angle has no derivative at the origin, and gets none.
+  const auto rule = [](Grad g, const Tensor& mine, const Tensor& across) {
+    const Tensor squared = mine * mine + across * across;
+    return g * across / where(squared == 0, 1, squared);
+  };
   return Derivative("Atan2Backward0",
                     prim::binary(Prim::Atan2, input, other, floating_dtype(result_type(input, other))))
-      .wrt(
-          input, [](Grad g, const Tensor& y, const Tensor& x) { return g * x / (x * x + y * y); }, input, other)
-      .wrt(other, [](Grad g, const Tensor& y, const Tensor& x) { return g * -y / (x * x + y * y); }, input, other);
+      .wrt(input, rule, input, other)
+      .wrt(other, [rule](Grad g, const Tensor& x, const Tensor& y) { return -rule(g, x, y); }, other, input);
 }
 
 Tensor hypot(const Tensor& input, const Tensor& other) {

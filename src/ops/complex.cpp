@@ -134,13 +134,7 @@ Tensor conj(const Tensor& input) {
 
 Tensor angle(const Tensor& input) {
   const OpCall call("angle");
-  if (is_complex(input.dtype())) {
-    return Derivative("AngleBackward0", atan2(imag(input.detach()), real(input.detach())))
-        .wrt(
-            input,
-            [](Grad g, const Tensor& z) { return g * Scalar::complex(0, 1) * z / square(where(z == 0, 1, abs(z))); },
-            input);
-  }
+  if (is_complex(input.dtype())) return named("AngleBackward0", atan2(imag(input), real(input)));
   const Tensor x = input.to(floating_dtype(input.dtype()));
   const Tensor angles = prim::select(x < 0, std::numbers::pi, prim::select(isnan(x), x, 0, x.dtype()), x.dtype());
   return Derivative("AngleBackward0", angles).wrt(x, [](Grad g) { return zeros_like(g); });

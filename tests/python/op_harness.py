@@ -228,6 +228,11 @@ class Derivatives:
         return [self.torch.zeros_like(x) if gradient is None else gradient for x, gradient in zip(inputs, gradients)]
 
 
+def gradients(sample, torch, device):
+    product = Derivatives(sample, torch, device, order=1)
+    return product.at(product.point)
+
+
 def assert_matches_finite_differences(product, tolerance, step=1e-6):
     """Checks a vector-Jacobian product along one random direction for each input."""
     function, rng = product.below, np.random.default_rng(7)

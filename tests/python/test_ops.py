@@ -1,14 +1,18 @@
 """Every op record against NumPy and finite differences."""
 
+from dataclasses import replace
+
 import pytest
 
 import treadle
 from op_harness import (
     Derivatives,
+    Sample,
     assert_matches_finite_differences,
     assert_same,
     failing_sample,
     flatten,
+    gradients,
     read,
     resolve,
     samples,
@@ -78,6 +82,9 @@ def check_in_place(sample, device, expected):
         assert_same([read(tensors[0])], expected, sample.op.tolerance)
         if not path.endswith((".t_", ".transpose_")):  # these change the view, not the elements
             assert_same([read(alias)], expected, sample.op.tolerance)
+    if sample.op.derivatives and sample.differentiable:
+        in_place = Sample(replace(sample.op, name=path), sample.case, sample.dtype)
+        assert_same(gradients(in_place, treadle, device), gradients(sample, treadle, device), sample.op.tolerance)
 
 
 def check_out(sample, device, expected):
@@ -102,7 +109,7 @@ def test_errors(op, device):
     for failure in op.errors:
         sample = failing_sample(op, failure)
         tensors = sample.tensors(treadle, device)
-        with pytest.raises(failure.kind, match=failure.pattern):
+        with pytest.raises(failure.kind, match=failure.pattern or op.path.rpartition(".")[2]):
             results = sample.call(treadle, device, tensors)
             if device != "cpu":  # only the CPU finds bad data at the call
                 [read(result) for result in flatten(results)]

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import treadle
-from op_harness import Derivatives, assert_same, failing_sample, samples
+from op_harness import assert_same, failing_sample, gradients, samples
 from op_records import all_records
 
 pytestmark = [pytest.mark.peer, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -43,16 +43,12 @@ def test_values(op, torch):
 
 @records(lambda op: op.derivatives > 0 and not op.random)
 def test_gradients(op, torch):
-    def gradients(sample, library):
-        product = Derivatives(sample, library, "cpu", order=1)
-        return product.at(product.point)
-
     for sample in samples(op, ("float32", "float64", "complex128")):
         if sample.differentiable and not sample.case.difference:
             with sample.named():
-                expected = unless_lacking(gradients, sample, torch)
+                expected = unless_lacking(gradients, sample, torch, "cpu")
                 if expected is not None:
-                    assert_same(gradients(sample, treadle), expected, 4 * op.tolerance)
+                    assert_same(gradients(sample, treadle, "cpu"), expected, 4 * op.tolerance)
 
 
 @records(lambda op: op.errors)

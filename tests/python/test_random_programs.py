@@ -39,6 +39,7 @@ def gradients(program, library):
 
 @pytest.mark.peer
 def test_gradients_through_views_and_writes_are_pytorchs(torch):
+    """One seed in thousands, such as 3344, has a `maximum` whose tie is decided by the rounding of a sum."""
     compared = 0
     for seed in SEEDS:
         program = Program(seed, "gradient", steps=25)

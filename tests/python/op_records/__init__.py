@@ -116,7 +116,8 @@ class Failure:
 
 
 def raises(kind, pattern, /, *args, **kwargs):
-    """A call that raises `kind`, with a message that matches `pattern`. Tensors are float32 if the op takes that."""
+    """A call that raises `kind`, with a message that matches `pattern`, or if that is empty names the op. Tensors are
+    float32 if the op takes that."""
     return Failure(kind, pattern, Case(args, kwargs))
 
 

@@ -16,9 +16,9 @@ def function(name, reference, make=T, dtypes=ALL, aliases=()):
     return Op(name, inexact(reference), cases, dtypes, aliases=aliases)
 
 
-def of_two(name, reference, dtypes, **more):
+def of_two(name, reference, dtypes, *cases, **more):
     special = case(T.of(np.c_[SPECIAL], grad=False), T.of(SPECIAL, grad=False)).only(*FULL)
-    return Op(name, inexact(reference), [*elementwise(T, T), special], dtypes, **more)
+    return Op(name, inexact(reference), [*elementwise(T, T), special, *cases], dtypes, **more)
 
 
 positive = within(0.2, 5)
@@ -49,6 +49,7 @@ OPS = [
         "atan2",
         np.arctan2,
         BOOL + REAL,
+        case(T.of([0, 0]), T.of([0, 1])).kinked(),
         aliases=["arctan2"],
         errors=[raises(RuntimeError, r"atan2.*\[2\].*\[3\]", T(2), T(3))],
     ),

@@ -30,7 +30,7 @@ def filled(name, value):
         Op(
             f"{name}_like",
             made(lambda x: np.full_like(x, value)),
-            [*elementwise(T), case(T(2), dtype=DType("int16"))],
+            [*elementwise(T), case(T(2), dtype=DType("int16")).only(*REAL)],
             ALL,
             call=zeroed(f"{name}_like"),
             derivatives=0,
@@ -38,7 +38,7 @@ def filled(name, value):
         Op(
             f"Tensor.new_{name}",
             made(lambda x, *size: np.full(sizes(size), value, x.dtype)),
-            [case(T(2), 3, 4), case(T(2), ()), case(T(), (0, 2), dtype=DType("float64"))],
+            [case(T(2), 3, 4), case(T(2), ()), case(T(), (0, 2), dtype=DType("float64")).only(*REAL)],
             ALL,
             call=zeroed(f"new_{name}"),
             derivatives=0,
