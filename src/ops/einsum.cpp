@@ -266,9 +266,9 @@ Tensor tensordot_pairs(const Tensor& a, const Tensor& b, const Dims& dims_a, con
 
 const table::Rows kRows{
     table::op<einsum>("einsum(equation, *operands)", kFunction, "A sum of products in Einstein's notation."),
-    table::op<tensordot_last>("tensordot(a, b, dims=2)", kFunction,
+    table::op<tensordot_last>("tensordot(a, b, dims=2)", kPrivate,
                               "Contracts the last dimensions of a with the first of b."),
-    table::op<tensordot_pairs>("tensordot(a, b, dims_a, dims_b)", kFunction, "Contracts pairs of dimensions."),
+    table::op<tensordot_pairs>("tensordot(a, b, dims_a, dims_b)", kPrivate, "Contracts pairs of dimensions."),
 };
 
 }  // namespace

@@ -34,9 +34,8 @@ def tensordot(
 ) -> Tensor:
     """Contracts the last `dims` dimensions of `a` with the first of `b`, or those in the pair of lists `dims`."""
     chosen = (dims.item() if dims.numel() == 1 else dims.tolist()) if isinstance(dims, Tensor) else dims
-    if isinstance(chosen, Sequence):
-        return _C.function.tensordot(a, b, *chosen, out=out)
-    return _C.function.tensordot(a, b, chosen, out=out)
+    result = _C.private.tensordot(a, b, *chosen) if isinstance(chosen, Sequence) else _C.private.tensordot(a, b, chosen)
+    return result if out is None else _C.function.clone(result, out=out)
 
 
 def compile(model: Callable[..., Any] | None = None, **_options: Any) -> Any:

@@ -8,6 +8,7 @@ from treadle._C.functional import *  # noqa: F403
 
 def adaptive_avg_pool2d(input: _C.Tensor, output_size: int | _Sequence[int | None]) -> _C.Tensor:
     """Means over windows that are chosen to give a result of `output_size`, in which None keeps a dimension's size."""
-    if isinstance(output_size, _Sequence) and len(output_size) == 2 and None in output_size:
-        output_size = [input.size(dim - 2) if size is None else size for dim, size in enumerate(output_size)]
+    if isinstance(output_size, _Sequence):
+        sizes = [input.size(dim - 2) if size is None else size for dim, size in enumerate(output_size)]
+        return _C.private.adaptive_avg_pool2d(input, sizes)
     return _C.private.adaptive_avg_pool2d(input, output_size)

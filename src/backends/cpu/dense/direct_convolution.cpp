@@ -40,78 +40,97 @@ class DirectKernel : public Bilinear {
   WorkspaceLayout own_;
 };
 
-/// output [out, positions] = weight [out, filter] times unfolded input [filter, positions]
+/// The kernels that unfold the input.
 template <class T>
-class Forward final : public DirectKernel {
+class UnfoldingKernel : public DirectKernel {
  public:
-  explicit Forward(const Convolution& convolution)
-      : DirectKernel(convolution),
-        unfolding_(conv_.inputs, conv_.rows, conv_.columns, min_bands()),
-        sheets_at_(own_.add(unfolding_.size() * sizeof(T))),
-        scratch_at_(own_.add(gemm_scratch_bytes(conv_.output_plane(), unfolding_.depth(), sizeof(T)))) {}
-
   std::size_t workspace_bytes() const override { return threads_ * own_.bytes(); }
 
+ protected:
+  UnfoldingKernel(const Convolution& convolution, bool divides_bands)
+      : DirectKernel(convolution),
+        unfolding_(conv_.inputs, conv_.rows, conv_.columns, divides_bands ? min_bands() : 1),
+        sheets_at_(own_.add(unfolding_.size() * sizeof(T))) {
+    const int64_t longest = std::max({conv_.outputs, conv_.output_plane(), unfolding_.depth()});
+    scratch_at_ = own_.add(gemm_scratch_bytes(longest, longest, sizeof(T)));
+  }
+
+  /// Some output rows of one image.
+  struct Band {
+    int64_t group;
+    int64_t positions;
+    /// Where the band starts in the output.
+    int64_t offset;
+    /// The unfolded input: [filter, positions].
+    Matrix<T> patches;
+    std::byte* scratch;
+  };
+
+  int64_t band_count() const { return images_ * unfolding_.bands(); }
+
+  Band unfold_band(int64_t index, const void* input, std::byte* workspace, int part) const {
+    std::byte* own = workspace + part * own_.bytes();
+    const int64_t image = index / unfolding_.bands();
+    const Span rows = unfolding_.band(index % unfolding_.bands());
+    return {image % conv_.groups, rows.size() * conv_.columns.output, output_offset(image, rows.first),
+            unfold(unfolding_, static_cast<const T*>(input) + input_offset(image), rows, part_at<T>(own, sheets_at_)),
+            own + scratch_at_};
+  }
+
+  /// The band's part of the output gradient: [out, positions].
+  Matrix<T> gradients_of(const Band& band, const void* gradient) const {
+    return {static_cast<const T*>(gradient) + band.offset, true, conv_.output_plane()};
+  }
+
+  Unfolding unfolding_;
+  std::size_t sheets_at_;
+  std::size_t scratch_at_ = 0;
+};
+
+/// output [out, positions] = weight [out, filter] times unfolded input [filter, positions]
+template <class T>
+class Forward final : public UnfoldingKernel<T> {
+ public:
+  explicit Forward(const Convolution& convolution) : UnfoldingKernel<T>(convolution, /*divides_bands=*/true) {}
+
   void run(const void* input, const void* weight, void* output, std::byte* workspace) const override {
-    const int64_t bands = unfolding_.bands();
-    const int64_t depth = unfolding_.depth();
-    parallel_for(images_ * bands, threads_, [&](int64_t first, int64_t last, int part) {
-      std::byte* own = workspace + part * own_.bytes();
-      for (int64_t item = first; item < last; ++item) {
-        const int64_t image = item / bands;
-        const Span band = unfolding_.band(item % bands);
-        const T* filters = static_cast<const T*>(weight) + image % conv_.groups * conv_.outputs * depth;
-        const Matrix<T> patches =
-            unfold(unfolding_, static_cast<const T*>(input) + input_offset(image), band, part_at<T>(own, sheets_at_));
-        multiply(Gemm<T>{conv_.outputs,
-                         band.size() * conv_.columns.output,
-                         depth,
-                         {filters, true, depth},
-                         patches,
-                         static_cast<T*>(output) + output_offset(image, band.first),
-                         conv_.output_plane()},
-                 own + scratch_at_);
+    const Convolution& conv = this->conv_;
+    const int64_t depth = conv.filter_size();
+    parallel_for(this->band_count(), this->threads_, [&](int64_t first, int64_t last, int part) {
+      for (int64_t index = first; index < last; ++index) {
+        const auto band = this->unfold_band(index, input, workspace, part);
+        const Matrix<T> filters{static_cast<const T*>(weight) + band.group * conv.outputs * depth, true, depth};
+        T* target = static_cast<T*>(output) + band.offset;
+        multiply(Gemm<T>{conv.outputs, band.positions, depth, filters, band.patches, target, conv.output_plane()},
+                 band.scratch);
       }
     });
   }
-
- private:
-  Unfolding unfolding_;
-  std::size_t sheets_at_;
-  std::size_t scratch_at_;
 };
 
 /// transposed weight gradient [filter, out] = the sum of unfolded input [filter, positions] times gradient
 /// [positions, out]. Each thread sums its own bands, and the threads' sums are added in order.
 template <class T>
-class WeightGradientByBands final : public DirectKernel {
+class WeightGradientByBands final : public UnfoldingKernel<T> {
+  using UnfoldingKernel<T>::conv_;
+  using UnfoldingKernel<T>::own_;
+  using UnfoldingKernel<T>::threads_;
+
  public:
   explicit WeightGradientByBands(const Convolution& convolution)
-      : DirectKernel(convolution),
-        unfolding_(conv_.inputs, conv_.rows, conv_.columns, min_bands()),
-        sheets_at_(own_.add(unfolding_.size() * sizeof(T))),
-        scratch_at_(own_.add(gemm_scratch_bytes(conv_.outputs, conv_.output_plane(), sizeof(T)))),
-        sums_at_(own_.add(conv_.weight_count() * sizeof(T))) {}
-
-  std::size_t workspace_bytes() const override { return threads_ * own_.bytes(); }
+      : UnfoldingKernel<T>(convolution, /*divides_bands=*/true), sums_at_(own_.add(conv_.weight_count() * sizeof(T))) {}
 
   void run(const void* input, const void* gradient, void* result, std::byte* workspace) const override {
-    const int64_t bands = unfolding_.bands();
-    const int64_t depth = unfolding_.depth();
-    parallel_for(images_ * bands, threads_, [&](int64_t first, int64_t last, int part) {
-      std::byte* own = workspace + part * own_.bytes();
-      T* sums = part_at<T>(own, sums_at_);
+    const int64_t depth = conv_.filter_size();
+    parallel_for(this->band_count(), threads_, [&](int64_t first, int64_t last, int part) {
+      T* sums = part_at<T>(workspace, part * own_.bytes() + sums_at_);
       std::fill_n(sums, conv_.weight_count(), T{0});
-      for (int64_t item = first; item < last; ++item) {
-        const int64_t image = item / bands;
-        const Span band = unfolding_.band(item % bands);
-        const Matrix<T> patches =
-            unfold(unfolding_, static_cast<const T*>(input) + input_offset(image), band, part_at<T>(own, sheets_at_));
-        const Matrix<T> gradients{static_cast<const T*>(gradient) + output_offset(image, band.first), false,
-                                  conv_.output_plane()};
-        multiply(Gemm<T>{depth, conv_.outputs, band.size() * conv_.columns.output, patches, gradients,
-                         sums + image % conv_.groups * depth * conv_.outputs, conv_.outputs, /*accumulate=*/true},
-                 own + scratch_at_);
+      for (int64_t index = first; index < last; ++index) {
+        const auto band = this->unfold_band(index, input, workspace, part);
+        const Matrix<T> gradients = this->gradients_of(band, gradient).transposed();
+        T* target = sums + band.group * depth * conv_.outputs;
+        multiply(Gemm<T>{depth, conv_.outputs, band.positions, band.patches, gradients, target, conv_.outputs, true},
+                 band.scratch);
       }
     });
     gather_sums(workspace, static_cast<T*>(result));
@@ -120,7 +139,7 @@ class WeightGradientByBands final : public DirectKernel {
  private:
   void gather_sums(std::byte* workspace, T* result) const {
     const int64_t filters = conv_.groups * conv_.outputs;
-    const int64_t depth = unfolding_.depth();
+    const int64_t depth = conv_.filter_size();
     const int threads = threads_for(filters, conv_.weight_count() * threads_);
     parallel_for(filters, threads, [&](int64_t first, int64_t last, int /*part*/) {
       std::fill(result + first * depth, result + last * depth, T{0});
@@ -134,51 +153,35 @@ class WeightGradientByBands final : public DirectKernel {
     });
   }
 
-  Unfolding unfolding_;
-  std::size_t sheets_at_;
-  std::size_t scratch_at_;
   std::size_t sums_at_;
 };
 
 /// weight gradient [out, filter] = the sum of gradient [out, positions] times unfolded input [positions, filter]. Where
-/// there are many weights and few positions, each thread unfolds every image but sums only its own filters.
+/// there are many weights and few positions, each thread unfolds every band but sums only its own filters.
 template <class T>
-class WeightGradientByFilters final : public DirectKernel {
+class WeightGradientByFilters final : public UnfoldingKernel<T> {
  public:
   explicit WeightGradientByFilters(const Convolution& convolution)
-      : DirectKernel(convolution),
-        unfolding_(conv_.inputs, conv_.rows, conv_.columns, /*min_bands=*/1),
-        sheets_at_(own_.add(unfolding_.size() * sizeof(T))),
-        scratch_at_(own_.add(gemm_scratch_bytes(unfolding_.depth(), conv_.output_plane(), sizeof(T)))) {
-    threads_ = threads_for(ceil_div(conv_.outputs, 16), gemm_nanoseconds(conv_.multiplications()));
+      : UnfoldingKernel<T>(convolution, /*divides_bands=*/false) {
+    this->threads_ = threads_for(ceil_div(convolution.outputs, 16), gemm_nanoseconds(convolution.multiplications()));
   }
 
-  std::size_t workspace_bytes() const override { return threads_ * own_.bytes(); }
-
   void run(const void* input, const void* gradient, void* result, std::byte* workspace) const override {
-    const int64_t depth = unfolding_.depth();
-    parallel_for(conv_.outputs, threads_, [&](int64_t first, int64_t last, int part) {
-      std::byte* own = workspace + part * own_.bytes();
-      for (int64_t image = 0; image < images_; ++image) {
-        T* sums = static_cast<T*>(result) + (image % conv_.groups * conv_.outputs + first) * depth;
-        for (int64_t index = 0; index < unfolding_.bands(); ++index) {
-          const Span band = unfolding_.band(index);
-          const Matrix<T> patches =
-              unfold(unfolding_, static_cast<const T*>(input) + input_offset(image), band, part_at<T>(own, sheets_at_));
-          const Matrix<T> gradients{static_cast<const T*>(gradient) + output_offset(image, band.first), true,
-                                    conv_.output_plane()};
-          multiply(Gemm<T>{last - first, depth, band.size() * conv_.columns.output, gradients.from(first, 0),
-                           patches.transposed(), sums, depth, /*accumulate=*/image >= conv_.groups || index > 0},
-                   own + scratch_at_);
-        }
+    const int64_t outputs = this->conv_.outputs;
+    const int64_t depth = this->conv_.filter_size();
+    const int64_t bands = this->unfolding_.bands();
+    parallel_for(outputs, this->threads_, [&](int64_t first, int64_t last, int part) {
+      for (int64_t index = 0; index < this->band_count(); ++index) {
+        const auto band = this->unfold_band(index, input, workspace, part);
+        const Matrix<T> gradients = this->gradients_of(band, gradient).from(first, 0);
+        T* target = static_cast<T*>(result) + (band.group * outputs + first) * depth;
+        const bool is_begun = index != band.group * bands;
+        multiply(
+            Gemm<T>{last - first, depth, band.positions, gradients, band.patches.transposed(), target, depth, is_begun},
+            band.scratch);
       }
     });
   }
-
- private:
-  Unfolding unfolding_;
-  std::size_t sheets_at_;
-  std::size_t scratch_at_;
 };
 
 /// The input's rows fall into phases, a stride apart, each of which only some of the row taps reach. For one phase,

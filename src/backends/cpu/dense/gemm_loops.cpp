@@ -1,5 +1,5 @@
 // A product is computed in register tiles, in one of two forms. The usual one broadcasts elements of `a` against rows
-// of `b`. Where both are contiguous along k and one of them is thin, plain dot products save transposing `b`.
+// of `b`. Where both are contiguous along k and one of them is thin, the dot products of dots-inl.hpp are faster.
 
 #include "backends/cpu/dense/gemm.hpp"
 
@@ -17,6 +17,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/cpu/dense/dots-inl.hpp"
 #include "backends/cpu/dense/rows-inl.hpp"
 
 #ifndef TREADLE_CPU_GEMM_BLOCKS
@@ -41,23 +42,12 @@ HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr bool kHas32Registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 constexpr int kTileRows = kHas32Registers ? 8 : 6;
 constexpr int kTileVectors = kHas32Registers ? 3 : 2;
-constexpr int kDotRows = 4;
-constexpr int kDotColumns = kHas32Registers ? 4 : 3;
 
-template <class T>
-constexpr int64_t kLanes = kLanesOf<hn::ScalableTag<T>>;
 /// The columns of `b` that one tile covers.
 template <class T>
 constexpr int64_t kPanel = kTileVectors * kLanes<T>;
-
-/// The size of the next piece, when `remaining` is cut into as few and as even pieces of at most `limit` as can be.
-constexpr int64_t next_piece(int64_t remaining, int64_t limit) {
-  if (remaining <= limit) return remaining;
-  return remaining >= limit * limit ? limit : ceil_div(remaining, ceil_div(remaining, limit));
-}
 
 /// Tiles side by side: a few rows of `a` against `panels` panels of `b`.
 template <class T>
@@ -318,88 +308,6 @@ void multiply_by_broadcasts(const Gemm<T>& g, T* scratch) {
                         pack_b, scratch);
     }
   }
-}
-
-/// The tile of `g` at (row, column). `g.k` is at least one vector.
-template <class T, int kRows, int kColumns>
-void dot_tile(const Gemm<T>& g, int64_t row, int64_t column) {
-  const hn::ScalableTag<T> d;
-  const T* a[kRows];
-  const T* b[kColumns];
-  hn::Vec<decltype(d)> sums[kRows][kColumns];
-  for (int j = 0; j < kColumns; ++j) b[j] = g.b.line(column + j);
-  for (int i = 0; i < kRows; ++i) {
-    a[i] = g.a.line(row + i);
-    for (int j = 0; j < kColumns; ++j) sums[i][j] = hn::Zero(d);
-  }
-  const int64_t last = g.k - kLanes<T>;
-  int64_t p = 0;
-  do {
-    hn::Vec<decltype(d)> right[kColumns];
-    for (int j = 0; j < kColumns; ++j) right[j] = hn::LoadU(d, b[j] + p);
-    for (int i = 0; i < kRows; ++i) {
-      const auto left = hn::LoadU(d, a[i] + p);
-      for (int j = 0; j < kColumns; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
-    }
-    p += kLanes<T>;
-  } while (p <= last);
-  if (p < g.k) {
-    const auto seen = hn::FirstN(d, p - last);
-    for (int i = 0; i < kRows; ++i) {
-      const auto left = hn::IfThenZeroElse(seen, hn::LoadU(d, a[i] + last));
-      for (int j = 0; j < kColumns; ++j) {
-        sums[i][j] = hn::MulAdd(left, hn::IfThenZeroElse(seen, hn::LoadU(d, b[j] + last)), sums[i][j]);
-      }
-    }
-  }
-  T* c = g.c + row * g.c_stride + column;
-  for (int i = 0; i < kRows; ++i) {
-    for (int j = 0; j < kColumns; ++j) {
-      const T sum = hn::GetLane(hn::SumOfLanes(d, sums[i][j]));
-      c[i * g.c_stride + j] = g.accumulate ? c[i * g.c_stride + j] + sum : sum;
-    }
-  }
-}
-
-template <class T>
-void multiply_by_dots(const Gemm<T>& g) {
-  static constexpr auto kTiles = []<int... I>(std::integer_sequence<int, I...>) {
-    return std::array{&dot_tile<T, I / kDotColumns + 1, I % kDotColumns + 1>...};
-  }(std::make_integer_sequence<int, kDotRows * kDotColumns>());
-  constexpr int64_t kMaxDepth = 4096;
-  for (int64_t p = 0, depth = 0; p < g.k; p += depth) {
-    depth = next_piece(g.k - p, kMaxDepth);
-    const Gemm<T> part{g.m, g.n, depth, g.a.from(0, p), g.b.from(p, 0), g.c, g.c_stride, g.accumulate || p > 0};
-    // The thin operand is the inner loop's, so that the other is read once.
-    if (g.m >= g.n) {
-      for (int64_t i = 0, rows = 0; i < g.m; i += rows) {
-        rows = next_piece(g.m - i, kDotRows);
-        for (int64_t j = 0, columns = 0; j < g.n; j += columns) {
-          columns = next_piece(g.n - j, kDotColumns);
-          kTiles[(rows - 1) * kDotColumns + columns - 1](part, i, j);
-        }
-      }
-    } else {
-      for (int64_t j = 0, columns = 0; j < g.n; j += columns) {
-        columns = next_piece(g.n - j, kDotColumns);
-        for (int64_t i = 0, rows = 0; i < g.m; i += rows) {
-          rows = next_piece(g.m - i, kDotRows);
-          kTiles[(rows - 1) * kDotColumns + columns - 1](part, i, j);
-        }
-      }
-    }
-  }
-}
-
-/// Compares estimates of the two forms' times, in vector multiplications.
-template <class T>
-bool prefers_dots(const Gemm<T>& g) {
-  if (!g.a.by_rows || g.b.by_rows || g.k < kLanes<T> || std::min(g.m, g.n) > 32) return false;
-  const auto [m, n, k] = std::array<double, 3>{1.0 * g.m, 1.0 * g.n, 1.0 * g.k};
-  const auto vectors = static_cast<double>(ceil_div(g.n, kLanes<T>));
-  const double dots = m * n * (1.15 * k / kLanes<T> + 10);
-  const double broadcasts = m * k * std::max(vectors, 1.4) + 0.8 * k * vectors * kLanes<T>;
-  return dots < broadcasts;
 }
 
 template <class T>

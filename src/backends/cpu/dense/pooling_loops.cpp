@@ -56,11 +56,11 @@ HWY_INLINE void keep_larger(const T* plane, int64_t plane_size, int64_t input, i
     // A step of 2 reads whole pairs, and the last one may not be there.
     done = input + count * step <= plane_size ? count : count - 1;
     with_vector_within<float>(done, [&](auto d) HWY_ATTR {
-      constexpr int64_t kLanes = kLanesOf<decltype(d)>;
+      constexpr int64_t kWidth = kLanesOf<decltype(d)>;
       const hn::RebindToSigned<decltype(d)> di;
       const auto steps = hn::Iota(di, 0) * hn::Set(di, Step::value);
-      for (int64_t next = 0; next < done; next += kLanes) {
-        const int64_t x = std::min(next, done - kLanes);
+      for (int64_t next = 0; next < done; next += kWidth) {
+        const int64_t x = std::min(next, done - kWidth);
         auto value = hn::LoadU(d, plane + input + x * step);
         if constexpr (Step::value == 2) {
           auto skipped = value;
@@ -126,13 +126,13 @@ bool halves(const Axis& axis) {
 template <class Visitor>
 HWY_INLINE void for_each_2x2(const Axis rows, const Axis columns, Span planes, const Visitor& visit) {
   with_vector_within<float>(columns.output, [&](auto d) HWY_ATTR {
-    constexpr int64_t kLanes = kLanesOf<decltype(d)>;
+    constexpr int64_t kWidth = kLanesOf<decltype(d)>;
     const hn::RebindToSigned<decltype(d)> di;
     const auto evens = hn::Iota(di, 0) + hn::Iota(di, 0);
     for (int64_t plane = planes.first; plane < planes.last; ++plane) {
       for (int64_t y = 0; y < rows.output; ++y) {
-        for (int64_t next = 0; next < columns.output; next += kLanes) {
-          const int64_t x = std::min(next, columns.output - kLanes);
+        for (int64_t next = 0; next < columns.output; next += kWidth) {
+          const int64_t x = std::min(next, columns.output - kWidth);
           const int64_t corner = 2 * (y * columns.input + x);
           visit(d, plane * rows.input * columns.input + corner, (plane * rows.output + y) * columns.output + x,
                 evens + hn::Set(di, static_cast<int32_t>(corner)));

@@ -80,16 +80,16 @@ template <class T>
 void fold_sheets(const Folding<T>& folding) {
   if (folding.columns.stride != 1) return fold_strided(folding);
   with_vector_within<T>(folding.columns.input, [f = folding](auto d) HWY_ATTR {
-    constexpr int64_t kLanes = kLanesOf<decltype(d)>;
+    constexpr int64_t kWidth = kLanesOf<decltype(d)>;
     const Axis& columns = f.columns;
     for (int64_t channel = 0; channel < f.channels; ++channel) {
-      for (int64_t next = 0; next < columns.input; next += kLanes) {
-        const int64_t x = std::min(next, columns.input - kLanes);
+      for (int64_t next = 0; next < columns.input; next += kWidth) {
+        const int64_t x = std::min(next, columns.input - kWidth);
         T* target = f.image + channel * f.channel_stride + x;
         for (int64_t tap = 0; tap < columns.taps; ++tap) {
-          const int64_t shift = std::clamp(x - columns.position(0, tap), -kLanes, columns.output);
+          const int64_t shift = std::clamp(x - columns.position(0, tap), -kWidth, columns.output);
           const auto inside = hn::AndNot(hn::FirstN(d, std::max<int64_t>(-shift, 0)),
-                                         hn::FirstN(d, std::min(columns.output - shift, kLanes)));
+                                         hn::FirstN(d, std::min(columns.output - shift, kWidth)));
           const T* source = f.sheets + (channel * columns.taps + tap) * f.rows * columns.output + shift;
           for (int64_t row = 0; row < f.rows; ++row) {
             const auto term = hn::IfThenElseZero(inside, hn::LoadU(d, source + row * columns.output));
