@@ -136,7 +136,7 @@ std::optional<Error> Batch::execute() {
     return std::nullopt;
   } catch (const std::exception& exception) {
     const auto* ours = dynamic_cast<const Error*>(&exception);
-    const Error error = ours ? *ours : Error(ErrorKind::Runtime, exception.what());
+    Error error = ours ? *ours : Error(ErrorKind::Runtime, exception.what());
     if (error.kind() == ErrorKind::OutOfMemory) {
       return run_one_by_one(backend_, recording_.decode(), recording_.arguments(), values_, overwrites_);
     }

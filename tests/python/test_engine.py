@@ -145,6 +145,12 @@ def test_reductions_of_every_schedule(device, shape, name):
         np.testing.assert_array_equal(reduced.cpu().numpy(), expected)
 
 
+@pytest.mark.parametrize("shape", [(3_000_000, 1), (3_000_000, 2), (100_000, 40)])
+def test_long_sums_keep_their_precision(device, shape):
+    total = treadle.full(shape, 0.1, device=device).sum(0)
+    assert total.tolist() == pytest.approx([0.1 * shape[0]] * shape[1], rel=2e-6)
+
+
 def test_a_million_steps_without_a_read_leave_memory_flat():
     run_python("""
         import resource

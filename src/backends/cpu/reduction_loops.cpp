@@ -46,17 +46,17 @@ HWY_INLINE T reduce_in_lanes(const T* in, int64_t length) {
   using V = hn::Vec<decltype(d)>;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   constexpr bool kIsSum = kPrim == Prim::ReduceSum;
-  auto saw_nan = hn::FirstN(d, 0);
+  V last = hn::LoadU(d, in + length - lanes);
+  auto saw_nan = hn::IsNaN(last);
   const auto absorb = [&](V total, V next) {
     if constexpr (kIsSum) return hn::Add(total, next);
     // Highway's Ne is false for NaN on x86.
-    saw_nan = hn::Or(saw_nan, hn::Not(hn::Eq(next, next)));
+    saw_nan = hn::Or(saw_nan, hn::IsNaN(next));
     return kPrim == Prim::ReduceMax ? hn::Max(total, next) : hn::Min(total, next);
   };
 
   // The last vector ends with the row. Lanes that overlap the one before it count once in a sum.
   const int64_t body = (length - 1) / lanes * lanes;
-  V last = hn::LoadU(d, in + length - lanes);
   if constexpr (kIsSum) last = hn::IfThenZeroElse(hn::FirstN(d, body + lanes - length), last);
   V chains[4] = {last, kIsSum ? hn::Zero(d) : last, kIsSum ? hn::Zero(d) : last, kIsSum ? hn::Zero(d) : last};
   int64_t i = 0;

@@ -78,7 +78,7 @@ class ChunkedFoldsTask final : public Task {
   ChunkedFoldsTask(const ir::Graph& graph, const compiler::Step& step, const ir::Fold& domain)
       : domain_(domain),
         folds_(domain.outer * domain.inner),
-        chunk_length_(std::clamp<int64_t>(16 * kTile / domain.inner, 32, kTile)),
+        chunk_length_(domain.inner == 1 ? kTile : std::clamp<int64_t>(16 * kTile / domain.inner, 32, 128)),
         chunks_(ceil_div(domain.length, chunk_length_)),
         strips_(ceil_div(domain.inner, kTile)),
         body_(graph, step, Part::UpToTotals, kTile, kTile, 1),
@@ -93,7 +93,8 @@ class ChunkedFoldsTask final : public Task {
       if (instruction.kind != Instruction::Kind::Reduce) continue;
       const std::size_t bytes = folds_ * itemsize(instruction.dtype);
       const std::size_t of_chunks = reserve(bytes * chunks_);
-      reductions_.push_back({reduce_loop(graph[instruction.node].prim, instruction.dtype), of_chunks,
+      reductions_.push_back({reduce_loop(graph[instruction.node].prim, instruction.dtype),
+                             static_cast<int64_t>(itemsize(instruction.dtype)), of_chunks,
                              chunks_ == 1 ? of_chunks : reserve(bytes)});
     }
   }
@@ -110,7 +111,7 @@ class ChunkedFoldsTask final : public Task {
 
     for (std::size_t i = 0; i < reductions_.size() && chunks_ > 1; ++i) {
       std::byte* of_folds = frame.workspace + reductions_[i].of_folds;
-      reductions_[i].loop(of_folds, totals[i], {domain_.outer, chunks_, domain_.inner}, /*resume=*/false);
+      combine_chunks(reductions_[i], totals[i], of_folds);
       totals[i] = of_folds;
     }
 
@@ -125,6 +126,7 @@ class ChunkedFoldsTask final : public Task {
  private:
   struct Reduction {
     ReduceLoop loop;
+    int64_t itemsize;
     /// Offsets in the workspace.
     std::size_t of_chunks;
     std::size_t of_folds;
@@ -148,6 +150,21 @@ class ChunkedFoldsTask final : public Task {
                  {1, rows, width},
                  row > first_row},
                 frame, scratch, totals);
+    }
+  }
+
+  /// Pairwise, by folding the second half onto the first, so that rounding errors grow with the logarithm of the count.
+  void combine_chunks(const Reduction& reduction, std::byte* of_chunks, std::byte* of_folds) const {
+    constexpr int64_t kFewChunks = 16;
+    const int64_t row_bytes = domain_.inner * reduction.itemsize;
+    for (int64_t block = 0; block < domain_.outer; ++block, of_chunks += chunks_ * row_bytes, of_folds += row_bytes) {
+      int64_t count = chunks_;
+      while (count > kFewChunks) {
+        const int64_t half = count / 2;
+        count -= half;
+        reduction.loop(of_chunks, of_chunks + count * row_bytes, {1, 1, half * domain_.inner}, /*resume=*/true);
+      }
+      reduction.loop(of_folds, of_chunks, {1, count, domain_.inner}, /*resume=*/false);
     }
   }
 
