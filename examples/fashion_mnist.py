@@ -49,7 +49,7 @@ def show_progress(epoch: int, done: int, total: int, loss: torch.Tensor) -> None
 
 
 def train(model: nn.Module, dataset: TensorDataset, epochs: int) -> None:
-    batches = DataLoader(dataset, BATCH_SIZE, shuffle=True)
+    batches: DataLoader = DataLoader(dataset, BATCH_SIZE, shuffle=True)
     optimizer = torch.optim.Adam(model.parameters())
     count = len(batches)
     for epoch in range(epochs):
