@@ -1,4 +1,4 @@
-"""Transforms that resize, crop or flip a Pillow image, an array [height, width, ...] or a tensor [..., height, width]."""
+"""Resizing, cropping and flipping of a Pillow image, an array [height, width, ...] or a tensor."""
 
 from __future__ import annotations
 
