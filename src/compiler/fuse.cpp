@@ -18,6 +18,9 @@ using ir::Prim;
 
 /// Bounds a kernel's registers, arguments and compile time.
 constexpr std::size_t kMostNodesInKernel = 96;
+/// The results of library calls stay in memory until the kernel that reads them runs. Without a bound, a running total
+/// of matrix products would keep them all.
+constexpr int kMostCallResults = 4;
 
 struct Group {
   Step step;
@@ -26,6 +29,7 @@ struct Group {
   std::int32_t fold = kNone;
   /// Last to first.
   std::vector<NodeId> members;
+  int call_results = 0;
 };
 
 struct Reader {
@@ -89,6 +93,7 @@ class Fuser {
       groups_.push_back({{node.schedule, id, kNone, {}}, id, node.fold, {}});
     }
     groups_[place.group].members.push_back(id);
+    groups_[place.group].call_results += new_call_results(id, place.group);
 
     const auto links = outline_.links_of(id);
     for (int operand = 0; operand < std::ssize(links); ++operand) {
@@ -100,6 +105,17 @@ class Fuser {
     if (ir::modifies_base(node.prim)) places_[links[0].node].overwritten_at = id;
   }
 
+  /// How many results of calls `id` reads whole that nothing else keeps, and that `group` does not read already.
+  int new_call_results(NodeId id, int group) const {
+    return static_cast<int>(std::ranges::count_if(outline_.links_of(id), [&](const Outline::Link& link) {
+      if (link.access != Access::Whole) return false;
+      const Outline::Node& source = outline_.nodes[link.node];
+      const int reader = places_[link.node].first_reader;
+      return source.schedule == Schedule::Call && source.prim != Prim::Input && !source.held &&
+             (reader == kNone || places_[readers_[reader].node].group != group);
+    }));
+  }
+
   bool reads_per_fold(NodeId id) const { return places_[id].per_fold && !ir::is_reduction(outline_.nodes[id].prim); }
 
   bool try_join(NodeId id, int index) {
@@ -107,6 +123,7 @@ class Fuser {
     Group& group = groups_[index];
     if (node.schedule == Schedule::Call || group.step.schedule == Schedule::Call) return false;
     if (group.members.size() >= kMostNodesInKernel) return false;
+    if (group.call_results + new_call_results(id, index) > kMostCallResults) return false;
     // To read a value after its slice has been updated would force a copy of all of it.
     for (const Outline::Link& link : outline_.links_of(id)) {
       if (link.node != kNone && places_[link.node].overwritten_at < group.root) return false;

@@ -13,7 +13,7 @@ struct HostLockHooks {
 };
 void set_host_lock_hooks(HostLockHooks hooks);
 
-/// A scope that may take long, in which the host's other threads run. No `Lock` may be held when it ends.
+/// A scope that may take long, in which the host's other threads run.
 class Blocking {
  public:
   Blocking();
@@ -25,8 +25,8 @@ class Blocking {
   void* token_;
 };
 
-/// A lock that costs one atomic exchange when it is free. A thread never waits for it while holding the host's lock,
-/// nor for the host's lock while holding it, so the two cannot deadlock.
+/// A lock that costs one atomic exchange when it is free. A thread never waits for it while holding the host's lock, so
+/// the two cannot deadlock.
 class Lock {
  public:
   bool try_lock() { return !locked_.exchange(true, std::memory_order_acquire); }

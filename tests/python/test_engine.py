@@ -123,6 +123,16 @@ def test_writing_rows_never_copies_the_buffer(device, read_every_row):
     assert treadle._C.memory_use(device).peak - before < buffer.nbytes / 4
 
 
+def test_a_running_total_of_products_keeps_only_a_few(device):
+    column, total = treadle.ones(256, 1, device=device), treadle.zeros(256, 256, device=device)
+    treadle._C.reset_peak_memory(device)
+    before = treadle._C.memory_use(device).allocated
+    for _ in range(60):
+        total += column @ column.t()
+    assert total[5, 7].item() == 60
+    assert treadle._C.memory_use(device).peak - before < 8 * total.nbytes
+
+
 def test_a_tensor_updated_in_place_keeps_its_address():
     weight, momentum = treadle.rand(1000), treadle.rand(1000)
     addresses = set()
@@ -200,6 +210,21 @@ def test_a_batch_too_large_for_memory_runs_op_by_op_and_loses_nothing():
         else:
             raise AssertionError("no error")
     """)
+
+
+def test_exit_is_clean_with_work_pending_and_a_thread_running():
+    done = run_python("""
+        import threading
+        started = threading.Event()
+        def work(x):
+            while True:
+                (x @ x).sum().item()
+                started.set()
+        threading.Thread(target=work, args=(treadle.rand(300, 300),), daemon=True).start()
+        started.wait()
+        pending = treadle.ones(3) * 2
+    """)
+    assert done.stderr == ""
 
 
 def test_eager_mode_runs_every_op_at_once():

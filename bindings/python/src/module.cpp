@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <vector>
 
 #include "core/blocking.hpp"
@@ -32,6 +34,17 @@ PyObject* exception_type(ErrorKind kind) {
 void set_error(PyObject* type, std::string_view message) {
   const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
   if (text.is_valid()) PyErr_SetObject(type, text.ptr());
+}
+
+void* release_gil() { return PyGILState_Check() ? PyEval_SaveThread() : nullptr; }
+
+void acquire_gil(void* thread) {
+  try {
+    PyEval_RestoreThread(static_cast<PyThreadState*>(thread));
+  } catch (...) {
+    // At exit Python unwinds a daemon thread from here, which would abort the process in the next destructor.
+    while (true) pause();
+  }
 }
 
 void define_errors(nb::module_& module) {
@@ -83,8 +96,7 @@ NB_MODULE(_C, module) {  // NOLINT(performance-unnecessary-value-param): the mac
   using namespace treadle::python;
   // The types and their singletons live as long as the process.
   nb::set_leak_warnings(false);
-  treadle::set_host_lock_hooks({[]() -> void* { return PyGILState_Check() ? PyEval_SaveThread() : nullptr; },
-                                [](void* thread) { PyEval_RestoreThread(static_cast<PyThreadState*>(thread)); }});
+  treadle::set_host_lock_hooks({release_gil, acquire_gil});
   module.attr("__version__") = TREADLE_VERSION;
   define_errors(module);
   define_value_types(module);
