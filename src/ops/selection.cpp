@@ -233,7 +233,7 @@ Tensor checked_index(const Tensor& index, const Tensor& x, int64_t dim, Negative
     return fmt::format("index {{}} is out of bounds for dimension {} with size {}", dim, size);
   };
   const int64_t low = negative == Negative::Wraps ? -size : 0;
-  const Tensor valid = prim::checked_range(index, low, size - 1, kind, message).to(x.device()).to(Int64);
+  Tensor valid = prim::checked_range(index, low, size - 1, kind, message).to(x.device()).to(Int64);
   if (negative == Negative::Fails) return valid;
   const Tensor is_negative = prim::binary(Prim::Lt, valid, 0, Int64);
   return prim::select(is_negative, prim::binary(Prim::Add, valid, size, Int64), valid, Int64);

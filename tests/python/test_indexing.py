@@ -184,7 +184,7 @@ def test_a_write_by_tensor_invalidates_what_backward_saved():
     weight, data = treadle.ones(2, requires_grad=True), treadle.ones(2, 2)
     loss = (weight * data).sum()
     data[1][[0]] = 9
-    with pytest.raises(RuntimeError, match="in-?place"):
+    with pytest.raises(RuntimeError, match=r"in-?place"):
         loss.backward()
 
 

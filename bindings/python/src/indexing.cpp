@@ -32,7 +32,7 @@ Slice to_slice(nb::handle object) {
 
 /// A list or an array, as positions or a mask.
 Tensor to_index_tensor(nb::handle sequence) {
-  const Tensor index = tensor_from_data(sequence, {.device = kCpu});
+  Tensor index = tensor_from_data(sequence, {.device = kCpu});
   if (index.dtype() == DType::Bool || index.dtype() == DType::UInt8) return index;
   return index.dtype() == DType::Int64 ? index : tensor_from_data(sequence, {.dtype = DType::Int64, .device = kCpu});
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "backends/cpu/parallel.hpp"
@@ -25,7 +26,7 @@ KeyOf<T> key_of(T value) {
   } else {
     const auto bits = std::bit_cast<Key>(value + T{0});
     const Key if_negative = Key{0} - (bits >> (8 * sizeof(Key) - 1));
-    return (bits ^ (if_negative | kSign)) | (Key{0} - Key{value != value});
+    return (bits ^ (if_negative | kSign)) | (Key{0} - Key{std::isnan(value)});
   }
 }
 
@@ -219,9 +220,9 @@ class SearchSortedTask final : public Task {
 
   static bool precedes(T element, T value) {
     if constexpr (kUpper) {
-      return (element <= value) | (value != value);
+      return (element <= value) | std::isnan(value);
     } else {
-      return (element < value) | ((value != value) & (element == element));
+      return (element < value) | (std::isnan(value) & !std::isnan(element));
     }
   }
 
