@@ -7,8 +7,9 @@ namespace {
 
 /// `rule` gets the gradient and `saved`, which is the input or `kResult`.
 template <class Rule, class Item>
-Tensor function(Prim prim, const char* derivative, const Tensor& input, const Item& saved, Rule rule) {
-  const OpCall call(to_string(prim).data());
+Tensor function(const char* name, Prim prim, const char* derivative, const Tensor& input, const Item& saved,
+                Rule rule) {
+  const OpCall call(name);
   if (is_complex(input.dtype())) {
     const auto conjugated = [rule](Grad g, const Tensor& item) { return conj(rule(conj(g), item)); };
     return Derivative(derivative, complex_math::function(prim, input.detach())).wrt(input, conjugated, saved);
@@ -27,80 +28,88 @@ Tensor composed(const char* derivative, const Tensor& input, const Compute& comp
 }  // namespace
 
 Tensor sqrt(const Tensor& input) {
-  return function(Prim::Sqrt, "SqrtBackward0", input, kResult, [](Grad g, const Tensor& y) { return g / (2 * y); });
+  return function("sqrt", Prim::Sqrt, "SqrtBackward0", input, kResult,
+                  [](Grad g, const Tensor& y) { return g / (2 * y); });
 }
 
 Tensor exp(const Tensor& input) {
-  return function(Prim::Exp, "ExpBackward0", input, kResult, [](Grad g, const Tensor& y) { return g * y; });
+  return function("exp", Prim::Exp, "ExpBackward0", input, kResult, [](Grad g, const Tensor& y) { return g * y; });
 }
 
 Tensor exp2(const Tensor& input) {
-  return function(Prim::Exp2, "Exp2Backward0", input, kResult,
+  return function("exp2", Prim::Exp2, "Exp2Backward0", input, kResult,
                   [](Grad g, const Tensor& y) { return g * y * std::numbers::ln2; });
 }
 
 Tensor expm1(const Tensor& input) {
-  return function(Prim::Expm1, "Expm1Backward0", input, kResult, [](Grad g, const Tensor& y) { return g * (y + 1); });
+  return function("expm1", Prim::Expm1, "Expm1Backward0", input, kResult,
+                  [](Grad g, const Tensor& y) { return g * (y + 1); });
 }
 
 Tensor log(const Tensor& input) {
-  return function(Prim::Log, "LogBackward0", input, input, [](Grad g, const Tensor& x) { return g / x; });
+  return function("log", Prim::Log, "LogBackward0", input, input, [](Grad g, const Tensor& x) { return g / x; });
 }
 
 Tensor log2(const Tensor& input) {
-  return function(Prim::Log2, "Log2Backward0", input, input,
+  return function("log2", Prim::Log2, "Log2Backward0", input, input,
                   [](Grad g, const Tensor& x) { return g / (x * std::numbers::ln2); });
 }
 
 Tensor log10(const Tensor& input) {
-  return function(Prim::Log10, "Log10Backward0", input, input,
+  return function("log10", Prim::Log10, "Log10Backward0", input, input,
                   [](Grad g, const Tensor& x) { return g / (x * std::numbers::ln10); });
 }
 
 Tensor log1p(const Tensor& input) {
-  return function(Prim::Log1p, "Log1pBackward0", input, input, [](Grad g, const Tensor& x) { return g / (x + 1); });
+  return function("log1p", Prim::Log1p, "Log1pBackward0", input, input,
+                  [](Grad g, const Tensor& x) { return g / (x + 1); });
 }
 
 Tensor sin(const Tensor& input) {
-  return function(Prim::Sin, "SinBackward0", input, input, [](Grad g, const Tensor& x) { return g * cos(x); });
+  return function("sin", Prim::Sin, "SinBackward0", input, input, [](Grad g, const Tensor& x) { return g * cos(x); });
 }
 
 Tensor cos(const Tensor& input) {
-  return function(Prim::Cos, "CosBackward0", input, input, [](Grad g, const Tensor& x) { return g * -sin(x); });
+  return function("cos", Prim::Cos, "CosBackward0", input, input, [](Grad g, const Tensor& x) { return g * -sin(x); });
 }
 
 Tensor tan(const Tensor& input) {
-  return function(Prim::Tan, "TanBackward0", input, kResult, [](Grad g, const Tensor& y) { return g * (1 + y * y); });
+  return function("tan", Prim::Tan, "TanBackward0", input, kResult,
+                  [](Grad g, const Tensor& y) { return g * (1 + y * y); });
 }
 
 Tensor asin(const Tensor& input) {
-  return function(Prim::Asin, "AsinBackward0", input, input,
+  return function("asin", Prim::Asin, "AsinBackward0", input, input,
                   [](Grad g, const Tensor& x) { return g * rsqrt(1 - x * x); });
 }
 
 Tensor acos(const Tensor& input) {
-  return function(Prim::Acos, "AcosBackward0", input, input,
+  return function("acos", Prim::Acos, "AcosBackward0", input, input,
                   [](Grad g, const Tensor& x) { return g * -rsqrt(1 - x * x); });
 }
 
 Tensor atan(const Tensor& input) {
-  return function(Prim::Atan, "AtanBackward0", input, input, [](Grad g, const Tensor& x) { return g / (1 + x * x); });
+  return function("atan", Prim::Atan, "AtanBackward0", input, input,
+                  [](Grad g, const Tensor& x) { return g / (1 + x * x); });
 }
 
 Tensor sinh(const Tensor& input) {
-  return function(Prim::Sinh, "SinhBackward0", input, input, [](Grad g, const Tensor& x) { return g * cosh(x); });
+  return function("sinh", Prim::Sinh, "SinhBackward0", input, input,
+                  [](Grad g, const Tensor& x) { return g * cosh(x); });
 }
 
 Tensor cosh(const Tensor& input) {
-  return function(Prim::Cosh, "CoshBackward0", input, input, [](Grad g, const Tensor& x) { return g * sinh(x); });
+  return function("cosh", Prim::Cosh, "CoshBackward0", input, input,
+                  [](Grad g, const Tensor& x) { return g * sinh(x); });
 }
 
 Tensor tanh(const Tensor& input) {
-  return function(Prim::Tanh, "TanhBackward0", input, kResult, [](Grad g, const Tensor& y) { return g * (1 - y * y); });
+  return function("tanh", Prim::Tanh, "TanhBackward0", input, kResult,
+                  [](Grad g, const Tensor& y) { return g * (1 - y * y); });
 }
 
 Tensor erf(const Tensor& input) {
-  return function(Prim::Erf, "ErfBackward0", input, input,
+  return function("erf", Prim::Erf, "ErfBackward0", input, input,
                   [](Grad g, const Tensor& x) { return g * exp(-(x * x)) * (2 * std::numbers::inv_sqrtpi); });
 }
 

@@ -56,9 +56,9 @@ Tensor with_zero_gradient(const char* name, Tensor result, const Operand& a, con
   return Derivative(name, std::move(result)).wrt(a, zeros).wrt(b, zeros);
 }
 
-Tensor rounded(const char* name, Prim prim, const Tensor& x) {
-  const OpCall call(to_string(prim).data());
-  return is_integral(x.dtype()) ? clone(x) : with_zero_gradient(name, prim::unary(prim, x), x);
+Tensor rounded(const char* name, const char* derivative, Prim prim, const Tensor& x) {
+  const OpCall call(name);
+  return is_integral(x.dtype()) ? clone(x) : with_zero_gradient(derivative, prim::unary(prim, x), x);
 }
 
 /// The common exponents are cheaper, and exact, as other primitives.
@@ -273,13 +273,13 @@ Tensor addcdiv(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2
                add_product(input, widened(tensor1) / widened(tensor2), value, promote_three(input, tensor1, tensor2)));
 }
 
-Tensor floor(const Tensor& input) { return rounded("FloorBackward0", Prim::Floor, input); }
-Tensor ceil(const Tensor& input) { return rounded("CeilBackward0", Prim::Ceil, input); }
-Tensor trunc(const Tensor& input) { return rounded("TruncBackward0", Prim::Trunc, input); }
+Tensor floor(const Tensor& input) { return rounded("floor", "FloorBackward0", Prim::Floor, input); }
+Tensor ceil(const Tensor& input) { return rounded("ceil", "CeilBackward0", Prim::Ceil, input); }
+Tensor trunc(const Tensor& input) { return rounded("trunc", "TruncBackward0", Prim::Trunc, input); }
 
 Tensor round(const Tensor& input, int64_t decimals) {
   const OpCall call("round");
-  if (decimals == 0) return rounded("RoundBackward0", Prim::Round, input);
+  if (decimals == 0) return rounded("round", "RoundBackward0", Prim::Round, input);
   require_floating(input);
   const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
   const Tensor x = widened(input);

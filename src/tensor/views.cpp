@@ -149,7 +149,7 @@ Tensor make_view(const Tensor& x, Layout layout) {
   if (x.requires_grad() && !is_grad_enabled()) return view;
   Tensor base = base_of(x);
   TensorImpl& self = impl(view);
-  self.base = base.defined() ? std::move(base) : x;
+  self.base = base.defined() ? std::move(base) : Tensor(x);
   self.history_epoch = impl(self.base).history_epoch;
   return view;
 }
