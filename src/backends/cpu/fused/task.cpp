@@ -17,8 +17,8 @@ int threads_for_work(int64_t tiles, int64_t count, const TileProgram& program) {
   return threads_for(tiles, static_cast<int64_t>(static_cast<double>(count) * program.nanoseconds_each()));
 }
 
-/// The elements of a tile that suit the step's strided loads: several rows of a transposed view, or else exactly one
-/// of a view with long rows, which is then read where it lies.
+/// The elements of a tile that suit the step's strided loads: several rows of a transposed view; exactly one of a view
+/// with long rows, which is then read where it lies; or whole periods of one that repeats.
 int64_t preferred_tile(const ir::Graph& graph, const compiler::Step& step) {
   int64_t tile = kTile;
   for (const Instruction& load : step.instructions) {
@@ -32,6 +32,8 @@ int64_t preferred_tile(const ir::Graph& graph, const compiler::Step& step) {
       return std::min(round_up(kTile, kTransposedRows * row), 64 * kTile);
     }
     if (view.strides.back() == 1 && row >= kTile / 4 && row <= 2 * kTile) tile = row;
+    const int64_t period = period_of(view);
+    if (period <= kTile && tile == kTile) tile = kTile / period * period;
   }
   return tile;
 }
@@ -57,7 +59,9 @@ class WholeFoldsTask final : public Task {
         const int64_t blocks = std::min(blocks_per_tile_, domain_.outer - start);
         program_.run({{start * block_, blocks * block_},
                       {start * domain_.inner, blocks * domain_.inner},
-                      {blocks, domain_.length, domain_.inner}},
+                      {blocks, domain_.length, domain_.inner},
+                      /*resume=*/false,
+                      /*follows=*/tile > first},
                      frame, scratch);
       }
     });

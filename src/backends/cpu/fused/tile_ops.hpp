@@ -17,6 +17,7 @@ struct TileOp {
     Point,   ///< at a scalar, or at the one element that a view repeats
     Walk,    ///< along a contiguous view
     Gather,  ///< a strided view
+    Repeat,  ///< a `Gather` that is the same for every tile, as a bias is, and so is done for the first alone
     Total,   ///< along an array of totals
     Map,
     Member,  ///< a `Map` that the next `Chain` runs
@@ -66,6 +67,9 @@ enum class KernelPart : std::uint8_t { Whole, UpToTotals, FromTotals };
 
 /// Picks a loop for each instruction.
 TileCode select_loops(const ir::Graph& graph, const compiler::Step& step, KernelPart part);
+
+/// The number of elements after which a view starts again; all of them if it never does.
+int64_t period_of(const Layout& view);
 
 /// Joins runs of float32 ops into chains.
 void form_chains(TileCode& code);

@@ -13,6 +13,10 @@ constexpr int64_t kShortestChain = 128;
 TileProgram::TileProgram(const ir::Graph& graph, const compiler::Step& step, KernelPart part, int64_t element_capacity,
                          int64_t fold_capacity, int64_t row_length)
     : code_(select_loops(graph, step, part)), row_length_(row_length) {
+  for (Op& op : code_.ops) {
+    if (op.code != Op::Code::Gather || op.per_fold || part != KernelPart::Whole) continue;
+    if (element_capacity % period_of(op.view->layout) == 0) op.code = Op::Code::Repeat;
+  }
   if (element_capacity >= kShortestChain) form_chains(code_);
   scratch_bytes_ = assign_registers(code_.ops, element_capacity, fold_capacity);
 }
@@ -50,6 +54,9 @@ void TileProgram::run(const Tile& tile, const Frame& frame, std::byte* scratch, 
       case Op::Code::Walk: *value = frame.operand(*op.view) + start; break;
       case Op::Code::Gather:
         *value = code_.gathers[op.index].gather(out, frame.operand(*op.view), range.first, range.count);
+        break;
+      case Op::Code::Repeat:
+        if (!tile.follows) code_.gathers[op.index].run(out, frame.operand(*op.view), 0, range.count);
         break;
       case Op::Code::Total: *value = totals[op.index] + start; break;
       case Op::Code::Map:

@@ -18,6 +18,8 @@ struct Tile {
   /// How `elements` are reduced, and whether to go on from the totals so far.
   ir::Fold fold;
   bool resume = false;
+  /// The scratch memory is as a full tile of this program left it.
+  bool follows = false;
 };
 
 /// A fused step as a list of calls to precompiled loops, with registers that each hold one value for a whole tile.

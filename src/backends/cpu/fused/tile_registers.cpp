@@ -29,8 +29,9 @@ std::size_t assign_registers(std::vector<TileOp>& ops, int64_t element_capacity,
   std::size_t end = round_up((count + 1) * sizeof(void*), kCacheLine);
   std::vector<const Op*> idle;
   const auto retire = [&](int op, int now) {
-    // A chain reads a uniform value again for each block, so that register stays its own.
-    if (last_use[op] != now || ops[op].home != Op::Home::Register || ops[op].uniform) return;
+    // A chain reads a uniform value again for each block, and the next tile a repeated one, so those are never reused.
+    const bool lasts = ops[op].uniform || ops[op].code == Op::Code::Repeat;
+    if (last_use[op] != now || ops[op].home != Op::Home::Register || lasts) return;
     idle.push_back(&ops[op]);
     last_use[op] = kNone;
   };
@@ -42,8 +43,9 @@ std::size_t assign_registers(std::vector<TileOp>& ops, int64_t element_capacity,
       if (ops[source].itemsize == op.itemsize) retire(source, i);
     }
     if (op.home == Op::Home::Register) {
-      const auto fit =
-          std::find_if(idle.rbegin(), idle.rend(), [&](const Op* old) { return bytes_of(*old) == bytes_of(op); });
+      const auto fit = std::find_if(idle.rbegin(), idle.rend(), [&](const Op* old) {
+        return op.code != Op::Code::Repeat && bytes_of(*old) == bytes_of(op);
+      });
       op.place = fit != idle.rend() ? (*fit)->place : static_cast<int>(std::exchange(end, end + bytes_of(op)));
       if (fit != idle.rend()) idle.erase(std::next(fit).base());
     }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/cpu/fused/tile_ops.hpp"
+#include "core/geometry.hpp"
 
 namespace treadle::cpu {
 namespace {
@@ -174,6 +175,11 @@ class Selector {
 };
 
 }  // namespace
+
+int64_t period_of(const Layout& view) {
+  const Layout merged = coalesce(view);
+  return numel(merged.shape, merged.strides[0] == 0 ? 1 : 0, std::ssize(merged.shape));
+}
 
 TileCode select_loops(const ir::Graph& graph, const compiler::Step& step, KernelPart part) {
   TileCode code;
