@@ -117,6 +117,14 @@ def test_the_device_is_described():
         cuda.set_device(99)
 
 
+def test_seeding_the_gpu_repeats_its_draws():
+    draws = []
+    for seed in (cuda.manual_seed, cuda.manual_seed_all):
+        seed(7)
+        draws.append(treadle.rand(3, device="cuda").tolist())
+    assert draws[0] == draws[1]
+
+
 def test_events_run_the_work_between_them():
     start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
     x = treadle.ones(3).cuda()

@@ -1,7 +1,7 @@
 """Settings of convolutions on a GPU.
 
-`allow_tf32`, true at the start, lets float32 convolutions round their inputs to TF32. The other settings change nothing:
-algorithms are always deterministic, and are never chosen by timing them.
+`allow_tf32`, true at the start, lets float32 convolutions round their inputs to TF32. The other settings change
+nothing: algorithms are always deterministic, and are never chosen by timing them.
 """
 
 import sys

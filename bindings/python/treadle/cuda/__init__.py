@@ -9,7 +9,7 @@ import importlib
 import time
 from typing import Any, NamedTuple
 
-from treadle import _C
+from treadle import _C, _functions
 from treadle._C import OutOfMemoryError
 
 __all__ = [
@@ -127,7 +127,7 @@ def synchronize(device: _DeviceLike = None) -> None:
 def manual_seed(seed: int) -> None:
     """Seeds the one random stream that all devices share. Without a GPU it does nothing."""
     if is_available():
-        _C.manual_seed(seed)
+        _functions.manual_seed(seed)
 
 
 manual_seed_all = manual_seed

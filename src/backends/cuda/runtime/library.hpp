@@ -23,7 +23,9 @@ class Library {
 }  // namespace treadle::cuda
 
 #define TREADLE_SYMBOL(function) #function
+// NOLINTBEGIN(bugprone-macro-parentheses): `function` is also the name being declared
 /// Declares a member that points to `function` in the member `library`, under the versioned name that NVIDIA's header
 /// gives it.
 #define TREADLE_IMPORT(function) \
   decltype(&::function) function = reinterpret_cast<decltype(&::function)>(library.find(TREADLE_SYMBOL(function)))
+// NOLINTEND(bugprone-macro-parentheses)
