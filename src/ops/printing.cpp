@@ -7,7 +7,6 @@
 #include <ostream>
 
 #include "ops/support.hpp"
-#include "treadle/ops/join.hpp"
 #include "treadle/runtime.hpp"
 
 namespace treadle {
@@ -86,12 +85,17 @@ class Brackets {
  public:
   Brackets(const Tensor& x, const PrintOptions& options)
       : shape_(x.shape()), options_(options), summarised_(x.numel() > options.threshold) {
-    Tensor shown = x.detach();
-    const int64_t edge = options.edge_items;
+    // One view of all that is shown, in which a dimension that is cut becomes two: which edge, and where in it.
+    Layout shown{{}, {}, x.layout().offset};
     for (int64_t dim = 0; dim < x.dim(); ++dim) {
-      if (is_cut(dim)) shown = cat({narrow(shown, dim, 0, edge), narrow(shown, dim, shape_[dim] - edge, edge)}, dim);
+      if (is_cut(dim)) {
+        shown.shape.push_back(2);
+        shown.strides.push_back((shape_[dim] - options.edge_items) * x.strides()[dim]);
+      }
+      shown.shape.push_back(is_cut(dim) ? options.edge_items : shape_[dim]);
+      shown.strides.push_back(x.strides()[dim]);
     }
-    column_ = format_elements(shown.cpu(), options);
+    column_ = format_elements(prim::alias(x, shown).cpu(), options);
     write(0);
   }
 

@@ -51,7 +51,9 @@ def test_format_gives_the_bare_number_of_a_0_dim_tensor(lib):
 
 
 def test_a_summary_reads_only_the_edges():
-    assert str(treadle.ones(1).expand(10**8, 10**8)).count("1.") == 36
+    assert str(treadle.ones(1).expand(10**15, 7)).count("1.") == 36
+    assert str(treadle.ones(1).expand(7, 10**15)).count("1.") == 36
+    assert str(treadle.ones(1).expand([7] * 6)).count("1.") == 6**6
 
 
 def test_options():
