@@ -79,9 +79,6 @@ class GPT(nn.Module):
         self.wpe = nn.Embedding(config.n_positions, config.n_embd)
         self.h = nn.Sequential(*(Block(config) for _ in range(config.n_layer)))
         self.ln_f = nn.LayerNorm(config.n_embd)
-        for parameter in self.parameters():
-            if parameter.dim() == 2:
-                nn.init.normal_(parameter, std=0.02)
 
     def forward(self, tokens):
         """The logits of the next token at each position. The embedding's weights score them too."""
@@ -118,6 +115,9 @@ def train(arguments: argparse.Namespace) -> None:
     window = torch.arange(config.n_positions + 1, device=arguments.device)
 
     gpt = GPT(config).to(arguments.device)
+    for parameter in gpt.parameters():
+        if parameter.dim() == 2:
+            nn.init.normal_(parameter, std=0.02)
     optimizer = torch.optim.AdamW(gpt.parameters(), lr=arguments.lr, betas=(0.9, 0.95))
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / 20, 0.55 + 0.45 * math.cos(math.pi * step / arguments.steps))

@@ -43,11 +43,11 @@ int64_t byte_count(const Shape& shape, DType dtype) {
   return bytes;
 }
 
-/// The indices of `items`, in the order of `key`.
+/// The indices of `items`, in the order of `key`; ties keep their order.
 std::vector<std::size_t> order_by(const auto& items, const auto& key) {
   std::vector<std::size_t> order(items.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t index) { return key(items[index]); });
+  std::ranges::sort(order, {}, [&](std::size_t index) { return std::pair(key(items[index]), index); });
   return order;
 }
 

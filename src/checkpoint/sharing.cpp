@@ -50,7 +50,8 @@ Cluster make_cluster(const Tensors& tensors, std::span<Stretch> stretches, int64
     if (!has_same_elements(tensor, cluster.elements))
       member.view = Layout{tensor.shape(), tensor.strides(), stretch.begin - begin};
   }
-  std::ranges::stable_partition(cluster.members, [](const Cluster::Member& member) { return !member.view; });
+  std::ranges::sort(cluster.members, {},
+                    [](const Cluster::Member& member) { return std::pair(member.view.has_value(), member.index); });
   return cluster;
 }
 

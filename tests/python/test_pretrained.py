@@ -57,6 +57,9 @@ def test_resnet_names_a_picture(example, tmp_path, capsys, device):
     picture.save(tmp_path / "drawing.png")
     resnet.main([str(tmp_path / "drawing.png"), "--device", device])
     assert "clock" in capsys.readouterr().out.splitlines()[1]
+    folder = Path(published(resnet.RESNET18, "model.safetensors")).parent
+    resnet.main([str(tmp_path / "drawing.png"), "--model", str(folder)])
+    assert re.search(r"class (409|892)$", capsys.readouterr().out.splitlines()[1])  # an analog clock, a wall clock
 
 
 @pytest.mark.peer

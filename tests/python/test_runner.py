@@ -59,7 +59,7 @@ def test_absent_submodules_import_and_say_so_when_used(run):
         torch._dynamo.config.suppress_errors = True
         assert not torch.distributed.is_available() and not isinstance(torch.nn.ReLU(), DDP)
         assert not hasattr(torch, "no_such_function")
-        uses = ["torch.onnx.export()", "torch.fft.fft(1)", "class A(DDP): ...", "models.vgg11()", "DistributedSampler()"]
+        uses = ["torch.onnx.export()", "torch.fft.fft(1)", "class A(DDP): ...", "models.vit()", "DistributedSampler()"]
         for use in uses:
             try:
                 exec(use)
@@ -67,7 +67,7 @@ def test_absent_submodules_import_and_say_so_when_used(run):
                 print(str(error).partition(" is absent from Treadle")[0])
     """
     names = (
-        "torch.onnx.export torch.fft.fft torch.nn.parallel.DistributedDataParallel torchvision.models.vgg11 "
+        "torch.onnx.export torch.fft.fft torch.nn.parallel.DistributedDataParallel torchvision.models.vit "
         "torch.utils.data.DistributedSampler"
     )
     status, output, errors = run(source)

@@ -7,7 +7,6 @@
 #include "engine/op_call.hpp"
 #include "treadle/memory.hpp"
 #include "treadle/ops/creation.hpp"
-#include "treadle/runtime.hpp"
 
 // DLPack in both directions. nanobind makes and consumes the capsules.
 
@@ -84,7 +83,8 @@ nb::object export_capsule(const Tensor& original, nb::handle stream, nb::handle 
   return nb::cast(array).attr("__dlpack__")("max_version"_a = max_version);
 }
 
-/// Asks here, and not through nanobind, so that the producer's own error reaches the user.
+/// Asks here, and not through nanobind, so that the producer's own error reaches the user. Naming no stream makes a
+/// GPU's producer order its work before the default stream, which is Treadle's.
 nb::object capsule_of(nb::handle producer) {
   if (PyCapsule_CheckExact(producer.ptr())) return nb::borrow(producer);
   if (!nb::hasattr(producer, "__dlpack__"))
@@ -118,7 +118,6 @@ Tensor import_array(nb::handle producer, nb::handle device, nb::handle copy) {
   const Shape shape(array->shape_ptr(), array->shape_ptr() + array->ndim());
   const Strides strides(array->stride_ptr(), array->stride_ptr() + array->ndim());
   const Device home = from_dlpack(nb::dlpack::device{array->device_type(), array->device_id()});
-  if (!home.is_cpu()) synchronize(home);
   const Tensor tensor = from_memory(const_cast<void*>(array->data()), shape, strides, dtype, home, array);
   return deliver(tensor, target(tensor), copy, is_writable ? "" : "it is read-only, and no tensor is");
 }
