@@ -219,11 +219,9 @@ class SearchSortedTask final : public Task {
   static constexpr int64_t kBlock = 32;
 
   static bool precedes(T element, T value) {
-    if constexpr (kUpper) {
-      return (element <= value) | std::isnan(value);
-    } else {
-      return (element < value) | (std::isnan(value) & !std::isnan(element));
-    }
+    const bool value_is_nan = std::isnan(value);
+    const bool element_is_number = !std::isnan(element);
+    return kUpper ? (element <= value) | value_is_nan : (element < value) | (value_is_nan & element_is_number);
   }
 
   /// Bisects [first, first + span] for `count` values in step, without a branch, so that their loads overlap.
