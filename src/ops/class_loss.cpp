@@ -10,7 +10,11 @@ namespace {
 
 int64_t class_dim(const Tensor& input) { return input.dim() == 1 ? 0 : 1; }
 
-Tensor class_positions(const Tensor& input) { return positions_along(input, class_dim(input)); }
+/// As int32 where they fit, which compares twice as fast.
+Tensor class_positions(const Tensor& input) {
+  const int64_t dim = class_dim(input);
+  return positions_along(input, dim, input.size(dim) <= INT32_MAX ? DType::Int32 : DType::Int64);
+}
 
 /// The shape of `input` with one element for each row of classes.
 Shape row_shape(const Tensor& input) {
@@ -69,7 +73,9 @@ Tensor class_weights(const Tensor& weight, const Tensor& input) {
 struct Labels {
   /// `positions` numbers the classes along their dimension.
   Labels(const Tensor& positions, const Tensor& classes, int64_t ignore_index)
-      : dim(class_dim(positions)), chosen(positions == classes), counted(classes != ignore_index) {}
+      : dim(class_dim(positions)),
+        chosen(positions == classes.to(positions.dtype())),
+        counted(classes != ignore_index) {}
 
   /// Each row's element of `values` at its class.
   Tensor pick(const Tensor& values) const { return sum(where(chosen, values, 0), dim, /*keepdim=*/true); }
