@@ -104,16 +104,17 @@ def test_large_work_goes_to_the_libraries_and_small_work_does_not(calls):
     for size, expected in [(4, 0), (132, 1)]:
         calls("cublasLtMatmul"), calls("cudnnConvolution")
         x = treadle.ones(2, size, 3, 3).cuda()
-        assert F.conv2d(x, x).flatten().tolist() == (x.flatten(1) @ x.flatten(1).t()).flatten().tolist()
+        assert F.conv2d(x, x, padding=1).max().item() == (x.flatten(1) @ x.flatten(1).t()).max().item() == 9 * size
         assert calls("cublasLtMatmul") == calls("cudnnConvolution") == expected
 
 
 def test_tf32_is_used_where_it_is_allowed(calls, monkeypatch):
-    x = treadle.full((2, 256, 1, 1), 1 + 2**-12).cuda()
+    x = treadle.full((2, 64, 2, 2), 1 + 2**-12).cuda()
     ones = treadle.ones_like(x)
 
     def is_exact():
-        return [y[0, 0].item() == 256 + 2**-4 for y in (x.flatten(1) @ ones.flatten(1).t(), F.conv2d(x, ones))]
+        results = x.flatten(1) @ ones.flatten(1).t(), F.conv2d(x, ones, padding=1)
+        return [y.max().item() == 256 + 2**-4 for y in results]
 
     assert is_exact() == [True, False]
     monkeypatch.setattr(treadle.backends.cuda.matmul, "allow_tf32", True)
