@@ -107,8 +107,8 @@ bool is_fft(cudnnConvolutionBwdFilterAlgo_t algorithm) {
 
 /// The three directions of a convolution have functions of one form: two operands, the window, and the result.
 template <class Candidate>
-bool add_call(Lowering& lowering, const Convolution& c, auto rank, auto measure, auto run, auto first, auto second,
-              auto result, std::vector<Binding> addresses) {
+bool add_call(Lowering& lowering, const Convolution& c, auto rank, auto measure, auto run, const auto& first,
+              const auto& second, const auto& result, std::vector<Binding> addresses) {
   cudnnHandle_t handle = lowering.gpu.cudnn;
   const DType dtype = c.input.dtype;
   const auto window = describe_window(c.window, dtype);

@@ -106,7 +106,7 @@ void for_each_matrix(Lowering& lowering, const std::vector<Array>& arrays, std::
 
 /// Adds a routine of cuSOLVER's 64-bit interface. `arguments(addresses)` is the tuple of those that `measure` and `run`
 /// share, between the parameters and the workspaces. The last array is `info`.
-void add_routine(Lowering& lowering, const std::vector<Array>& arrays, auto measure, auto run, auto arguments) {
+void add_routine(Lowering& lowering, const std::vector<Array>& arrays, auto measure, auto run, const auto& arguments) {
   cusolverDnHandle_t handle = handle_of(lowering.gpu);
   cusolverDnParams_t created = nullptr;
   check(api().cusolverDnCreateParams(&created));
