@@ -14,6 +14,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+
 from measure import measure
 from workloads import WORKLOADS, Step
 

@@ -1,10 +1,5 @@
 #include "core/fail.hpp"
 
-#include <fmt/format.h>
-
-// `FormatAsText` calls this, and the light <fmt/core.h> only declares it.
-template fmt::appender fmt::formatter<fmt::string_view>::format(const fmt::string_view&, fmt::format_context&) const;
-
 namespace treadle {
 
 const char*& current_op() {

@@ -31,10 +31,10 @@ template <class... Arguments>
 
 /// Lets a message take any value that has a `to_string`.
 template <class T>
-struct FormatAsText : fmt::formatter<fmt::string_view> {
+struct FormatAsText {
+  constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   auto format(const T& value, fmt::format_context& context) const {
-    const std::string text(to_string(value));
-    return fmt::formatter<fmt::string_view>::format(text, context);
+    return fmt::format_to(context.out(), "{}", to_string(value));
   }
 };
 

@@ -23,7 +23,7 @@ template <class Base, class Function, std::size_t N>
 struct Closure : Base {
   template <class... Items>
   explicit Closure(Function function, Items&&... items)
-      : function(std::move(function)), saved{Saved(std::forward<Items>(items))...} {
+      : function(std::move(function)), saved{std::forward<Items>(items)...} {
     this->saves_tensors = N > 0;
   }
 
@@ -52,6 +52,10 @@ struct JointRuleOf final : Closure<JointRule, Function, N> {
   }
 };
 
+inline Saved save(std::span<const Tensor> /*results*/, const Tensor& tensor) { return tensor; }
+inline Saved save(std::span<const Tensor> /*results*/, const Operand& operand) { return operand; }
+inline Saved save(std::span<const Tensor> results, Output output) { return {results[output.index], output}; }
+
 /// A node for `results` with an edge to each input; null if none of them wants a gradient.
 Ref<Node> joint_node(const char* name, const Tensors& inputs, const Tensors& results);
 
@@ -74,7 +78,8 @@ class Derivative {
   template <class Function, class... Items>
   Derivative&& wrt(const Operand& input, Function rule, const Items&... saved) && {
     if (wants_grad(input)) {
-      connect(input.tensor(), make_ref<tape::RuleOf<Function, sizeof...(Items)>>(std::move(rule), save(saved)...));
+      connect(input.tensor(),
+              make_ref<tape::RuleOf<Function, sizeof...(Items)>>(std::move(rule), tape::save({&result_, 1}, saved)...));
     }
     return std::move(*this);
   }
@@ -85,11 +90,6 @@ class Derivative {
   }
 
  private:
-  template <class Item>
-  static const Item& save(const Item& item) {
-    return item;
-  }
-  tape::Saved save(Output output) const { return {result_, output}; }
   void connect(const Tensor& input, Ref<tape::Rule> rule);
 
   const char* name_;
@@ -107,13 +107,8 @@ void joint_derivative(const char* name, const Tensors& inputs, const Tensors& re
                       const Items&... saved) {
   const Ref<tape::Node> node = tape::joint_node(name, inputs, results);
   if (!node) return;
-  [[maybe_unused]] const auto save = [&]<class Item>(const Item& item) {
-    if constexpr (std::is_same_v<Item, Output>)
-      return tape::Saved(results[item.index], item);
-    else
-      return tape::Saved(item);
-  };
-  node->joint_rule = make_ref<tape::JointRuleOf<Function, sizeof...(Items)>>(std::move(rule), save(saved)...);
+  node->joint_rule =
+      make_ref<tape::JointRuleOf<Function, sizeof...(Items)>>(std::move(rule), tape::save(results, saved)...);
 }
 
 /// Renames the derivative of a composite op's new result to PyTorch's, which is what a printed tensor shows.

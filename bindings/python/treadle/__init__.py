@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from math import e, inf, nan, pi
 
+from treadle import _load
+
+# isort: split
 from treadle import _C, _tensor
 from treadle._C import (
     Generator,
