@@ -55,8 +55,8 @@ def test_matmul_precision_has_three_spellings(lib):
             lib.set_float32_matmul_precision("low")
         assert matmul.allow_tf32
     finally:
-        matmul.allow_tf32 = False
-    assert lib.get_float32_matmul_precision() == "highest"
+        lib.set_float32_matmul_precision("highest")
+    assert not matmul.allow_tf32 and lib.get_float32_matmul_precision() == "highest"
 
 
 def test_convolution_precision_is_apart_from_matmul(monkeypatch):

@@ -87,7 +87,7 @@ CUresult in_context(const Body& body) {
 }
 
 template <class T, class Value>
-CUresult answer(T* destination, Value value) {
+CUresult answer(T* destination, const Value& value) {
   *destination = value;
   return CUDA_SUCCESS;
 }

@@ -29,7 +29,7 @@ void* real_symbol(const char* name) {
   require(library != nullptr, "the real NVRTC cannot be loaded");
   return dlsym(library, name);
 }
-#define REAL(function) reinterpret_cast<decltype(&function)>(real_symbol(#function))
+#define REAL(function) reinterpret_cast<decltype(&(function))>(real_symbol(#function))
 
 std::string compile_for_host(const std::string& source) {
   unsigned most_threads = 0;
