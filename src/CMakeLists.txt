@@ -13,6 +13,10 @@ install(TARGETS treadle DESTINATION ${TREADLE_LIBRARY_DIR})
 # Files named *_loops.cpp are compiled once for each instruction set, and rely on the vectoriser.
 file(GLOB_RECURSE loops CONFIGURE_DEPENDS backends/cpu/*_loops.cpp)
 set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Otherwise each vector of a block gets an index register of its own, and the interpreter's state is spilled.
+  set_property(SOURCE backends/cpu/fused/chain_loops.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-ivopts)
+endif()
 
 # For the parts of this project that reach below the public headers.
 add_library(treadle_internals INTERFACE)

@@ -87,7 +87,7 @@ TEST_P(Loops, AChainGivesTheBitsOfTheSeparateLoops) {
                                                                                {Code::Exp, Prim::Exp},
                                                                                {Code::Tanh, Prim::Tanh},
                                                                                {Code::Erf, Prim::Erf}}) {
-    const Link links[] = {{Code::Load, 0}, {code, 1}, {Code::Store, 2}};
+    const Link links[] = {{.code = code, .operand = 1, .load = 0, .store = 2}};
     const int64_t done = run_chain(links, addresses, std::ssize(a));
     ASSERT_GT(done, std::ssize(a) - 128);
     const MapLoop math = math_loop(prim, DType::Float32);

@@ -113,17 +113,24 @@ class BlockCache {
   static constexpr int64_t kMostCached = int64_t{2} << 30;
   static constexpr int64_t kMostBlocks = 1024;
 
+  /// `bytes` and a page. A large block starts on a huge page, so that the system can back all of it with those.
   void* map(std::size_t bytes) {
+    const std::size_t spare = bytes >= kHugePage ? kHugePage : 0;
     const auto attempt = [&] {
-      return mmap(nullptr, bytes + kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      return mmap(nullptr, bytes + kPage + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     };
-    void* data = attempt();
-    if (data == MAP_FAILED) {
+    void* mapping = attempt();
+    if (mapping == MAP_FAILED) {
       shrink_to(0);
-      data = attempt();
+      mapping = attempt();
     }
-    if (data == MAP_FAILED) fail_to_allocate(bytes);
-    if (bytes >= kHugePage) madvise(data, bytes, MADV_HUGEPAGE);
+    if (mapping == MAP_FAILED) fail_to_allocate(bytes);
+    if (spare == 0) return mapping;
+    const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(mapping) % kHugePage;
+    std::byte* data = static_cast<std::byte*>(mapping) + skipped;
+    if (skipped > 0) munmap(mapping, skipped);
+    munmap(data + bytes + kPage, spare - skipped);
+    madvise(data, bytes, MADV_HUGEPAGE);
     return data;
   }
 

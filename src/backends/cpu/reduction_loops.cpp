@@ -39,7 +39,7 @@ T reduce_in_order(const T* in, int64_t length) {
   return total;
 }
 
-/// A floating sum, maximum or minimum of at least one vector, in four chains that hide each other's latency.
+/// A floating sum, maximum or minimum of at least one vector, in several chains that hide each other's latency.
 template <Prim kPrim, class T>
 HWY_INLINE T reduce_in_lanes(const T* in, int64_t length) {
   const hn::ScalableTag<T> d;
@@ -58,13 +58,24 @@ HWY_INLINE T reduce_in_lanes(const T* in, int64_t length) {
   // The last vector ends with the row. Lanes that overlap the one before it count once in a sum.
   const int64_t body = (length - 1) / lanes * lanes;
   if constexpr (kIsSum) last = hn::IfThenZeroElse(hn::FirstN(d, body + lanes - length), last);
-  V chains[4] = {last, kIsSum ? hn::Zero(d) : last, kIsSum ? hn::Zero(d) : last, kIsSum ? hn::Zero(d) : last};
+  const V neutral = kIsSum ? hn::Zero(d) : last;
+  V total = last;
   int64_t i = 0;
-  for (; i + 4 * lanes <= body; i += 4 * lanes) {
-    for (int chain = 0; chain < 4; ++chain) chains[chain] = absorb(chains[chain], hn::LoadU(d, in + i + chain * lanes));
-  }
-  for (; i < body; i += lanes) chains[1] = absorb(chains[1], hn::LoadU(d, in + i));
-  const V total = absorb(absorb(chains[1], chains[0]), absorb(chains[2], chains[3]));
+  const auto absorb_in_chains = [&]<int kChains>(std::integral_constant<int, kChains>) {
+    V chains[kChains];
+    for (V& chain : chains) chain = neutral;
+    for (; i + kChains * lanes <= body; i += kChains * lanes) {
+      for (int chain = 0; chain < kChains; ++chain)
+        chains[chain] = absorb(chains[chain], hn::LoadU(d, in + i + chain * lanes));
+    }
+    for (int half = kChains / 2; half > 0; half /= 2) {
+      for (int chain = 0; chain < half; ++chain) chains[chain] = absorb(chains[chain], chains[chain + half]);
+    }
+    total = absorb(total, chains[0]);
+  };
+  if (body >= 32 * lanes) absorb_in_chains(std::integral_constant<int, 8>());
+  absorb_in_chains(std::integral_constant<int, 2>());
+  if (i < body) total = absorb(total, hn::LoadU(d, in + i));
 
   if constexpr (kIsSum) return hn::GetLane(hn::SumOfLanes(d, total));
   if (!hn::AllFalse(d, saw_nan)) return std::numeric_limits<T>::quiet_NaN();

@@ -11,10 +11,10 @@ namespace treadle::cpu {
 
 /// One step on the accumulator x. An operand y is an array, or in the `Scalar` codes one element.
 struct Link {
+  static constexpr std::int32_t kNothing = -1;
+
   enum class Code : std::uint8_t {
     // Each of these is followed by its form with a scalar.
-    Load,
-    LoadScalar,
     Add,
     AddScalar,
     Mul,
@@ -31,7 +31,6 @@ struct Link {
     MaxScalar,
     Min,
     MinScalar,
-    Store,
     Square,
     Neg,
     Abs,
@@ -42,8 +41,14 @@ struct Link {
   };
 
   Code code;
-  /// The index of the operand's address.
+  /// Indices of addresses. Loading and storing are no steps of their own, because choosing a step costs more than they
+  /// do.
   std::int32_t operand = 0;
+  /// Before the step, x becomes this array, or this scalar.
+  std::int32_t load = kNothing;
+  bool loads_scalar = false;
+  /// After the step, x goes to this array.
+  std::int32_t store = kNothing;
 };
 
 /// Runs `links` on as many of `count` elements as fill whole blocks, and returns how many that is.

@@ -56,14 +56,17 @@ HWY_FLATTEN std::int64_t run_links(std::span<const Link> links, const void* cons
   const auto max = [](Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Gt(x, y), hn::IsNaN(x)), x, y); };
   const auto min = [](Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(x)), x, y); };
 
+  const auto at = [&](std::int32_t index) { return static_cast<const float*>(addresses[index]); };
+
   Block x{};
   std::int64_t done = 0;
   for (; done + kVectors * kLanes <= count; done += kVectors * kLanes) {
     for (const Link& link : links) {
-      const auto* y = static_cast<const float*>(addresses[link.operand]);
+      if (link.load != Link::kNothing) {
+        link.loads_scalar ? x.with_scalar(at(link.load), second) : x.with_array(at(link.load) + done, second);
+      }
+      const float* y = at(link.operand);
       switch (link.code) {
-        case Code::Load: x.with_array(y + done, second); break;
-        case Code::LoadScalar: x.with_scalar(y, second); break;
         case Code::Add: x.with_array(y + done, add); break;
         case Code::AddScalar: x.with_scalar(y, add); break;
         case Code::Mul: x.with_array(y + done, mul); break;
@@ -80,7 +83,6 @@ HWY_FLATTEN std::int64_t run_links(std::span<const Link> links, const void* cons
         case Code::MaxScalar: x.with_scalar(y, max); break;
         case Code::Min: x.with_array(y + done, min); break;
         case Code::MinScalar: x.with_scalar(y, min); break;
-        case Code::Store: x.store(const_cast<float*>(y) + done); break;
         case Code::Square: x.map([](Floats v) { return hn::Mul(v, v); }); break;
         case Code::Neg: x.map([](Floats v) { return hn::Neg(v); }); break;
         case Code::Abs: x.map([](Floats v) { return hn::Abs(v); }); break;
@@ -90,6 +92,7 @@ HWY_FLATTEN std::int64_t run_links(std::span<const Link> links, const void* cons
         case Code::Erf: x.map(ErfOfFloats()); break;
         default: __builtin_unreachable();
       }
+      if (link.store != Link::kNothing) x.store(const_cast<float*>(at(link.store)) + done);
     }
   }
   return done;

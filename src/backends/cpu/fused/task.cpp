@@ -12,6 +12,8 @@ using compiler::Instruction;
 using Part = KernelPart;
 
 constexpr int64_t kTile = 1024;
+/// A piece of a long row. It is longer than a tile, because each ends with a reduction across the lanes.
+constexpr int64_t kPiece = 2 * kTile;
 
 int threads_for_work(int64_t tiles, int64_t count, const TileProgram& program) {
   return threads_for(tiles, static_cast<int64_t>(static_cast<double>(count) * program.nanoseconds_each()));
@@ -82,10 +84,10 @@ class ChunkedFoldsTask final : public Task {
   ChunkedFoldsTask(const ir::Graph& graph, const compiler::Step& step, const ir::Fold& domain)
       : domain_(domain),
         folds_(domain.outer * domain.inner),
-        chunk_length_(domain.inner == 1 ? kTile : std::clamp<int64_t>(16 * kTile / domain.inner, 32, 128)),
+        chunk_length_(domain.inner == 1 ? kPiece : std::clamp<int64_t>(16 * kTile / domain.inner, 32, 128)),
         chunks_(ceil_div(domain.length, chunk_length_)),
         strips_(ceil_div(domain.inner, kTile)),
-        body_(graph, step, Part::UpToTotals, kTile, kTile, 1),
+        body_(graph, step, Part::UpToTotals, domain.inner == 1 ? kPiece : kTile, kTile, 1),
         epilogue_(graph, step, Part::FromTotals, kTile, kTile, 1),
         body_threads_(threads_for_work(units(), folds_ * domain.length, body_)),
         epilogue_threads_(threads_for_work(ceil_div(folds_, kTile), folds_, epilogue_)) {
@@ -110,6 +112,7 @@ class ChunkedFoldsTask final : public Task {
     for (const Reduction& reduction : reductions_) totals.push_back(frame.workspace + reduction.of_chunks);
     parallel_for(units(), body_threads_, [&](int64_t first, int64_t last, int part) {
       std::byte* scratch = frame.workspace + part * body_.scratch_bytes();
+      if (domain_.inner == 1) return reduce_pieces(first, last, frame, scratch, totals.data());
       for (int64_t unit = first; unit < last; ++unit) reduce_chunk(unit, frame, scratch, totals.data());
     });
 
@@ -138,6 +141,18 @@ class ChunkedFoldsTask final : public Task {
 
   /// A unit of work is one chunk of a strip of columns.
   int64_t units() const { return domain_.outer * chunks_ * strips_; }
+
+  void reduce_pieces(int64_t first, int64_t last, const Frame& frame, std::byte* scratch,
+                     std::byte* const* totals) const {
+    int64_t within_row = first % chunks_ * kPiece;
+    int64_t element = first / chunks_ * domain_.length + within_row;
+    for (int64_t piece = first; piece < last; ++piece) {
+      const int64_t count = std::min(kPiece, domain_.length - within_row);
+      body_.run({{element, count}, {piece, 1}, {1, count, 1}}, frame, scratch, totals);
+      element += count;
+      within_row = within_row + count == domain_.length ? 0 : within_row + count;
+    }
+  }
 
   void reduce_chunk(int64_t unit, const Frame& frame, std::byte* scratch, std::byte* const* totals) const {
     const auto [outer, length, inner] = domain_;

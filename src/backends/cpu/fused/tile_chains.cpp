@@ -13,8 +13,8 @@ using Code = Link::Code;
 /// The step for a primitive whose first operand is in the accumulator, and the one for its second.
 struct Steps {
   Code on_first;
-  /// `Load` if there is none.
-  Code on_second = Code::Load;
+  /// The same as `on_first` if the operands commute; `Square`, which takes no operand, if there is none.
+  Code on_second = Code::Square;
 };
 
 std::optional<Steps> steps_for(const TileOp& op) {
@@ -69,11 +69,8 @@ void hoist_loads(std::vector<TileOp>& ops) {
 /// `reads` counts the uses of each op, and loses those that the accumulator serves.
 std::vector<Link> link(const std::vector<TileOp>& ops, int first, int last, std::vector<int>& reads) {
   std::vector<Link> links;
-  const auto with_operand = [&](Code code, int operand) {
-    links.push_back({static_cast<Code>(static_cast<int>(code) + ops[operand].uniform), operand});
-  };
   const auto keep = [&](int op) {
-    if (op >= first && (reads[op] > 0 || ops[op].home == TileOp::Home::Memory)) links.push_back({Code::Store, op});
+    if (op >= first && (reads[op] > 0 || ops[op].home == TileOp::Home::Memory)) links.back().store = op;
   };
   for (int i = first; i <= last; ++i) {
     const Steps steps = *steps_for(ops[i]);
@@ -81,15 +78,18 @@ std::vector<Link> link(const std::vector<TileOp>& ops, int first, int last, std:
     const int b = ops[i].sources[1];
     const int held = i > first ? i - 1 : kNone - 1;
     const bool squares = a == b && steps.on_first == Code::Mul;
-    const bool swaps = a != held && b == held && steps.on_second != Code::Load;
+    const bool swaps = a != held && b == held && steps.on_second != Code::Square;
     if (a == held || swaps) reads[held] -= squares ? 2 : 1;
     keep(held);
-    if (a != held && !swaps) with_operand(Code::Load, a);
-    if (squares || b == kNone) {
-      links.push_back({squares ? Code::Square : steps.on_first});
-    } else {
-      swaps ? with_operand(steps.on_second, a) : with_operand(steps.on_first, b);
+    Link& step = links.emplace_back(Link{squares ? Code::Square : steps.on_first});
+    if (a != held && !swaps) {
+      step.load = a;
+      step.loads_scalar = ops[a].uniform;
     }
+    if (squares || b == kNone) continue;
+    step.operand = swaps ? a : b;
+    step.code =
+        static_cast<Code>(static_cast<int>(swaps ? steps.on_second : steps.on_first) + ops[step.operand].uniform);
   }
   keep(last);
   return links;
