@@ -71,9 +71,7 @@ void Recording::append_input(DType dtype, int64_t size) {
   used_ += 2;
 }
 
-ir::Prim Recording::prim_of(ir::NodeId id) const {
-  return std::bit_cast<NodeHeader>(words_[node_starts_[id]]).prim;
-}
+ir::Prim Recording::prim_of(ir::NodeId id) const { return std::bit_cast<NodeHeader>(words_[node_starts_[id]]).prim; }
 
 void Recording::mark_held(ir::NodeId id) {
   constexpr auto kHeld = std::bit_cast<Word>(NodeHeader{{}, {}, 1, 0, 0, 0});

@@ -32,6 +32,13 @@ def test_settings_that_change_nothing(lib):
         assert lib.compiler.disable(recursive=False)(lib.numel)(lib.ones(2, 3)) == 6
 
 
+def test_versions_and_the_random_stream_have_their_modules(lib):
+    assert lib.version.hip is None
+    assert lib.version.__version__ == lib.__version__
+    lib.random.manual_seed(41)
+    assert lib.initial_seed() == 41
+
+
 def test_asking_to_detect_anomalies_gets_a_warning():
     with pytest.warns(UserWarning, match="does not look"):
         treadle.autograd.set_detect_anomaly(True)

@@ -118,7 +118,8 @@ nb::object documentation(const Overloads& overloads) {
 
 /// The annotated parameters, the kind of result and the results' names of each form, for the type stubs.
 nb::object forms(const Overloads& overloads) {
-  constexpr const char* kKinds[] = {"None", "Tensor", "Operand", "Scalar", "Bool", "Int", "Float", "Ints", "Floats", "Tensors", "String", "DType", "Device", "Generator", "Options"};
+  constexpr const char* kKinds[] = {"None",   "Tensor",  "Operand", "Scalar", "Bool",   "Int",       "Float",  "Ints",
+                                    "Floats", "Tensors", "String",  "DType",  "Device", "Generator", "Options"};
   nb::list all;
   for (const Signature& signature : overloads.signatures) {
     all.append(nb::make_tuple(signature.text(true).c_str(), kKinds[static_cast<int>(signature.op().result)],

@@ -38,8 +38,8 @@ struct Pseudoinverse {
   Tensor is_kept;
 };
 
-/// The product of the pseudoinverse `p` of `a` with `b`. Rounding in `p` leaves a residual that grows with the condition
-/// number, so that is solved for too. The correction is 0 in exact arithmetic, and has no derivative.
+/// The product of the pseudoinverse `p` of `a` with `b`. Rounding in `p` leaves a residual that grows with the
+/// condition number, so that is solved for too. The correction is 0 in exact arithmetic, and has no derivative.
 Tensor apply_refined(const Tensor& p, const Tensor& a, const Tensor& b) {
   const Tensor x = times(p, b);
   return x + times(p.detach(), b.detach() - times(a.detach(), x.detach()));

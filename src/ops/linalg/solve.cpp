@@ -55,7 +55,8 @@ Tensor divide_left(const Tensor& a, const Tensor& b, bool must_exist) {
   Tensor x = solve_batch(a, b, [&](const Tensor& a, const Tensor& b) {
     const Elimination elimination(a, b);
     if (!must_exist) return elimination.solution;
-    return if_successful(elimination.status, "the matrix is singular: pivot {} of its factorisation is zero", {elimination.solution})[0];
+    return if_successful(elimination.status, "the matrix is singular: pivot {} of its factorisation is zero",
+                         {elimination.solution})[0];
   });
   const auto rule = [](const Tensors& g, const Needed& needed, const Tensor& a, const Tensor& x) -> Tensors {
     const Tensor for_b = divide_left(adjoint(a), g[0]);

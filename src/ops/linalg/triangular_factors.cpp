@@ -13,7 +13,9 @@ Tensor mirror_lower(const Tensor& a) {
 
 Tensor lower_cholesky(const Tensor& a) {
   const auto results = factorise(Prim::Cholesky, a, {{{a.size(-1), a.size(-1)}, a.dtype()}, status_type()});
-  const Tensor factor = if_successful(results[1], "the matrix is not positive-definite: its leading minor of order {} is not positive", {results[0]})[0];
+  const Tensor factor =
+      if_successful(results[1], "the matrix is not positive-definite: its leading minor of order {} is not positive",
+                    {results[0]})[0];
   const auto rule = [](const Tensor& g, const Tensor& l) {
     const Tensor l_adjoint = adjoint(l);
     const Tensor halfway = solve_triangular(l_adjoint, mirror_lower(times(l_adjoint, g)) * 0.5, /*upper=*/true);

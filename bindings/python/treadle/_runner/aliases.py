@@ -18,8 +18,7 @@ _ROOTS = {"torchvision": "treadle.vision", "torch": "treadle"}
 #: give a stand-in only for these: PyTorch's submodules, and names that scripts often import without using them.
 _ABSENT = {
     "torch": "_dynamo _inductor ao cpu distributed export fft func futures fx hub jit library masked mps "
-    "multiprocessing nested onnx overrides package profiler quantization random signal sparse special types "
-    "version xpu",
+    "multiprocessing nested onnx overrides package profiler quantization signal sparse special types xpu",
     "torch.autograd": "forward_ad function functional graph profiler",
     "torch.backends": "mkl mkldnn openmp opt_einsum quantized",
     "torch.cuda": "nvtx profiler",
@@ -47,7 +46,6 @@ _GATHERED = {
     "torch.nn.modules.": "treadle.nn",
     "torch.nn.utils.": "treadle.nn.utils",
     "torch.optim.": "treadle.optim",
-    "torch.random": "treadle",
     "torch.utils.data.": "treadle.utils.data",
     "torchvision.datasets.": "treadle.vision.datasets",
     "torchvision.transforms.transforms": "treadle.vision.transforms",
