@@ -31,7 +31,7 @@ lint: build
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
-	run-clang-tidy-19 -p build -j $(JOBS) -quiet -extra-arg=-Wno-unknown-warning-option '^$(CURDIR)/(?!\.venv|build)'
+	run-clang-tidy-19 -p build -j $(JOBS) -quiet -extra-arg=-Wno-ignored-optimization-argument '^$(CURDIR)/(?!\.venv|build)'
 
 format: .venv/ready
 	tools/setup lint

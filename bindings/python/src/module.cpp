@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <cstring>
 #include <vector>
 
 #include "core/blocking.hpp"
@@ -31,8 +32,9 @@ PyObject* exception_type(ErrorKind kind) {
 }
 
 /// A message may quote bytes of a file or a path that are no UTF-8.
-void set_error(PyObject* type, std::string_view message) {
-  const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+void set_error(PyObject* type, const char* message) {
+  const nb::object text =
+      nb::steal(PyUnicode_DecodeUTF8(message, static_cast<Py_ssize_t>(std::strlen(message)), "backslashreplace"));
   if (text.is_valid()) PyErr_SetObject(type, text.ptr());
 }
 

@@ -91,8 +91,8 @@ MapLoop arithmetic(Prim prim, UniformMask uniform) {
     case Prim::Sub: return binary<T, T>(uniform, [](T a, T b) { return W(a) - W(b); });
     case Prim::Mul: return binary<T, T>(uniform, [](T a, T b) { return W(a) * W(b); });
     // NOLINTBEGIN(misc-redundant-expression): a != a is the test for NaN
-    case Prim::Max: return binary<T, T>(uniform, [](T a, T b) { return (a > b) | (a != a) ? a : b; });
-    case Prim::Min: return binary<T, T>(uniform, [](T a, T b) { return (a < b) | (a != a) ? a : b; });
+    case Prim::Max: return binary<T, T>(uniform, [](T a, T b) { return ((a > b) | (a != a)) ? a : b; });
+    case Prim::Min: return binary<T, T>(uniform, [](T a, T b) { return ((a < b) | (a != a)) ? a : b; });
     // NOLINTEND(misc-redundant-expression)
     case Prim::Eq: return binary<Byte, T>(uniform, [](T a, T b) { return a == b; });
     case Prim::Ne: return binary<Byte, T>(uniform, [](T a, T b) { return a != b; });

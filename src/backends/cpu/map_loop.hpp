@@ -33,7 +33,10 @@ void map(void* out, const void* a, const void* b, const void* c, int64_t count) 
   const auto run = [out, count](const auto... streams) {
     auto* results = static_cast<Out*>(out);
 #pragma omp simd
-    for (int64_t i = 0; i < count; ++i) results[i] = static_cast<Out>(Function()(streams[i]...));
+    for (int64_t i = 0; i < count; ++i) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number here
+      results[i] = static_cast<Out>(Function()(streams[i]...));
+    }
   };
   [&]<std::size_t... I>(std::index_sequence<I...>) {
     run(Stream < In, (kUniform >> I & 1) != 0 > (operands[I])...);

@@ -26,9 +26,9 @@ T combine(T a, T b) {
   else if constexpr (kPrim == Prim::ReduceProd)
     return static_cast<T>(W(a) * W(b));
   else if constexpr (kPrim == Prim::ReduceMax)
-    return (a > b) | (a != a) ? a : b;
+    return ((a > b) | (a != a)) ? a : b;
   else
-    return (a < b) | (a != a) ? a : b;
+    return ((a < b) | (a != a)) ? a : b;
   // NOLINTEND(misc-redundant-expression)
 }
 
