@@ -66,7 +66,7 @@ std::vector<Cluster> find_clusters(const Tensors& tensors) {
     if (tensor.numel() == 0)
       clusters.push_back({tensor, {{index, {}}}});
     else
-      stretches.push_back({impl(tensor).storage.get(), begin, begin + extent(tensor.layout()), index});
+      stretches.push_back({impl(tensor).storage.get(), begin, extent(tensor.layout()), index});
   }
 
   std::ranges::sort(stretches);
