@@ -250,5 +250,5 @@ def test_resumed_training_continues_bit_for_bit(tmp_path, device):
 def test_overlapping_views_store_only_the_elements_that_they_span(tmp_path, safetensors):
     x = treadle.arange(100.0)
     treadle.save({"a": x[80:95], "b": x[90:], "apart": x[40:50]}, tmp_path / "views")
-    stored = safetensors.load_file(tmp_path / "views")
+    stored = safetensors.numpy.load_file(tmp_path / "views")
     assert sorted(array.tolist() for array in stored.values()) == [list(range(40, 50)), list(range(80, 100))]

@@ -161,6 +161,17 @@ def test_long_sums_keep_their_precision(device, shape):
     assert total.tolist() == pytest.approx([0.1 * shape[0]] * shape[1], rel=2e-6)
 
 
+@pytest.mark.parametrize("shape", [(4097,), (6144,), (3, 70_001), (5000, 7)])
+def test_a_sum_has_the_same_bits_whatever_is_fused_with_it(device, shape):
+    a, b = treadle.randn(shape, device=device), treadle.randn(shape, device=device)
+    dim = shape.index(max(shape))
+    for produce in (lambda: a * b / 3, lambda: (a * b).sin(), lambda: a * b):
+        fused, stored = produce().sum(dim), produce()
+        treadle.synchronize()
+        assert fused.tolist() == stored.sum(dim).tolist()
+        np.testing.assert_allclose(fused.cpu(), stored.cpu().numpy().sum(dim, dtype=float), atol=1e-3)
+
+
 def test_a_million_steps_without_a_read_leave_memory_flat():
     run_python("""
         import resource

@@ -9,6 +9,9 @@
 
 namespace treadle::cpu {
 
+/// Enough independent vectors to hide the latency of a step, and the cost of choosing it.
+inline constexpr int kChainVectors = 8;
+
 /// One step on the accumulator x. An operand y is an array, or in the `Scalar` codes one element.
 struct Link {
   static constexpr std::int32_t kNothing = -1;
@@ -38,6 +41,8 @@ struct Link {
     Exp,
     Tanh,
     Erf,
+    /// Adds the vectors of x up, and stores that one vector: the operand gets an array `kChainVectors` times shorter.
+    Condense,
   };
 
   Code code;

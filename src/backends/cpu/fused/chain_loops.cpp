@@ -14,8 +14,7 @@ namespace {
 
 using Code = Link::Code;
 
-/// Enough independent vectors to hide the latency of a step, and the cost of choosing it.
-constexpr int kVectors = 8;
+constexpr int kVectors = kChainVectors;
 constexpr std::int64_t kLanes = HWY_LANES(float);
 
 struct Block {
@@ -39,9 +38,26 @@ struct Block {
 #pragma GCC unroll 8
     for (int i = 0; i < kVectors; ++i) hn::StoreU(vectors[i], kFloats, array + i * kLanes);
   }
+  HWY_INLINE Floats total() const {
+    const auto four = [&](int i) {
+      return hn::Add(hn::Add(vectors[i], vectors[i + 1]), hn::Add(vectors[i + 2], vectors[i + 3]));
+    };
+    return hn::Add(four(0), four(4));
+  }
 
   Floats vectors[kVectors];
 };
+
+/// A plain sum would spend most of its time in the interpreter, choosing its only step.
+HWY_NOINLINE std::int64_t condense(float* to, const float* from, std::int64_t count) {
+  Block x{};
+  std::int64_t done = 0;
+  for (; done + kVectors * kLanes <= count; done += kVectors * kLanes) {
+    x.with_array(from + done, [](Floats /*x*/, Floats y) { return y; });
+    hn::StoreU(x.total(), kFloats, to + done / kVectors);
+  }
+  return done;
+}
 
 }  // namespace
 
@@ -57,6 +73,8 @@ HWY_FLATTEN std::int64_t run_links(std::span<const Link> links, const void* cons
   const auto min = [](Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(x)), x, y); };
 
   const auto at = [&](std::int32_t index) { return static_cast<const float*>(addresses[index]); };
+  if (links[0].code == Code::Condense)
+    return condense(const_cast<float*>(at(links[0].operand)), at(links[0].load), count);
 
   Block x{};
   std::int64_t done = 0;
@@ -90,6 +108,7 @@ HWY_FLATTEN std::int64_t run_links(std::span<const Link> links, const void* cons
         case Code::Exp: x.map(ExpOfFloats()); break;
         case Code::Tanh: x.map(TanhOfFloats()); break;
         case Code::Erf: x.map(ErfOfFloats()); break;
+        case Code::Condense: hn::StoreU(x.total(), kFloats, const_cast<float*>(y) + done / kVectors); break;
         default: __builtin_unreachable();
       }
       if (link.store != Link::kNothing) x.store(const_cast<float*>(at(link.store)) + done);

@@ -32,6 +32,7 @@ std::optional<Steps> steps_for(const TileOp& op) {
     case Prim::Exp: return Steps{Code::Exp};
     case Prim::Tanh: return Steps{Code::Tanh};
     case Prim::Erf: return Steps{Code::Erf};
+    case Prim::ReduceSum: return Steps{Code::Condense};
     default: return std::nullopt;
   }
 }
@@ -86,12 +87,13 @@ std::vector<Link> link(const std::vector<TileOp>& ops, int first, int last, std:
       step.load = a;
       step.loads_scalar = ops[a].uniform;
     }
+    if (ops[i].condenses()) step.operand = i;
     if (squares || b == kNone) continue;
     step.operand = swaps ? a : b;
     step.code =
         static_cast<Code>(static_cast<int>(swaps ? steps.on_second : steps.on_first) + ops[step.operand].uniform);
   }
-  keep(last);
+  if (!ops[last].condenses()) keep(last);
   return links;
 }
 
@@ -110,7 +112,7 @@ void form_chains(TileCode& code) {
     if (!steps_for(ops[first])) continue;
     while (last + 1 < std::ssize(ops) && steps_for(ops[last + 1]) && ops[last + 1].per_fold == ops[first].per_fold)
       ++last;
-    if (last == first) continue;
+    if (last == first && !ops[last].condenses()) continue;
     for (int member = first; member < last; ++member) ops[member].code = TileOp::Code::Member;
     ops[last].code = TileOp::Code::Chain;
     ops[last].index = static_cast<int>(code.chains.size());

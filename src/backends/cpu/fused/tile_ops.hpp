@@ -40,12 +40,14 @@ struct TileOp {
   int place = 0;
   /// By `code`, an index of gathers, totals or chains.
   int index = 0;
-  /// Of a `Map` of float32 operands to float32.
+  /// Of a `Map` of float32 operands to float32. `ReduceSum` stands for a `Link::Code::Condense` before that reduction.
   ir::Prim float_prim = ir::Prim::Input;
   const ir::Use* view = nullptr;
   MapLoop map = nullptr;
   ReduceLoop reduce = nullptr;
   CopyLoop copy = nullptr;
+
+  bool condenses() const { return float_prim == ir::Prim::ReduceSum; }
 };
 
 struct Chain {

@@ -1,5 +1,7 @@
 #include "backends/cpu/fused/tile_program.hpp"
 
+#include <cstring>
+
 namespace treadle::cpu {
 namespace {
 
@@ -21,22 +23,30 @@ TileProgram::TileProgram(const ir::Graph& graph, const compiler::Step& step, Ker
   scratch_bytes_ = assign_registers(code_.ops, element_capacity, fold_capacity);
 }
 
-void TileProgram::run_members(const Chain& chain, int last, const void* const* values, int64_t count) const {
+int64_t TileProgram::run_members(const Chain& chain, int last, const void* const* values, int64_t count) const {
   const int64_t done = run_chain(chain.links, values, count);
-  if (done == count) return;
+  const bool condenses = code_.ops[last].condenses();
+  const int64_t length = condenses ? done / kChainVectors + (count - done) : count;
+  if (done == count) return length;
   const auto rest_of = [&](int op) -> void* {
     if (op == std::ssize(code_.ops)) return nullptr;
     return const_cast<float*>(static_cast<const float*>(values[op])) + (code_.ops[op].uniform ? 0 : done);
   };
-  for (int member = chain.first_member; member <= last; ++member) {
+  for (int member = chain.first_member; member <= last - condenses; ++member) {
     const Op& op = code_.ops[member];
     op.map(rest_of(member), rest_of(op.sources[0]), rest_of(op.sources[1]), nullptr, count - done);
   }
+  if (condenses) {
+    auto* condensed = const_cast<float*>(static_cast<const float*>(values[last]));
+    std::memmove(condensed + done / kChainVectors, rest_of(code_.ops[last].sources[0]), (count - done) * sizeof(float));
+  }
+  return length;
 }
 
 void TileProgram::run(const Tile& tile, const Frame& frame, std::byte* scratch, std::byte* const* totals) const {
   auto* const values = reinterpret_cast<const void**>(scratch);
   const void** value = values;
+  int64_t chained = 0;
   for (const Op& op : code_.ops) {
     const Range& range = op.per_fold ? tile.folds : tile.elements;
     const int64_t start = range.first * op.itemsize;
@@ -65,9 +75,11 @@ void TileProgram::run(const Tile& tile, const Frame& frame, std::byte* scratch, 
         break;
       case Op::Code::Member: break;
       case Op::Code::Chain:
-        run_members(code_.chains[op.index], static_cast<int>(value - values), values, range.count);
+        chained = run_members(code_.chains[op.index], static_cast<int>(value - values), values, range.count);
         break;
-      case Op::Code::Reduce: op.reduce(out, values[a], tile.fold, tile.resume); break;
+      case Op::Code::Reduce:
+        op.reduce(out, values[a], code_.ops[a].condenses() ? ir::Fold{1, chained, 1} : tile.fold, tile.resume);
+        break;
       case Op::Code::Spread: op.copy(out, {row_length_, 1}, values[a], {1, 0}, tile.folds.count, row_length_); break;
     }
     ++value;

@@ -37,7 +37,8 @@ class TileProgram {
   void run(const Tile& tile, const Frame& frame, std::byte* scratch, std::byte* const* totals = nullptr) const;
 
  private:
-  void run_members(const Chain& chain, int last, const void* const* values, int64_t count) const;
+  /// Returns the length of the last member's value.
+  int64_t run_members(const Chain& chain, int last, const void* const* values, int64_t count) const;
 
   TileCode code_;
   int64_t row_length_;

@@ -138,6 +138,13 @@ class Selector {
     op.code = Op::Code::Reduce;
     op.reduce = reduce_loop(node.prim, node.dtype);
     op.sources[0] = in_full(op.sources[0], node.dtype);
+    // Every long float32 sum starts in a chain, even one of its own, so that fusion does not change its order.
+    if (part_ == Part::UpToTotals && ir::Fold::from(node.attributes).inner == 1 && node.prim == Prim::ReduceSum &&
+        node.dtype == DType::Float32) {
+      Op condense{Op::Code::Map, Op::Home::Register, false, false, op.itemsize, op.sources};
+      condense.float_prim = node.prim;
+      op.sources[0] = add(condense, 0);
+    }
     if (part_ == Part::UpToTotals) {
       op.home = Op::Home::Totals;
       op.place = totals;
