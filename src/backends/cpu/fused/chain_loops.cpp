@@ -48,8 +48,10 @@ struct Block {
   Floats vectors[kVectors];
 };
 
+}  // namespace
+
 /// A plain sum would spend most of its time in the interpreter, choosing its only step.
-HWY_NOINLINE std::int64_t condense(float* to, const float* from, std::int64_t count) {
+std::int64_t condense(float* to, const float* from, std::int64_t count) {
   Block x{};
   std::int64_t done = 0;
   for (; done + kVectors * kLanes <= count; done += kVectors * kLanes) {
@@ -58,8 +60,6 @@ HWY_NOINLINE std::int64_t condense(float* to, const float* from, std::int64_t co
   }
   return done;
 }
-
-}  // namespace
 
 HWY_FLATTEN std::int64_t run_links(std::span<const Link> links, const void* const* addresses, std::int64_t count) {
   const auto second = [](Floats /*x*/, Floats y) { return y; };
@@ -73,8 +73,6 @@ HWY_FLATTEN std::int64_t run_links(std::span<const Link> links, const void* cons
   const auto min = [](Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(x)), x, y); };
 
   const auto at = [&](std::int32_t index) { return static_cast<const float*>(addresses[index]); };
-  if (links[0].code == Code::Condense)
-    return condense(const_cast<float*>(at(links[0].operand)), at(links[0].load), count);
 
   Block x{};
   std::int64_t done = 0;
@@ -123,8 +121,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace treadle::cpu {
 
+HWY_EXPORT(condense);
 HWY_EXPORT(run_links);
 std::int64_t run_chain(std::span<const Link> links, const void* const* addresses, std::int64_t count) {
+  if (links[0].code == Link::Code::Condense) {
+    auto* to = static_cast<float*>(const_cast<void*>(addresses[links[0].operand]));
+    return HWY_DYNAMIC_DISPATCH(condense)(to, static_cast<const float*>(addresses[links[0].load]), count);
+  }
   return HWY_DYNAMIC_DISPATCH(run_links)(links, addresses, count);
 }
 
