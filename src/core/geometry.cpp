@@ -52,14 +52,12 @@ Dims wrap_dims(const Dims& dims, int64_t rank) {
 }
 
 void check_shape(const Shape& shape) {
-  constexpr int64_t kMostElements = int64_t{1} << 56;
-  constexpr std::size_t kMostDimensions = 128;
-  if (shape.size() > kMostDimensions)
-    fail("{} dimensions are more than the limit of {}", shape.size(), kMostDimensions);
+  if (shape.size() > kMostShapeDimensions)
+    fail("{} dimensions are more than the limit of {}", shape.size(), kMostShapeDimensions);
   int64_t count = 1;
   for (const int64_t size : shape) {
     if (size < 0) fail("the shape {} has a negative size", shape);
-    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > kMostElements) {
+    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > kMostShapeElements) {
       fail("the shape {} has too many elements", shape);
     }
   }

@@ -9,6 +9,10 @@
 
 namespace treadle {
 
+/// The bounds of any shape. The bytes of that many elements of any dtype fit in 63 bits.
+inline constexpr int64_t kMostShapeElements = int64_t{1} << 56;
+inline constexpr std::size_t kMostShapeDimensions = 128;
+
 /// `dim` in [0, rank), counting a negative one from the end. A scalar is taken to have one dimension.
 int64_t wrap_dim(int64_t dim, int64_t rank);
 

@@ -13,6 +13,8 @@ class OpCall {
   explicit OpCall(const char* name);
   OpCall(const OpCall&) = delete;
   OpCall& operator=(const OpCall&) = delete;
+  /// Throws what that work throws. Clang then leaks the op's result: it does not destroy a returned object when a
+  /// local's destructor throws, as the standard requires (CWG 2176).
   ~OpCall() noexcept(false);
 
  private:

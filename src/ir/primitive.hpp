@@ -107,9 +107,8 @@ enum class Prim : std::uint8_t {
   SearchSorted,
 
   /// (a [batch..., m, k], b [batch..., k, n]) -> [batch..., m, n]. Batch strides are arbitrary; each matrix is
-  /// row-major
-  /// or column-major with any leading dimension. `attributes[0]` allows TF32. Arithmetic, or 16-bit floats, which
-  /// accumulate in float32.
+  /// row-major or column-major with any leading dimension. `attributes[0]` allows TF32. Arithmetic, or 16-bit floats,
+  /// which accumulate in float32.
   Matmul,
   // Two-dimensional, NCHW, any floating dtype; the attributes are a `Window`. Weights are [out, in / groups, h, w].
   Conv,            ///< (input, weight)

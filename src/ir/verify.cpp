@@ -10,8 +10,6 @@ namespace {
 
 using enum DType;
 
-constexpr int64_t kMostElements = int64_t{1} << 56;
-constexpr std::size_t kMostDimensions = 128;
 /// LAPACK counts in 32 bits: the sides of any matrix, and the workspace, a few times the square of the shorter side, of
 /// one that is factorised by iteration.
 constexpr int64_t kLongestSide = INT32_MAX / 2;
@@ -56,13 +54,13 @@ void verify_use(const Graph& graph, NodeId reader, const Use& use, std::size_t a
     return require(numel(use.shape()) == size && use.layout == Layout::dense(use.shape()),
                    "an operand without an offset is not all of its source");
   }
-  const int64_t least_stride = graph[reader].prim == Prim::Copy ? -kMostElements : 0;
+  const int64_t least_stride = graph[reader].prim == Prim::Copy ? -kMostShapeElements : 0;
   int64_t before = 0;
   int64_t after = 0;
   for (std::size_t d = 0; d < use.shape().size(); ++d) {
     const int64_t stride = use.layout.strides[d];
     const int64_t steps = use.shape()[d] - 1;
-    require(is_within(stride, least_stride, kMostElements), "a stride is out of range");
+    require(is_within(stride, least_stride, kMostShapeElements), "a stride is out of range");
     require(steps == 0 || std::abs(stride) <= (size - 1 - before - after) / steps, "a view is larger than its source");
     (stride < 0 ? before : after) += steps * std::abs(stride);
   }
@@ -338,10 +336,10 @@ void OffsetBounds::verify(std::span<const Word> arguments) const {
 }
 
 void verify_shape(const Shape& shape) {
-  require(shape.size() <= kMostDimensions, "a shape has too many dimensions");
+  require(shape.size() <= kMostShapeDimensions, "a shape has too many dimensions");
   int64_t count = 1;
   for (const int64_t size : shape) {
-    require(is_within(size, 1, kMostElements / count), "a shape has no elements, or too many");
+    require(is_within(size, 1, kMostShapeElements / count), "a shape has no elements, or too many");
     count *= size;
   }
 }
