@@ -11,15 +11,14 @@
 namespace treadle::jit {
 
 namespace detail {
+struct Access;
 struct ProgramState;
-}
+}  // namespace detail
 
 /// A model as a list of calls to ops, with its weights. It is tied to no device, and any number of threads may run it.
 /// Copies are the same program.
 class Program {
  public:
-  explicit Program(std::shared_ptr<detail::ProgramState> state) : state_(std::move(state)) {}
-
   /// Inputs are brought to the program's device, and the results return to the first input's.
   Tensors run(const Tensors& inputs) const;
   /// For a program of one input and one output.
@@ -38,9 +37,11 @@ class Program {
   /// Writes one safetensors file, atomically.
   void save(const std::filesystem::path& path) const;
 
-  detail::ProgramState& state() const { return *state_; }
-
  private:
+  friend detail::Access;
+
+  explicit Program(std::shared_ptr<detail::ProgramState> state) : state_(std::move(state)) {}
+
   std::shared_ptr<detail::ProgramState> state_;
 };
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "treadle/detail/optimizer_state.hpp"
 #include "treadle/tensor.hpp"
 
 // PyTorch's optimizers, with its options and defaults:
@@ -20,8 +21,6 @@
 
 namespace treadle::optim {
 
-// Each set of options names the optimizer, and the tensors that it keeps for a parameter.
-
 struct SGDOptions {
   double lr = 1e-3;
   double momentum = 0;
@@ -29,9 +28,6 @@ struct SGDOptions {
   double weight_decay = 0;
   bool nesterov = false;
   bool maximize = false;
-
-  static constexpr const char* kName = "SGD";
-  static constexpr std::array kBuffers{"momentum_buffer"};
 };
 
 struct AdamOptions {
@@ -43,9 +39,6 @@ struct AdamOptions {
   bool maximize = false;
   /// Shrinks the parameter itself, as AdamW does, where Adam adds the decay to the gradient.
   bool decoupled_weight_decay = false;
-
-  static constexpr const char* kName = "Adam";
-  static constexpr std::array kBuffers{"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
 };
 
 struct AdamWOptions {
@@ -55,9 +48,6 @@ struct AdamWOptions {
   double weight_decay = 1e-2;
   bool amsgrad = false;
   bool maximize = false;
-
-  static constexpr const char* kName = "AdamW";
-  static constexpr std::array kBuffers = AdamOptions::kBuffers;
 };
 
 struct RMSpropOptions {
@@ -68,9 +58,6 @@ struct RMSpropOptions {
   double momentum = 0;
   bool centered = false;
   bool maximize = false;
-
-  static constexpr const char* kName = "RMSprop";
-  static constexpr std::array kBuffers{"square_avg", "momentum_buffer", "grad_avg"};
 };
 
 struct AdagradOptions {
@@ -80,9 +67,6 @@ struct AdagradOptions {
   double initial_accumulator_value = 0;
   double eps = 1e-10;
   bool maximize = false;
-
-  static constexpr const char* kName = "Adagrad";
-  static constexpr std::array kBuffers{"sum"};
 };
 
 struct AdadeltaOptions {
@@ -91,23 +75,19 @@ struct AdadeltaOptions {
   double eps = 1e-6;
   double weight_decay = 0;
   bool maximize = false;
-
-  static constexpr const char* kName = "Adadelta";
-  static constexpr std::array kBuffers{"square_avg", "acc_delta"};
-};
-
-/// What an optimizer remembers about one parameter.
-struct State {
-  /// The number of updates so far.
-  int64_t step = 0;
-  /// In the order of the options' `kBuffers`; undefined until an update needs them.
-  std::array<Tensor, 3> buffers;
 };
 
 /// What every optimizer can do.
 class Optimizer {
  public:
+  /// Clears the gradients, computes the loss, calls `backward` and returns the loss.
+  using Closure = std::function<Tensor()>;
+
   virtual ~Optimizer() = default;
+
+  /// Calls `closure` if there is one, updates the parameters that have a gradient, and starts the pending work. Returns
+  /// what `closure` gave.
+  virtual Tensor step(const Closure& closure = {}) = 0;
 
   const Tensors& parameters() const { return parameters_; }
   /// Drops the gradients, or fills them with zeros.
@@ -126,22 +106,17 @@ class Optimizer {
   Tensors parameters_;
 };
 
+namespace detail {
+
 /// An optimizer that updates each element from its own gradient and state, in fused kernels.
 template <class Options>
 class Elementwise final : public Optimizer {
  public:
   explicit Elementwise(Tensors parameters, const Options& options = {});
 
-  /// Updates the parameters that have a gradient, and starts the pending work.
-  void step();
-
+  Tensor step(const Closure& closure = {}) override;
   std::map<std::string, Tensor> state_dict() const override;
   void load_state_dict(const std::map<std::string, Tensor>& tensors) override;
-
-  /// Refuses options out of range.
-  static void check(const Options& options);
-  /// One update of one parameter, for callers that keep the state themselves.
-  static void update(const Options& options, const Tensor& parameter, const Tensor& gradient, State& state);
 
   Options options;
 
@@ -149,12 +124,14 @@ class Elementwise final : public Optimizer {
   std::vector<State> states_;
 };
 
-using SGD = Elementwise<SGDOptions>;
-using Adam = Elementwise<AdamOptions>;
-using AdamW = Elementwise<AdamWOptions>;
-using RMSprop = Elementwise<RMSpropOptions>;
-using Adagrad = Elementwise<AdagradOptions>;
-using Adadelta = Elementwise<AdadeltaOptions>;
+}  // namespace detail
+
+using SGD = detail::Elementwise<SGDOptions>;
+using Adam = detail::Elementwise<AdamOptions>;
+using AdamW = detail::Elementwise<AdamWOptions>;
+using RMSprop = detail::Elementwise<RMSpropOptions>;
+using Adagrad = detail::Elementwise<AdagradOptions>;
+using Adadelta = detail::Elementwise<AdadeltaOptions>;
 
 struct LBFGSOptions {
   double lr = 1;
@@ -169,44 +146,24 @@ struct LBFGSOptions {
   bool strong_wolfe = false;
 };
 
-/// What L-BFGS carries from step to step. Its vectors span all the parameters.
-struct LBFGSState {
-  int64_t evaluations = 0;
-  int64_t iterations = 0;
-  /// Of the last iteration.
-  Tensor direction;
-  Tensor gradient;
-  double step_length = 0;
-  /// Recent moves, the oldest first; what each did to the gradient; and 1 / (move . gradient change).
-  Tensors moves;
-  Tensors gradient_changes;
-  std::vector<double> inverse_curvatures;
-  /// The multiple of the identity from which the estimate of the inverse Hessian starts.
-  double hessian_scale = 1;
-};
-
 /// Limited-memory BFGS, for smooth losses over a whole data set.
 class LBFGS final : public Optimizer {
  public:
-  /// Clears the gradients, computes the loss, calls `backward` and returns the loss.
-  using Closure = std::function<Tensor()>;
-
   explicit LBFGS(Tensors parameters, const LBFGSOptions& options = {});
 
-  /// Runs up to `max_iter` iterations, and returns the loss from before them.
-  Tensor step(const Closure& closure);
-
+  /// Needs a closure. Runs up to `max_iter` iterations, and returns the loss from before them.
+  Tensor step(const Closure& closure) override;
   std::map<std::string, Tensor> state_dict() const override;
   void load_state_dict(const std::map<std::string, Tensor>& tensors) override;
 
   LBFGSOptions options;
-  LBFGSState state;
+
+ private:
+  detail::LBFGSState state_;
 };
 
 // These change gradients in place, skip parameters that have none, and read no value unless they say so.
 
-/// Drops the gradient, or fills it with zeros.
-void zero_grad(const Tensor& parameter, bool set_to_none = true);
 /// Scales the gradients so that their norm, as one vector, is at most `max_norm`. Returns the norm from before.
 /// `error_if_nonfinite` reads it.
 Tensor clip_grad_norm_(const Tensors& parameters, double max_norm, double norm_type = 2,

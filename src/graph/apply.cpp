@@ -204,7 +204,7 @@ class NodeBuilder {
     node_.is_random = has(Kind::kRandom);
     const std::optional<int64_t> graph_seed = graph_.seed();
     if (!node_.is_random || (!graph_seed && !options_.seed)) return;
-    const std::uint64_t own = options_.seed ? mix(1, *options_.seed) : mix(2, graph_.state()->nodes.size());
+    const std::uint64_t own = options_.seed ? mix(1, *options_.seed) : mix(2, state_of(graph_).nodes.size());
     node_.seed = mix(own, graph_seed.value_or(0));
   }
 

@@ -10,7 +10,7 @@ namespace {
 /// Calls `build` with a parameter for each of `inputs`, which has the shape at the same place of `shapes`.
 const Body& add_body(const Graph& graph, const Builder& build, const Symbols& inputs,
                      const std::vector<StaticShape>& shapes) {
-  Body& body = graph.state()->bodies.emplace_back(graph.state()->context.frame);
+  Body& body = state_of(graph).bodies.emplace_back(state_of(graph).context.frame);
   const Scope inside = setting(graph, &Context::frame, &body);
   const Scope unordered = graph.control_dependencies(std::nullopt);
   Symbols parameters;

@@ -45,7 +45,7 @@ bool is_name_character(char c) {
 }
 
 std::string unique_name(const Graph& graph, std::string_view name) {
-  GraphState& state = *graph.state();
+  GraphState& state = state_of(graph);
   std::string full = in_scope(state.context.name_scope, name);
   if (full.empty() || !std::ranges::all_of(full, is_name_character))
     fail(ErrorKind::Value, "'{}' is not a valid name: use letters, digits and the marks _ . - /", name);
@@ -62,7 +62,7 @@ std::string unique_name(const Graph& graph, std::string_view name) {
 
 Endpoint usable(const Graph& graph, const Symbol& symbol) {
   if (symbol.graph() != graph) fail(ErrorKind::Value, "'{}' belongs to another graph", symbol.name());
-  if (!is_inside(graph.state()->context.frame, symbol.node().frame)) {
+  if (!is_inside(state_of(graph).context.frame, node_of(symbol).frame)) {
     fail(ErrorKind::Value,
          "'{}' is inside a loop or a shard, and cannot be used outside it; return it, or for the first value of a "
          "variable pass a function",
@@ -74,14 +74,14 @@ Endpoint usable(const Graph& graph, const Symbol& symbol) {
 Input input_from(const Graph& graph, const Symbol& symbol, Use use) {
   const Endpoint source = usable(graph, symbol);
   const Result result{symbol.dtype(), symbol.shape()};
-  if (!symbol.is_variable() || use == Use::Target || graph.state()->context.control_inputs.empty())
+  if (!symbol.is_variable() || use == Use::Target || state_of(graph).context.control_inputs.empty())
     return {source, use};
   Node read{.role = Role::Read, .type = "ReadVariableOp", .inputs = {{source}}, .results = {result}};
   return {endpoint_of(add_node(graph, std::move(read))), use};
 }
 
 Symbol add_node(const Graph& graph, Node node, std::string_view name) {
-  GraphState& state = *graph.state();
+  GraphState& state = state_of(graph);
   if (node.name.empty()) node.name = unique_name(graph, name.empty() ? node.type : name);
   if (state.is_finalized) fail("Graph is finalized and cannot be modified: '{}' was not added", node.name);
   if (state.nodes_by_name.contains(node.name)) fail(ErrorKind::Value, "there is a node named '{}' already", node.name);
@@ -109,10 +109,10 @@ Scope Graph::variable_scope(std::string_view name, Reuse reuse) const {
     last.remove_suffix(1);
     last.remove_prefix(last.rfind('/') + 1);
   }
-  Scope names = last.empty() ? Scope(nullptr) : name_scope(last);
+  Scope names = last.empty() ? on_leaving(nullptr) : name_scope(last);
   const Reuse inherited = reuse == Reuse::No ? this->reuse() : reuse;
   Scope variables = setting(*this, &Context::variable_scope, {in_scope(current_variable_scope(), name), inherited});
-  return Scope([both = std::make_shared<std::pair<Scope, Scope>>(std::move(names), std::move(variables))] {});
+  return on_leaving([both = std::make_shared<std::pair<Scope, Scope>>(std::move(names), std::move(variables))] {});
 }
 
 Scope Graph::device(std::optional<std::string_view> device) const {
@@ -154,7 +154,7 @@ Symbols Graph::collection(const std::string& collection) const {
 
 Symbols Graph::operations() const {
   Symbols symbols;
-  for (Node& node : state_->nodes) symbols.emplace_back(state_, &node, -1);
+  for (Node& node : state_->nodes) symbols.push_back(symbol_of(*this, {&node, -1}));
   return symbols;
 }
 
@@ -162,12 +162,12 @@ Symbol Graph::find(std::string_view name) const {
   const std::size_t colon = name.find(':');
   const auto found = state_->nodes_by_name.find(name.substr(0, colon));
   if (found == state_->nodes_by_name.end()) return {};
-  if (colon == std::string_view::npos) return {state_, found->second, -1};
+  if (colon == std::string_view::npos) return symbol_of(*this, {found->second, -1});
   int index = -1;
   const char* const end = name.data() + name.size();
   const bool is_number = std::from_chars(name.data() + colon + 1, end, index).ptr == end;
   if (!is_number || index < 0 || index >= std::ssize(found->second->results)) return {};
-  return {state_, found->second, index};
+  return symbol_of(*this, {found->second, index});
 }
 
 summary::Graph Graph::outline() const {

@@ -133,18 +133,28 @@ struct detail::GraphState {
   bool is_finalized = false;
 };
 
+/// What the public classes keep from their users.
+struct detail::Access {
+  static Node& node(const Symbol& symbol) { return symbol.node(); }
+  static GraphState& state(const Graph& graph) { return *graph.state_; }
+  static Symbol symbol(const Graph& graph, Endpoint endpoint) { return {graph.state_, endpoint.node, endpoint.index}; }
+  static Scope scope(std::function<void()> leave) { return Scope(std::move(leave)); }
+};
+
+/// Fails if the symbol is undefined.
+inline Node& node_of(const Symbol& symbol) { return detail::Access::node(symbol); }
+inline GraphState& state_of(const Graph& graph) { return detail::Access::state(graph); }
+inline Scope on_leaving(std::function<void()> leave) { return detail::Access::scope(std::move(leave)); }
 inline Result& result_of(Endpoint endpoint) { return endpoint.node->results[endpoint.index]; }
-inline Endpoint endpoint_of(const Symbol& symbol) { return {&symbol.node(), symbol.index()}; }
-inline Symbol symbol_of(const Graph& graph, Endpoint endpoint) {
-  return {graph.state(), endpoint.node, endpoint.index};
-}
+inline Endpoint endpoint_of(const Symbol& symbol) { return {&node_of(symbol), symbol.index()}; }
+inline Symbol symbol_of(const Graph& graph, Endpoint endpoint) { return detail::Access::symbol(graph, endpoint); }
 std::string name_of(Endpoint endpoint);
 
 /// Sets a part of the context for a scope.
 template <class T>
 Scope setting(const Graph& graph, T Context::* part, std::type_identity_t<T> value) {
-  std::swap(graph.state()->context.*part, value);
-  return Scope([graph, part, outer = std::move(value)] { graph.state()->context.*part = outer; });
+  std::swap(state_of(graph).context.*part, value);
+  return on_leaving([graph, part, outer = std::move(value)] { state_of(graph).context.*part = outer; });
 }
 
 /// `name` in the current scope, with a number after it if it has been used. One that ends in a slash only loses that.

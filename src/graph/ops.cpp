@@ -42,8 +42,8 @@ Symbol placeholder_with_default(const Symbol& input, const StaticShape& shape, s
          describe(input.shape()), describe(shape));
   }
   Symbol result = apply("Identity", {input}, {std::string(name.empty() ? "PlaceholderWithDefault" : name)});
-  result.node().type = "PlaceholderWithDefault";
-  result.node().results[0] = {input.dtype(), shape};
+  node_of(result).type = "PlaceholderWithDefault";
+  node_of(result).results[0] = {input.dtype(), shape};
   return result;
 }
 

@@ -56,11 +56,11 @@ std::vector<Optimizer::Step> Optimizer::compute_gradients(const Symbol& loss, co
 }
 
 const Symbols& Optimizer::slots_of(const Symbol& variable) {
-  if (const auto found = state_.find(&variable.node()); found != state_.end()) return found->second;
+  if (const auto found = state_.find(&node_of(variable)); found != state_.end()) return found->second;
   if (!slots_.empty() && !is_fully_known(variable.shape()))
     fail(ErrorKind::Value, "{} needs to know the shape of '{}'", name, variable.name());
   const Graph graph = variable.graph();
-  const Scope inside = graph.name_scope(variable.node().name + '/');
+  const Scope inside = graph.name_scope(node_of(variable).name + '/');
   Symbols made;
   for (const Slot& slot : slots_) {
     const Arguments sizes(variable.shape()->begin(), variable.shape()->end());
@@ -68,12 +68,12 @@ const Symbols& Optimizer::slots_of(const Symbol& variable) {
       return apply(graph, "Fill", {sizes, slot.first_value, variable.dtype()}, {"Initializer"});
     }));
   }
-  return state_[&variable.node()] = std::move(made);
+  return state_[&node_of(variable)] = std::move(made);
 }
 
 const Symbols& Optimizer::powers_for(const Symbol& variable) {
   const Graph graph = variable.graph();
-  Symbols& powers = state_[graph.state().get()];
+  Symbols& powers = state_[&state_of(graph)];
   for (std::size_t i = powers.size(); i < 2; ++i) {
     powers.push_back(state_variable(variable, fmt::format("beta{}_power", i + 1), [&] {
       return apply(graph, "Fill", {Arguments(), settings_[i + 1], DType::Float32}, {"initial_value"});
@@ -105,7 +105,7 @@ Symbol Optimizer::apply_gradients(const std::vector<Step>& steps, const Symbol& 
     arguments.insert(arguments.end(), {gradient, settings_.front()});
     arguments.insert(arguments.end(), powers.begin(), powers.end());
     arguments.insert(arguments.end(), settings_.begin() + 1, settings_.end());
-    const Scope own = graph.name_scope("update_" + target.node().name);
+    const Scope own = graph.name_scope("update_" + node_of(target).name);
     updates.push_back(apply(graph, "Apply" + algorithm_, arguments));
   }
   for (std::size_t i = 0; i < powers.size(); ++i) updates.push_back(apply("AssignMul", {powers[i], settings_[i + 1]}));
@@ -114,7 +114,7 @@ Symbol Optimizer::apply_gradients(const std::vector<Step>& steps, const Symbol& 
     updates = {assign_add(step_count, 1)};
   }
   Symbol all = group(graph, updates, graph.current_name_scope() + '/');
-  if (!all.node().frame) graph.add_to_collection("train_op", all);
+  if (!node_of(all).frame) graph.add_to_collection("train_op", all);
   return all;
 }
 
@@ -131,7 +131,7 @@ std::vector<std::string> Optimizer::slot_names() const {
 }
 
 Symbol Optimizer::slot(const Symbol& variable, std::string_view slot_name) const {
-  const auto made = state_.find(&variable.node());
+  const auto made = state_.find(&node_of(variable));
   const auto slot = std::ranges::find(slots_, slot_name, &Slot::name);
   return made == state_.end() || slot == slots_.end() ? Symbol() : made->second[slot - slots_.begin()];
 }

@@ -51,7 +51,7 @@ Tensor checked_feed(const Symbol& symbol, const Tensor& value) {
 }
 
 program::Port port_of(const Symbol& symbol) {
-  return {symbol.index() == 0 ? symbol.node().name : symbol.name(), symbol.dtype(), symbol.shape().value_or(Shape{})};
+  return {symbol.index() == 0 ? node_of(symbol).name : symbol.name(), symbol.dtype(), symbol.shape().value_or(Shape{})};
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ class detail::SessionState {
   Endpoint own(const Symbol& symbol, const char* use) const {
     if (symbol.graph() != graph)
       fail(ErrorKind::Value, "'{}' cannot be {}: it is not an element of this session's graph", symbol.name(), use);
-    if (symbol.node().frame)
+    if (node_of(symbol).frame)
       fail(ErrorKind::Value, "'{}' cannot be {}: it is inside a loop or a shard", symbol.name(), use);
     return endpoint_of(symbol);
   }
@@ -88,7 +88,7 @@ class detail::SessionState {
   std::shared_ptr<const Plan> plan_for(const Symbols& fetches, const Feeds& feeds) {
     SmallVector<ir::Word, 32> key{static_cast<ir::Word>(fetches.size())};
     const auto add = [&](const Symbol& symbol) {
-      key.push_back(static_cast<ir::Word>(reinterpret_cast<std::intptr_t>(&symbol.node())));
+      key.push_back(static_cast<ir::Word>(reinterpret_cast<std::intptr_t>(&node_of(symbol))));
       key.push_back(symbol.index());
     };
     for (const Symbol& fetch : fetches) add(fetch);
@@ -208,7 +208,7 @@ void Session::load(const Feeds& values) const {
     check_fits(node, value);
     placed.push_back(value.detach().to(variable.dtype()).to(state_->resources.placement.place(node)));
   }
-  for (std::size_t i = 0; i < values.size(); ++i) state_->write(values[i].first.node(), placed[i]);
+  for (std::size_t i = 0; i < values.size(); ++i) state_->write(node_of(values[i].first), placed[i]);
   flush();
 }
 

@@ -71,7 +71,7 @@ Symbol text_summary(std::string_view name, const Symbol& text) {
                                  .type = "TextSummary",
                                  .results = {Result{}},
                                  .name = tag,
-                                 .text = summary::text(tag, text.node().text)});
+                                 .text = summary::text(tag, node_of(text).text)});
 }
 
 Symbol merge_summaries(const Graph& graph, const Symbols& summaries, std::string_view name) {

@@ -69,13 +69,13 @@ Tensor Symbol::constant_value() const {
 
 Symbols Symbol::inputs() const {
   Symbols symbols;
-  for (const Input& input : node().inputs) symbols.emplace_back(graph_, input.node, input.index);
+  for (const Input& input : node().inputs) symbols.push_back({graph_, input.node, input.index});
   return symbols;
 }
 
 Symbols Symbol::control_inputs() const {
   Symbols symbols;
-  for (Node* predecessor : node().control_inputs) symbols.emplace_back(graph_, predecessor, -1);
+  for (Node* predecessor : node().control_inputs) symbols.push_back({graph_, predecessor, -1});
   return symbols;
 }
 

@@ -22,7 +22,7 @@ Symbol variable(const Graph& graph, const Initializer& initializer, const Variab
                                   .results = {result},
                                   .name = name,
                                   .is_trainable = options.trainable});
-  added.node().initializer = &assign(added, first_value).node();
+  node_of(added).initializer = &node_of(assign(added, first_value));
   for (const std::string& collection : options.collections) {
     if (!options.trainable || collection != "trainable_variables") graph.add_to_collection(collection, added);
   }
@@ -38,7 +38,7 @@ Symbol get_variable(const Graph& graph, const Initializer& initializer, const Va
   const std::string& scope = graph.current_variable_scope();
   VariableOptions absolute = options;
   absolute.name = scope.empty() ? options.name : fmt::format("{}/{}", scope, options.name);
-  std::map<std::string, Node*>& shared = graph.state()->shared_variables;
+  std::map<std::string, Node*>& shared = state_of(graph).shared_variables;
   if (const auto found = shared.find(absolute.name); found != shared.end()) {
     if (graph.reuse() == Reuse::No)
       fail(ErrorKind::Value, "Variable {} already exists; to share it, set `reuse` in its variable scope",
@@ -50,7 +50,7 @@ Symbol get_variable(const Graph& graph, const Initializer& initializer, const Va
          absolute.name);
   const Scope root = graph.name_scope("");
   Symbol added = variable(graph, initializer, absolute);
-  shared.emplace(absolute.name, &added.node());
+  shared.emplace(absolute.name, &node_of(added));
   return added;
 }
 
@@ -64,7 +64,7 @@ Symbol global_step(const Graph& graph) {
 
 Symbol initializer_of(const Symbol& variable) {
   if (!variable.is_variable()) fail(ErrorKind::Type, "'{}' is not a variable", variable.name());
-  return symbol_of(variable.graph(), {variable.node().initializer, -1});
+  return symbol_of(variable.graph(), {node_of(variable).initializer, -1});
 }
 
 Symbol initialize(const Symbols& variables) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "nn/reset.hpp"
 #include "ops/support.hpp"
 #include "treadle/ops/linalg.hpp"
 #include "treadle/ops/random.hpp"

@@ -2,7 +2,7 @@
 
 #include "core/fail.hpp"
 #include "engine/op_call.hpp"
-#include "treadle/nn/init.hpp"
+#include "nn/reset.hpp"
 #include "treadle/ops/activation.hpp"
 #include "treadle/ops/convolution.hpp"
 #include "treadle/ops/creation.hpp"

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "ops/support.hpp"
+#include "optim/update.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/ops/join.hpp"
 #include "treadle/ops/statistics.hpp"

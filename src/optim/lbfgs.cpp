@@ -3,7 +3,7 @@
 
 #include "ops/support.hpp"
 #include "optim/line_search.hpp"
-#include "optim/rules.hpp"
+#include "optim/update.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/ops/join.hpp"
 #include "treadle/optim.hpp"
@@ -15,11 +15,6 @@ namespace {
 
 double inner(const Tensor& a, const Tensor& b) { return sum(a * b).item<double>(); }
 double largest_magnitude(const Tensor& x) { return x.numel() == 0 ? 0 : amax(abs(x)).item<double>(); }
-
-Tensor call_with_gradients(const LBFGS::Closure& closure) {
-  const GradMode recording(true);
-  return closure();
-}
 
 /// Real numbers in `x`: a complex element is two.
 int64_t real_count(const Tensor& x) { return x.numel() * (is_complex(x.dtype()) ? 2 : 1); }
@@ -99,14 +94,10 @@ void check_state(const LBFGSState& state, const Tensors& parameters) {
 
 }  // namespace
 
-LBFGS::LBFGS(Tensors parameters, const LBFGSOptions& options)
-    : Optimizer("LBFGS", std::move(parameters)), options(options) {
-  const OpCall call("LBFGS");
-  check_ranges(options);
-}
-
-Tensor LBFGS::step(const Closure& closure) {
-  check_state(state, parameters());
+Tensor update_all(const LBFGSOptions& options, const Tensors& parameters, const Optimizer::Closure& closure,
+                  LBFGSState& state) {
+  if (!closure) fail(ErrorKind::Value, "LBFGS: a step needs a closure, since it computes the loss several times");
+  check_state(state, parameters);
   const NoGrad no_grad;
   const int64_t last_evaluation = state.evaluations + options.max_eval.value_or(options.max_iter * 5 / 4);
   Tensor first_loss;
@@ -114,7 +105,7 @@ Tensor LBFGS::step(const Closure& closure) {
     const Tensor loss = call_with_gradients(closure);
     if (!first_loss.defined()) first_loss = loss;
     ++state.evaluations;
-    return {.length = length, .loss = loss.item<double>(), .gradient = flat_gradient(parameters())};
+    return {.length = length, .loss = loss.item<double>(), .gradient = flat_gradient(parameters)};
   };
 
   Probe here = evaluate(0);
@@ -132,9 +123,9 @@ Tensor LBFGS::step(const Closure& closure) {
     const double reach = largest_magnitude(state.direction);
     if (options.strong_wolfe) {
       Tensors origins;
-      for (const Tensor& parameter : parameters()) origins.push_back(clone(parameter));
+      for (const Tensor& parameter : parameters) origins.push_back(clone(parameter));
       const auto probe = [&](double length) {
-        displace(parameters(), origins, state.direction * length);
+        displace(parameters, origins, state.direction * length);
         Probe point = evaluate(length);
         point.slope = inner(point.gradient, state.direction);
         return point;
@@ -142,9 +133,9 @@ Tensor LBFGS::step(const Closure& closure) {
       const SearchLimits limits{.probes = last_evaluation - state.evaluations, .resolution = 1e-9 / reach};
       here = search_strong_wolfe(probe, start, state.step_length, limits);
       state.step_length = here.length;
-      displace(parameters(), origins, state.direction * state.step_length);
+      displace(parameters, origins, state.direction * state.step_length);
     } else {
-      displace(parameters(), parameters(), state.direction * state.step_length);
+      displace(parameters, parameters, state.direction * state.step_length);
       if (iteration < options.max_iter) here = evaluate(state.step_length);
     }
     const bool has_stalled = reach * std::abs(state.step_length) <= options.tolerance_change ||
@@ -155,18 +146,26 @@ Tensor LBFGS::step(const Closure& closure) {
   return first_loss;
 }
 
+LBFGS::LBFGS(Tensors parameters, const LBFGSOptions& options)
+    : Optimizer("LBFGS", std::move(parameters)), options(options) {
+  const OpCall call("LBFGS");
+  check_ranges(options);
+}
+
+Tensor LBFGS::step(const Closure& closure) { return update_all(options, parameters(), closure, state_); }
+
 std::map<std::string, Tensor> LBFGS::state_dict() const {
   std::map<std::string, Tensor> tensors{
-      {"func_evals", from_host(&state.evaluations, {}, DType::Int64)},
-      {"n_iter", from_host(&state.iterations, {}, DType::Int64)},
-      {"t", from_host(&state.step_length, {}, DType::Float64)},
-      {"H_diag", from_host(&state.hessian_scale, {}, DType::Float64)},
+      {"func_evals", from_host(&state_.evaluations, {}, DType::Int64)},
+      {"n_iter", from_host(&state_.iterations, {}, DType::Int64)},
+      {"t", from_host(&state_.step_length, {}, DType::Float64)},
+      {"H_diag", from_host(&state_.hessian_scale, {}, DType::Float64)},
   };
-  if (state.iterations > 0) tensors.insert({{"d", state.direction}, {"prev_flat_grad", state.gradient}});
-  for (std::size_t i = 0; i < state.moves.size(); ++i) {
-    tensors[fmt::format("old_stps.{}", i)] = state.moves[i];
-    tensors[fmt::format("old_dirs.{}", i)] = state.gradient_changes[i];
-    tensors[fmt::format("ro.{}", i)] = from_host(&state.inverse_curvatures[i], {}, DType::Float64);
+  if (state_.iterations > 0) tensors.insert({{"d", state_.direction}, {"prev_flat_grad", state_.gradient}});
+  for (std::size_t i = 0; i < state_.moves.size(); ++i) {
+    tensors[fmt::format("old_stps.{}", i)] = state_.moves[i];
+    tensors[fmt::format("old_dirs.{}", i)] = state_.gradient_changes[i];
+    tensors[fmt::format("ro.{}", i)] = from_host(&state_.inverse_curvatures[i], {}, DType::Float64);
   }
   return tensors;
 }
@@ -195,7 +194,7 @@ void LBFGS::load_state_dict(const std::map<std::string, Tensor>& tensors) {
   }
   if (!unused.empty()) fail(ErrorKind::Value, "LBFGS has no \"{}\"", unused.begin()->first);
   check_state(loaded, parameters());
-  state = std::move(loaded);
+  state_ = std::move(loaded);
 }
 
 }  // namespace treadle::optim

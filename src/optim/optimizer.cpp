@@ -2,7 +2,7 @@
 
 #include "engine/engine.hpp"
 #include "ops/support.hpp"
-#include "optim/rules.hpp"
+#include "optim/update.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/optim.hpp"
 
@@ -44,6 +44,42 @@ void require_shape_of(const Tensor& parameter, const Tensor& tensor, std::string
 
 }  // namespace
 
+template <class Options>
+void update_parameter(const Options& options, const Tensor& parameter, const Tensor& gradient, State& state) {
+  const OpCall call(Names<Options>::kOptimizer);
+  const NoGrad no_grad;
+  require_shape_of(parameter, gradient, "grad");
+  for (std::size_t i = 0; i < Names<Options>::kBuffers.size(); ++i) {
+    if (state.buffers[i].defined()) require_shape_of(parameter, state.buffers[i], Names<Options>::kBuffers[i]);
+  }
+
+  if constexpr (!std::is_same_v<Options, SGDOptions>) engine::refuse_round("has an optimizer that counts its steps");
+  State next = state;
+  ++next.step;
+  parameter.copy_(advance_any(options, parameter, gradient, next));
+  state.step = next.step;
+  for (std::size_t i = 0; i < Names<Options>::kBuffers.size(); ++i) {
+    if (next.buffers[i].is_same(state.buffers[i])) continue;
+    if (state.buffers[i].defined()) {
+      state.buffers[i].copy_(next.buffers[i]);
+    } else {
+      state.buffers[i] = next.buffers[i].to(parameter.dtype());
+    }
+  }
+}
+
+template void update_parameter(const SGDOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const AdamOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const AdamWOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const RMSpropOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const AdagradOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const AdadeltaOptions&, const Tensor&, const Tensor&, State&);
+
+Tensor call_with_gradients(const Optimizer::Closure& closure) {
+  const GradMode recording(true);
+  return closure();
+}
+
 Optimizer::Optimizer(const char* name, Tensors parameters) : parameters_(std::move(parameters)) {
   const OpCall call(name);
   if (parameters_.empty()) fail(ErrorKind::Value, "there are no parameters to optimize");
@@ -59,50 +95,26 @@ void Optimizer::zero_grad(bool set_to_none) const {
   for (const Tensor& parameter : parameters_) optim::zero_grad(parameter, set_to_none);
 }
 
+namespace detail {
+
 template <class Options>
 Elementwise<Options>::Elementwise(Tensors parameters, const Options& options)
-    : Optimizer(Options::kName, std::move(parameters)), options(options), states_(this->parameters().size()) {
-  check(options);
+    : Optimizer(Names<Options>::kOptimizer, std::move(parameters)),
+      options(options),
+      states_(this->parameters().size()) {
+  check_options(options);
 }
 
 template <class Options>
-void Elementwise<Options>::check(const Options& options) {
-  const OpCall call(Options::kName);
-  check_ranges(options);
-}
-
-template <class Options>
-void Elementwise<Options>::update(const Options& options, const Tensor& parameter, const Tensor& gradient,
-                                  State& state) {
-  const OpCall call(Options::kName);
-  const NoGrad no_grad;
-  require_shape_of(parameter, gradient, "grad");
-  for (std::size_t i = 0; i < Options::kBuffers.size(); ++i) {
-    if (state.buffers[i].defined()) require_shape_of(parameter, state.buffers[i], Options::kBuffers[i]);
-  }
-
-  if constexpr (!std::is_same_v<Options, SGDOptions>) engine::refuse_round("has an optimizer that counts its steps");
-  State next = state;
-  ++next.step;
-  parameter.copy_(advance_any(options, parameter, gradient, next));
-  state.step = next.step;
-  for (std::size_t i = 0; i < Options::kBuffers.size(); ++i) {
-    if (next.buffers[i].is_same(state.buffers[i])) continue;
-    if (state.buffers[i].defined()) {
-      state.buffers[i].copy_(next.buffers[i]);
-    } else {
-      state.buffers[i] = next.buffers[i].to(parameter.dtype());
-    }
-  }
-}
-
-template <class Options>
-void Elementwise<Options>::step() {
+Tensor Elementwise<Options>::step(const Closure& closure) {
+  Tensor loss = closure ? call_with_gradients(closure) : Tensor();
   for (std::size_t i = 0; i < states_.size(); ++i) {
     const Tensor& parameter = parameters()[i];
-    if (const Tensor gradient = parameter.grad(); gradient.defined()) update(options, parameter, gradient, states_[i]);
+    if (const Tensor gradient = parameter.grad(); gradient.defined())
+      update_parameter(options, parameter, gradient, states_[i]);
   }
   flush();
+  return loss;
 }
 
 template <class Options>
@@ -111,8 +123,9 @@ std::map<std::string, Tensor> Elementwise<Options>::state_dict() const {
   for (std::size_t index = 0; index < states_.size(); ++index) {
     const State& state = states_[index];
     tensors[fmt::format("{}.step", index)] = from_host(&state.step, {}, DType::Int64);
-    for (std::size_t i = 0; i < Options::kBuffers.size(); ++i) {
-      if (state.buffers[i].defined()) tensors[fmt::format("{}.{}", index, Options::kBuffers[i])] = state.buffers[i];
+    for (std::size_t i = 0; i < Names<Options>::kBuffers.size(); ++i) {
+      if (state.buffers[i].defined())
+        tensors[fmt::format("{}.{}", index, Names<Options>::kBuffers[i])] = state.buffers[i];
     }
   }
   return tensors;
@@ -128,15 +141,16 @@ void Elementwise<Options>::load_state_dict(const std::map<std::string, Tensor>& 
     const auto step = unused.extract(fmt::format("{}.step", index));
     if (!step) fail(ErrorKind::Value, "the state lacks \"{}.step\"", index);
     states[index].step = step.mapped().template item<int64_t>();
-    for (std::size_t i = 0; i < Options::kBuffers.size(); ++i) {
-      const auto buffer = unused.extract(fmt::format("{}.{}", index, Options::kBuffers[i]));
+    for (std::size_t i = 0; i < Names<Options>::kBuffers.size(); ++i) {
+      const auto buffer = unused.extract(fmt::format("{}.{}", index, Names<Options>::kBuffers[i]));
       if (!buffer) continue;
       require_shape_of(parameter, buffer.mapped(), buffer.key());
       states[index].buffers[i] = clone(buffer.mapped().detach().to(parameter.device()).to(parameter.dtype()));
     }
   }
   if (!unused.empty()) {
-    fail(ErrorKind::Value, "{} over {} parameters has no \"{}\"", Options::kName, states.size(), unused.begin()->first);
+    fail(ErrorKind::Value, "{} over {} parameters has no \"{}\"", Names<Options>::kOptimizer, states.size(),
+         unused.begin()->first);
   }
   states_ = std::move(states);
 }
@@ -148,4 +162,5 @@ template class Elementwise<RMSpropOptions>;
 template class Elementwise<AdagradOptions>;
 template class Elementwise<AdadeltaOptions>;
 
+}  // namespace detail
 }  // namespace treadle::optim

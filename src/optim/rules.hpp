@@ -6,6 +6,8 @@
 
 namespace treadle::optim {
 
+using detail::State;
+
 /// Each returns the parameter's next value, and points `state.buffers` at theirs. `state.step` counts this update.
 Tensor advance(const SGDOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
 Tensor advance(const AdamOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);

@@ -59,15 +59,15 @@ jit::Program read_program(const Source& source, const std::string& name, std::op
   for (std::size_t i = 0; i < weights.size(); ++i) code.weights[i].tensor = records.tensor(weights[i].as<int64_t>());
 
   jit::Program program = jit::make_program(std::move(code), device);
-  program.state().origin = decode_origin(description.at("device"));
-  if (device.is_cpu()) program.state().file = source.mapping;
+  state_of(program).origin = decode_origin(description.at("device"));
+  if (device.is_cpu()) state_of(program).file = source.mapping;
   return program;
 }
 
 }  // namespace
 
 void write(const jit::Program& program, const Sink& sink) try {
-  const jit::detail::ProgramState& state = program.state();
+  const jit::detail::ProgramState& state = state_of(program);
   const Code& code = jit::code_of(program);
   if (state.file && program.device().is_cpu()) state.file->check_intact();
   State encoded = encode(code);

@@ -165,7 +165,7 @@ std::string show_code(const Code& code) { return CodePrinter(code).show(code.bod
 
 std::string to_string(const Program& program) {
   const Code& code = code_of(program);
-  const std::optional<DeviceType> origin = program.state().origin;
+  const std::optional<DeviceType> origin = state_of(program).origin;
   return fmt::format("{}{}\n{}{}{}{}code:\n{}", printable(code.name),
                      origin ? fmt::format(", traced on {}", to_string(*origin)) : "", show_ports("inputs", code.inputs),
                      show_ports("outputs", code.outputs), show_weights(code), show_op_counts(code), show_code(code));

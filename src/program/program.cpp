@@ -138,8 +138,7 @@ Program make_program(Code code, Device device) {
   program::for_each_call(code.body, [&](const program::Call& call) {
     differentiates |= call.op->name == "grad" || call.op->name == "graph_gradients";
   });
-  return Program(
-      std::make_shared<detail::ProgramState>(program::Replay(std::move(code)), device, origin, differentiates));
+  return program_with({program::Replay(std::move(code)), device, origin, differentiates});
 }
 
 Tensors Program::run(const Tensors& inputs) const {

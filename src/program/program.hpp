@@ -18,6 +18,15 @@ struct detail::ProgramState {
   std::shared_ptr<const MappedFile> file{};
 };
 
+/// What `Program` keeps from its users.
+struct detail::Access {
+  static ProgramState& state(const Program& program) { return *program.state_; }
+  static Program program(ProgramState state) { return Program(std::make_shared<ProgramState>(std::move(state))); }
+};
+
+inline detail::ProgramState& state_of(const Program& program) { return detail::Access::state(program); }
+inline Program program_with(detail::ProgramState state) { return detail::Access::program(std::move(state)); }
+
 /// `code` names no device. Its weights are shared where they are on `device` already, and copied otherwise.
 Program make_program(program::Code code, Device device);
 
@@ -28,6 +37,6 @@ Tensors weights_of(const program::Code& code);
 /// The calls, one on a line and indented.
 std::string show_code(const program::Code& code);
 
-inline const program::Code& code_of(const Program& program) { return program.state().replay.code(); }
+inline const program::Code& code_of(const Program& program) { return state_of(program).replay.code(); }
 
 }  // namespace treadle::jit

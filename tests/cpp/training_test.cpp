@@ -11,21 +11,14 @@ Tensor distance_to_target(const Tensor& weight) { return sum(square(weight - ten
 
 Tensor origin() { return zeros({2}, {.dtype = DType::Float64, .requires_grad = true}); }
 
-template <class Optimizer>
-void descend(Optimizer& optimizer, int steps) {
+void descend(optim::Optimizer& optimizer, int steps) {
   for (int step = 0; step < steps; ++step) {
-    const auto closure = [&] {
+    optimizer.step([&] {
       optimizer.zero_grad();
       Tensor loss = distance_to_target(optimizer.parameters()[0]);
       loss.backward();
       return loss;
-    };
-    if constexpr (std::is_same_v<Optimizer, optim::LBFGS>) {
-      optimizer.step(closure);
-    } else {
-      closure();
-      optimizer.step();
-    }
+    });
   }
 }
 
@@ -69,6 +62,7 @@ TEST(Optimizers, RefuseWhatDoesNotFit) {
   EXPECT_THROW(optim::SGD({weight, weight}), Error);
   EXPECT_THROW(optim::SGD({weight * 2}), Error);
   EXPECT_THROW(optim::Adam({weight}, {.eps = -1}), Error);
+  EXPECT_THROW(optim::LBFGS({weight}).step({}), Error);
 
   optim::Adam adam({weight});
   descend(adam, 2);

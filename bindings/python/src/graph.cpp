@@ -56,7 +56,7 @@ struct OpenScope {
 
 void define_symbol(nb::module_& module) {
   nb::class_<Symbol>(module, "Symbol")
-      .def_prop_ro("key", [](const Symbol& self) { return self.node().id << 21 | (self.index() + 1); })
+      .def_prop_ro("key", [](const Symbol& self) { return node_of(self).id << 21 | (self.index() + 1); })
       .def_prop_ro("index", &Symbol::index)
       .def_prop_ro("name", &Symbol::name)
       .def_prop_ro("type", &Symbol::type)
@@ -64,7 +64,7 @@ void define_symbol(nb::module_& module) {
       .def_prop_ro("dtype", [](const Symbol& self) { return self.is_text() ? nb::none() : wrap(self.dtype()); })
       .def_prop_ro("shape", sizes_of)
       .def_prop_ro("is_variable", &Symbol::is_variable)
-      .def_prop_ro("is_trainable", [](const Symbol& self) { return self.node().is_trainable; })
+      .def_prop_ro("is_trainable", [](const Symbol& self) { return node_of(self).is_trainable; })
       .def(
           "set_shape", [](const Symbol& self, const Sizes& sizes) { self.set_shape(static_shape(sizes)); },
           "sizes"_a.none())

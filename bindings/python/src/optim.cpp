@@ -6,6 +6,7 @@
 #include "binding.hpp"
 #include "core/fail.hpp"
 #include "engine/op_call.hpp"
+#include "optim/update.hpp"
 #include "treadle/ops/creation.hpp"
 
 // `treadle._C.optim`: the loops of `treadle.optim` over its `param_groups` and `state`, which are plain Python objects
@@ -123,11 +124,11 @@ void store_step(nb::handle entries, int64_t step) {
 /// Updates a parameter whose state is the dict `entries`.
 template <class Options>
 void update(const Options& options, const Tensor& parameter, const Tensor& gradient, nb::handle entries) {
-  constexpr std::size_t kCount = Options::kBuffers.size();
+  constexpr std::size_t kCount = Names<Options>::kBuffers.size();
   constexpr bool kCountsSteps = !std::is_same_v<Options, SGDOptions>;
   static const auto keys = [] {
     std::array<nb::handle, kCount> strings;
-    std::ranges::transform(Options::kBuffers, strings.begin(), PyUnicode_InternFromString);
+    std::ranges::transform(Names<Options>::kBuffers, strings.begin(), PyUnicode_InternFromString);
     return strings;
   }();
 
@@ -139,7 +140,7 @@ void update(const Options& options, const Tensor& parameter, const Tensor& gradi
     existed[i] = !buffer.is_none();
     if (existed[i]) convert(buffer, state.buffers[i]);
   }
-  Elementwise<Options>::update(options, parameter, gradient, state);
+  update_parameter(options, parameter, gradient, state);
   if (kCountsSteps) store_step(entries, state.step);
   for (std::size_t i = 0; i < kCount; ++i) {
     if (!existed[i] && state.buffers[i].defined()) entries[keys[i]] = wrap(state.buffers[i]);
@@ -158,7 +159,7 @@ void step(nb::handle groups, nb::handle states) {
       if (!gradient.defined()) return;
       if (is_stateless) {
         State none;
-        Elementwise<Options>::update(options, parameter, gradient, none);
+        update_parameter(options, parameter, gradient, none);
       } else {
         update(options, parameter, gradient, nb::object(states[object]));
       }
@@ -190,8 +191,8 @@ LBFGS lbfgs_of(nb::handle group) {
 }
 
 void step_lbfgs(nb::handle group, nb::handle entries, nb::handle closure) {
-  LBFGS optimizer = lbfgs_of(group);
-  LBFGSState& state = optimizer.state;
+  const LBFGS optimizer = lbfgs_of(group);
+  LBFGSState state;
   read<"func_evals">(entries, state.evaluations);
   read<"n_iter">(entries, state.iterations);
   read<"d">(entries, state.direction);
@@ -201,7 +202,7 @@ void step_lbfgs(nb::handle group, nb::handle entries, nb::handle closure) {
   read<"ro">(entries, state.inverse_curvatures);
   read<"H_diag">(entries, state.hessian_scale);
   read<"prev_flat_grad">(entries, state.gradient);
-  optimizer.step([&] { return Tensor(tensor_in(closure())); });
+  update_all(optimizer.options, optimizer.parameters(), [&] { return Tensor(tensor_in(closure())); }, state);
   entries["func_evals"] = state.evaluations;
   entries["n_iter"] = state.iterations;
   entries["d"] = state.direction;
@@ -215,8 +216,8 @@ void step_lbfgs(nb::handle group, nb::handle entries, nb::handle closure) {
 
 template <class Options>
 void define_rule(nb::module_& parent) {
-  parent.def_submodule(Options::kName)
-      .def("check", [](nb::handle group) { Elementwise<Options>::check(options_of<Options>(group)); })
+  parent.def_submodule(Names<Options>::kOptimizer)
+      .def("check", [](nb::handle group) { check_options(options_of<Options>(group)); })
       .def("step", step<Options>);
 }
 

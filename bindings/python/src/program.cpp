@@ -123,9 +123,9 @@ void set_weights(Code& code, const Tensors& weights) {
 
 /// `program`, but for `code`. No weight is moved.
 Program with_code(const Program& program, Code code) {
-  auto state = std::make_shared<jit::detail::ProgramState>(program.state());
-  state->replay = program::Replay(std::move(code));
-  return Program(std::move(state));
+  jit::detail::ProgramState state = jit::state_of(program);
+  state.replay = program::Replay(std::move(code));
+  return jit::program_with(std::move(state));
 }
 
 Program with_weights(const Program& program, const Tensors& weights) {
@@ -141,21 +141,21 @@ Program with_weights(const Program& program, const Tensors& weights) {
 /// Follows `Module._apply(convert)` with the program's device and the dtypes of its ports.
 Program converted(const Program& program, const nb::callable& convert) {
   const auto probe = [&](DType dtype) {
-    return nb::cast<Tensor>(convert(empty({0}, {.dtype = dtype, .device = program.state().device})));
+    return nb::cast<Tensor>(convert(empty({0}, {.dtype = dtype, .device = jit::state_of(program).device})));
   };
   Code code = jit::code_of(program);
   for (auto* ports : {&code.inputs, &code.outputs}) {
     for (program::Port& port : *ports) port.dtype = is_integral(port.dtype) ? port.dtype : probe(port.dtype).dtype();
   }
   Program result = with_code(program, std::move(code));
-  result.state().device = probe(DType::Float32).device();
+  jit::state_of(result).device = probe(DType::Float32).device();
   return result;
 }
 
 /// The weights stay tensors, so that a pickle or a deep copy shares them with the module around the program.
 nb::tuple get_state(const Program& program) {
   const Code& code = jit::code_of(program);
-  const std::optional<DeviceType> origin = program.state().origin;
+  const std::optional<DeviceType> origin = jit::state_of(program).origin;
   return nb::make_tuple(json::print(program::encode(code)), jit::weights_of(code), program.device(),
                         origin ? std::optional(Device(*origin)) : std::nullopt);
 }
@@ -166,7 +166,7 @@ void set_state(Program* self, const nb::tuple& state) {
   set_weights(code, weights);
   new (self)
       Program(jit::make_program(std::move(code), weights.empty() ? nb::cast<Device>(state[2]) : weights[0].device()));
-  self->state().origin = state[3].is_none() ? std::nullopt : std::optional(nb::cast<Device>(state[3]).type);
+  jit::state_of(*self).origin = state[3].is_none() ? std::nullopt : std::optional(nb::cast<Device>(state[3]).type);
 }
 
 nb::list list_weights(const Program& program) {

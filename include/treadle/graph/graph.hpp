@@ -14,6 +14,7 @@
 namespace treadle::graph {
 
 namespace detail {
+struct Access;
 struct GraphState;
 struct Node;
 }  // namespace detail
@@ -34,8 +35,6 @@ class Symbol {
  public:
   /// No symbol: Python's `None`. Only `defined()` may be called on it.
   Symbol() = default;
-  Symbol(std::shared_ptr<detail::GraphState> graph, detail::Node* node, int index)
-      : graph_(std::move(graph)), node_(node), index_(index) {}
 
   bool defined() const { return node_ != nullptr; }
   bool is_same(const Symbol& other) const { return node_ == other.node_ && index_ == other.index_; }
@@ -65,11 +64,16 @@ class Symbol {
   Symbols control_inputs() const;
   Symbols outputs() const;
 
-  detail::Node& node() const;
   /// Which result it is; -1 for the node itself.
   int index() const { return index_; }
 
  private:
+  friend detail::Access;
+
+  Symbol(std::shared_ptr<detail::GraphState> graph, detail::Node* node, int index)
+      : graph_(std::move(graph)), node_(node), index_(index) {}
+  detail::Node& node() const;
+
   std::shared_ptr<detail::GraphState> graph_;
   detail::Node* node_ = nullptr;
   int index_ = -1;
@@ -78,13 +82,16 @@ class Symbol {
 /// A setting for new nodes, which lasts as long as this object.
 class [[nodiscard]] Scope {
  public:
-  explicit Scope(std::function<void()> leave) : leave_(std::move(leave)) {}
   Scope(Scope&& other) noexcept : leave_(std::exchange(other.leave_, nullptr)) {}
   ~Scope() {
     if (leave_) leave_();
   }
 
  private:
+  friend detail::Access;
+
+  explicit Scope(std::function<void()> leave) : leave_(std::move(leave)) {}
+
   std::function<void()> leave_;
 };
 
@@ -95,7 +102,6 @@ enum class Reuse : std::uint8_t { No, Yes, Auto };
 class Graph {
  public:
   Graph();
-  explicit Graph(std::shared_ptr<detail::GraphState> state) : state_(std::move(state)) {}
   bool operator==(const Graph&) const = default;
 
   /// Prefixes names with `name`, made unique. A name that ends in a slash is taken as it is, and "" is the root.
@@ -133,9 +139,12 @@ class Graph {
   /// For `summary::Writer::add_graph`.
   summary::Graph outline() const;
 
-  const std::shared_ptr<detail::GraphState>& state() const { return state_; }
-
  private:
+  friend detail::Access;
+  friend Symbol;
+
+  explicit Graph(std::shared_ptr<detail::GraphState> state) : state_(std::move(state)) {}
+
   std::shared_ptr<detail::GraphState> state_;
 };
 

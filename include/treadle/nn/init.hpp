@@ -36,11 +36,4 @@ Tensor kaiming_normal_(const Tensor& tensor, double a = 0, std::string_view mode
 /// Orthonormal rows or columns, whichever are fewer, times `gain`. Dimensions after the first count as one.
 Tensor orthogonal_(const Tensor& tensor, double gain = 1, const std::optional<Generator>& generator = {});
 
-// What layers start with.
-
-/// Of a linear layer or a convolution: uniform within 1 / sqrt(fan-in). `bias` may be undefined.
-void reset_linear(const Tensor& weight, const Tensor& bias);
-/// Standard normal, with zeros in the row `padding_idx`.
-void reset_embedding(const Tensor& weight, std::optional<int64_t> padding_idx = {});
-
 }  // namespace treadle::nn::init

@@ -29,6 +29,8 @@ struct ConvOptions {
 
 template <int kRank>
 class Conv : public Module {
+  static_assert(kRank == 1 || kRank == 2);
+
  public:
   Conv(int64_t in_channels, int64_t out_channels, const Dims& kernel_size, ConvOptions options = {});
   Tensor forward(const Tensor& input) override;
