@@ -1,4 +1,7 @@
+#include <cerrno>
+#include <cstdio>
 #include <iostream>
+#include <system_error>
 
 #include "command.hpp"
 
@@ -23,6 +26,7 @@ int run(int argc, char** argv) {
   for (const Entry& entry : entries()) entry.define(*app.add_subcommand(entry.name, entry.description));
   CLI11_PARSE(app, argc, argv);
   if (app.get_subcommands().empty()) std::cout << app.help();
+  if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot write the output");
   return 0;
 }
 

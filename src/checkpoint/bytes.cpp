@@ -57,6 +57,7 @@ class File {
 
  private:
   void transfer(std::string_view action, auto* call, auto* data, std::size_t size) const {
+    const Blocking blocking;
     while (size > 0) {
       const ssize_t done = call(descriptor_, data, size);
       if (done < 0 && errno == EINTR) continue;
@@ -72,6 +73,7 @@ class File {
 };
 
 int open_existing(const std::string& path, int flags, std::string_view action) {
+  const Blocking blocking;  // a pipe waits for its other end
   const int descriptor = ::open(path.c_str(), flags | O_CLOEXEC);
   if (descriptor < 0) fail_to(action, path);
   return descriptor;
@@ -133,6 +135,7 @@ std::pair<int, fs::path> create_draft(const fs::path& folder, const std::string&
 
 /// Makes a rename outlast a power cut. Some file systems cannot, and the file is whole either way.
 void sync_folder(const fs::path& folder) {
+  const Blocking blocking;
   const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor < 0) return;
   ::fsync(descriptor);
@@ -174,12 +177,14 @@ void replace_file(const std::string& path, const std::function<void(const Sink&)
   struct stat old{};
   const bool exists = ::stat(path.c_str(), &old) == 0;
   if (exists ? ::access(path.c_str(), W_OK) != 0 : errno != ENOENT) fail_to("write", path);
-  if (exists && !S_ISREG(old.st_mode)) {
-    write(File(open_existing(path, O_WRONLY, "write"), path).sink());
+  const fs::path target = follow_links(path);
+  // /dev/fd/3 may stand for a file that has no name, and then leads to one such as "/tmp/#12 (deleted)".
+  const bool is_nameless = exists && ::access(target.c_str(), F_OK) != 0;
+  if (is_nameless || (exists && !S_ISREG(old.st_mode))) {
+    write(File(open_existing(path, O_WRONLY | O_TRUNC, "write"), path).sink());
     return;
   }
 
-  const fs::path target = follow_links(path);
   const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
   const auto [descriptor, draft] = create_draft(folder, path);
   const File file(descriptor, path);

@@ -73,9 +73,10 @@ Placement place_on(std::optional<Device> device) {
 }  // namespace
 
 void fail_to_load(std::string_view op, const std::string& name, const Error& cause) {
-  const bool is_about_the_machine =
-      cause.kind() == ErrorKind::OutOfMemory || cause.kind() == ErrorKind::Io || cause.kind() == ErrorKind::Connection;
-  fail(is_about_the_machine ? cause.kind() : ErrorKind::Runtime, "{}: {}: {}", op, name, cause.what());
+  using enum ErrorKind;
+  const ErrorKind kind = cause.kind();
+  const bool is_about_the_machine = kind == OutOfMemory || kind == Io || kind == Connection || kind == Interrupted;
+  fail(is_about_the_machine ? kind : Runtime, "{}: {}: {}", op, name, cause.what());
 }
 
 State read(const Source& source, const std::string& name, const Placement& place) {

@@ -13,6 +13,8 @@
 #include "core/geometry.hpp"
 #include "tensor/host.hpp"
 #include "tensor/impl.hpp"
+#include "tensor/primitives.hpp"
+#include "tensor/tracing.hpp"
 #include "treadle/ops/creation.hpp"
 
 namespace treadle::safetensors {
@@ -72,6 +74,13 @@ std::string print_header(std::vector<Entry> entries, Metadata metadata) {
     fail("its header would take {} bytes, and the limit is {}; keep long lists in tensors", text.size(),
          kMaxHeaderBytes);
   return text;
+}
+
+/// As `snapshot`, but with no copy, for which there may be no memory. So what NumPy can see may still change.
+Tensor held(const Tensor& x) {
+  const Ref<engine::Value>& value = impl(x).storage->value();
+  const Tensor all = value->is_exposed() ? x : tensor_of(value, {value->size}, x.device());
+  return prim::alias(all, x.layout());
 }
 
 std::string read_header_text(const Source& source) {
@@ -168,7 +177,11 @@ const std::string* Header::find(std::string_view key) const {
   return found == metadata.end() ? nullptr : &found->second;
 }
 
-void write(const Sink& sink, const NamedTensors& tensors, Metadata metadata) {
+void write(const Sink& sink, NamedTensors tensors, Metadata metadata) {
+  const Untraced untraced;
+  // Python's other threads run while the sink writes.
+  for (auto& [name, tensor] : tensors) tensor = held(tensor);
+
   // With the widest elements first, every tensor is aligned and no padding is needed, which the format forbids.
   const auto order =
       order_by(tensors, [](const auto& named) { return -static_cast<int>(itemsize(named.second.dtype())); });
@@ -188,7 +201,7 @@ void write(const Sink& sink, const NamedTensors& tensors, Metadata metadata) {
   for (const std::size_t index : order) {
     const Entry& entry = entries[index];
     if (entry.begin == entry.end) continue;
-    const Computed elements(contiguous(tensors[index].second.detach().cpu()));
+    const Computed elements(contiguous(std::exchange(tensors[index].second, {}).cpu()));
     sink(elements.data(), entry.end - entry.begin);
   }
 }

@@ -46,7 +46,7 @@ int64_t byte_count(const Shape& shape, DType dtype);
 
 /// The names must differ. Every tensor starts at a multiple of its element's size. A complex128 tensor, which the
 /// format lacks, is written as float64 with a last dimension of 2, and named in the metadata.
-void write(const Sink& sink, const NamedTensors& tensors, Metadata metadata);
+void write(const Sink& sink, NamedTensors tensors, Metadata metadata);
 
 Header read_header(const Source& source);
 /// The tensor of each entry, on the CPU, from a source whose header has just been read. Those of a mapped source lie

@@ -97,7 +97,7 @@ void write(const State& state, const Sink& sink) try {
   metadata.emplace_back("format", "pt");  // Hugging Face's loaders ask for it
   metadata.emplace_back(kVersionKey, std::to_string(kVersion));
   metadata.emplace_back(kStateKey, json::print(std::move(description)));
-  safetensors::write(sink, entries, std::move(metadata));
+  safetensors::write(sink, std::move(entries), std::move(metadata));
 } catch (const Error& error) {
   // Not an `OpCall`, since a sink may run its user's code.
   fail(error.kind(), "save: {}", error.what());

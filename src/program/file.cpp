@@ -93,7 +93,7 @@ void write(const jit::Program& program, const Sink& sink) try {
   safetensors::Metadata metadata{{"format", "pt"}};
   metadata.emplace_back(kProgramVersionKey, std::to_string(kFileVersion));
   metadata.emplace_back(kProgramKey, json::print(std::move(description)));
-  safetensors::write(sink, entries, std::move(metadata));
+  safetensors::write(sink, std::move(entries), std::move(metadata));
 } catch (const Error& error) {
   fail(error.kind(), "jit.save: {}", error.what());
 }
