@@ -78,7 +78,7 @@ class detail::SessionState {
     for (const Symbol& fetch : fetches) fetched.push_back(own(fetch, "fetched"));
     EndpointSet seen;
     for (const Symbol& feed : feeds) {
-      feed.dtype();
+      feed.dtype();  // refuses a node or text
       if (!seen.insert(fed.emplace_back(own(feed, "fed"))).second)
         fail(ErrorKind::Value, "'{}' is fed twice", feed.name());
     }
@@ -194,7 +194,7 @@ std::vector<Fetched> Session::run(const Symbols& fetches, const Feeds& feeds) co
 }
 
 Tensor Session::evaluate(const Symbol& tensor, const Feeds& feeds) const {
-  tensor.dtype();
+  tensor.dtype();  // refuses a node or text
   return std::get<Tensor>(run({tensor}, feeds).front());
 }
 

@@ -42,7 +42,7 @@ bool Symbol::is_variable() const { return node().role == Role::Variable && !is_o
 bool Symbol::is_text() const { return (node().role == Role::Text || node().role == Role::Summary) && !is_operation(); }
 
 Graph Symbol::graph() const {
-  node();
+  node();  // refuses an undefined symbol
   return Graph(graph_);
 }
 

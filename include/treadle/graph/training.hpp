@@ -110,7 +110,8 @@ class Saver {
   std::vector<std::string> kept_;
 };
 
-/// The checkpoints that the folder's file "checkpoint" lists and that exist, the latest last.
+/// The checkpoints that the folder's file "checkpoint" lists and that exist, the latest last. A line that
+/// cannot be read is an error.
 std::vector<std::string> list_checkpoints(const std::string& folder);
 
 }  // namespace treadle::graph

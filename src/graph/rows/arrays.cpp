@@ -131,7 +131,7 @@ Tensor subscript(const Tensor& input, std::string_view pattern, const Dims& numb
 }
 
 Tensor gathered(const Tensor& input, const Tensor& indices, int64_t axis) {
-  input.size(axis);
+  input.size(axis);  // refuses a scalar, which `wrap_dim` allows
   axis = wrap_dim(axis, input.dim());
   const Tensor rows = index_select(input, axis, flatten(indices).to(DType::Int64));
   return indices.dim() == 0 ? squeeze(rows, axis) : unflatten(rows, axis, indices.shape());
