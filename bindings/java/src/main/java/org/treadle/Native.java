@@ -1,7 +1,10 @@
 package org.treadle;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.net.URLDecoder;
+import java.nio.file.Path;
 import java.util.Arrays;
 
 /**
@@ -18,6 +21,15 @@ final class Native {
     if (text.codePoints().anyMatch(point -> point == 0 || Character.getType(point) == Character.SURROGATE))
       throw new IllegalArgumentException("the text has a zero or half of a surrogate pair: " + text);
     return (text + '\0').getBytes(UTF_8);
+  }
+
+  /** The bytes that the file system knows the path by. In a locale that is not UTF-8, only its URI shows them. */
+  static byte[] encode(Path path) {
+    String text = path.toFile().getPath();
+    if (text.chars().allMatch(letter -> letter < 0x80))
+      return encode(text);
+    String escaped = path.toUri().getRawPath().replace("+", "%2B");
+    return (URLDecoder.decode(escaped, ISO_8859_1) + '\0').getBytes(ISO_8859_1);
   }
 
   static String decode(byte[] text) { return new String(text, UTF_8); }

@@ -21,26 +21,30 @@ public final class Program implements AutoCloseable {
   /** Moving the weights excludes every other use. */
   private final ReadWriteLock moving = new ReentrantReadWriteLock();
 
-  private Program(String path, byte[] device) {
-    long address = Native.programLoad(Native.encode(path), device);
+  private Program(byte[] path, File file, byte[] device) {
+    long address = Native.programLoad(path, device);
     outputCount = Native.programPortCount(address, true);
-    handle = new Handle("program", address, new File(path).length(), Native::programFree);
+    handle = new Handle("program", address, file.length(), Native::programFree);
   }
 
   /**
    * Loads a file onto the type of device that its weights were traced on. Where that is missing it goes to the CPU,
    * with a warning on the standard error; {@link #device} tells.
    */
-  public static Program load(String path) { return new Program(path, null); }
+  public static Program load(String path) { return new Program(Native.encode(path), new File(path), null); }
 
   /** Loads a file onto a device such as "cpu" or "cuda". One that is absent is an error. */
-  public static Program load(String path, String device) { return new Program(path, Native.encode(device)); }
+  public static Program load(String path, String device) {
+    return new Program(Native.encode(path), new File(path), Native.encode(device));
+  }
 
   public static Program load(String path, Device device) { return load(path, device.toString()); }
 
-  public static Program load(Path path) { return load(path.toFile().getPath()); }
+  public static Program load(Path path) { return new Program(Native.encode(path), path.toFile(), null); }
 
-  public static Program load(Path path, String device) { return load(path.toFile().getPath(), device); }
+  public static Program load(Path path, String device) {
+    return new Program(Native.encode(path), path.toFile(), Native.encode(device));
+  }
 
   public static Program load(Path path, Device device) { return load(path, device.toString()); }
 
@@ -79,14 +83,9 @@ public final class Program implements AutoCloseable {
   public List<Port> outputs() { return use(program -> ports(program, true)); }
 
   /** Writes one file, atomically. */
-  public void save(String path) {
-    use(program -> {
-      Native.programSave(program, Native.encode(path));
-      return null;
-    });
-  }
+  public void save(String path) { save(Native.encode(path)); }
 
-  public void save(Path path) { save(path.toFile().getPath()); }
+  public void save(Path path) { save(Native.encode(path)); }
 
   /** The inputs, outputs, weights and calls, for people. */
   @Override
@@ -101,6 +100,13 @@ public final class Program implements AutoCloseable {
   @Override
   public void close() {
     handle.close();
+  }
+
+  private void save(byte[] path) {
+    use(program -> {
+      Native.programSave(program, path);
+      return null;
+    });
   }
 
   private static List<Port> ports(long program, boolean ofOutputs) {

@@ -35,7 +35,8 @@ public final class Treadle {
    */
   public static List<Tensor> call(String op, List<?> arguments, Map<String, ?> keywords) {
     // A write that raced with another thread's read could crash the JVM.
-    if (op.endsWith("_") || Boolean.TRUE.equals(keywords.get("inplace")))
+    boolean fills = op.startsWith("nn.init.") && !op.equals("nn.init.calculate_gain");
+    if (op.endsWith("_") || fills || Boolean.TRUE.equals(keywords.get("inplace")))
       throw new IllegalArgumentException(op + " would write in place; use the form that returns a new tensor");
     long call = Native.callCreate(Native.encode(op));
     try {

@@ -50,6 +50,7 @@ class TreadleTest {
   void neverWritesInPlace() {
     Tensor tensor = floats(-1);
     failure(IllegalArgumentException.class, "in place", () -> Treadle.call("relu_", tensor));
+    failure(IllegalArgumentException.class, "in place", () -> Treadle.call("nn.init.constant", tensor, 0));
     assertThrows(
         RuntimeException.class, () -> Treadle.call("nn.functional.relu", List.of(tensor), Map.of("inplace", true)));
     assertThrows(RuntimeException.class, () -> Treadle.call("nn.functional.relu", tensor, true));
