@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "support.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/ops/creation.hpp"
 #include "treadle/ops/pointwise.hpp"
@@ -10,12 +11,6 @@
 
 namespace treadle {
 namespace {
-
-struct Residual : nn::Module {
-  nn::Linear& inner = register_module("inner", nn::Linear(4, 4));
-  Tensor gain = register_parameter("gain", ones({4}));
-  Tensor forward(const Tensor& x) override { return x + gain * relu(inner(x)); }
-};
 
 nn::Sequential classifier() {
   return nn::Sequential(nn::Conv2d(1, 2, 3, {.padding = 1, .bias = false}), nn::BatchNorm(2), nn::ReLU(),

@@ -9,6 +9,7 @@
 
 #include "checkpoint/json.hpp"
 #include "program/file.hpp"
+#include "support.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/ops/creation.hpp"
 #include "treadle/runtime.hpp"
@@ -20,15 +21,6 @@ using table::Boxed;
 using Floats = std::vector<float>;
 
 Argument number(Scalar value) { return Boxed(value); }
-
-std::string error_of(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
 
 Reference add_call(Code& code, Block& block, Call call, Reference::Kind kind = Reference::Kind::Tensor) {
   call.results = {code.add_value(kind)};

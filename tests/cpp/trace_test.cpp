@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "program/program.hpp"
+#include "support.hpp"
 #include "treadle/autograd.hpp"
 #include "treadle/jit.hpp"
 #include "treadle/nn.hpp"
@@ -8,20 +9,6 @@
 
 namespace treadle {
 namespace {
-
-struct Residual : nn::Module {
-  nn::Linear& inner = register_module("inner", nn::Linear(4, 4));
-  Tensor forward(const Tensor& x) override { return x + relu(inner(x)); }
-};
-
-std::string error_of(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
 
 TEST(Trace, AModuleKeepsItsNamesAndServesAnyBatch) {
   nn::Sequential model(nn::Conv2d(1, 2, 3, {.padding = 1}), nn::BatchNorm(2), nn::MaxPool2d(2), nn::Flatten(),
@@ -36,7 +23,7 @@ TEST(Trace, AModuleKeepsItsNamesAndServesAnyBatch) {
   EXPECT_EQ(program.named_parameters().back().first, "7.inner.bias");
   const std::vector<program::Call>& calls = jit::code_of(program).body.calls;
   EXPECT_EQ(jit::code_of(program).name, "Sequential");
-  EXPECT_EQ(calls[calls.size() - 3].scope, "Sequential/7/inner");
+  EXPECT_EQ(calls[calls.size() - 4].scope, "Sequential/7/inner");
   EXPECT_EQ(calls.back().scope, "Sequential/7");
 }
 
