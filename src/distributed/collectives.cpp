@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 
+#include "core/element.hpp"
 #include "core/fail.hpp"
 #include "distributed/group.hpp"
 #include "engine/backend.hpp"
@@ -46,12 +47,6 @@ bool is_defined_for(ReduceOp op, DType dtype) {
   return is_bitwise(op) ? is_integral(dtype) : !is_complex(dtype);
 }
 
-/// MPI has no 16-bit floats, and some of its builds saturate narrow integers where they should wrap.
-DType arithmetic_dtype(DType dtype) {
-  if (itemsize(dtype) >= 4) return dtype;
-  return is_floating(dtype) ? DType::Float32 : DType::Int32;
-}
-
 std::string describe(std::string_view verb, std::string_view what, const Tensor& x, Device carrier) {
   forbid_while_tracing("a collective");
   return fmt::format("{} {}{}{} {}{}", verb, what, what.empty() ? "" : " as ", x.dtype(), x.shape(),
@@ -78,6 +73,7 @@ void send(const std::string& description, const Tensor& input, const Tensor& out
 }
 
 Tensor combine(const Tensor& x, Reduction reduction, const std::string& description) {
+  // MPI has no 16-bit floats, and some of its builds saturate narrow integers where they should wrap.
   const Tensor input = contiguous(x.to(arithmetic_dtype(x.dtype())));
   const DType part = real_dtype(input.dtype());
   Tensor output = allocate(x.shape(), input.dtype(), x.device());

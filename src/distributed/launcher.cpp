@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "backends/cpu/threads.hpp"
+#include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "treadle/runtime.hpp"
 
@@ -23,14 +24,10 @@ constexpr std::array<std::array<const char*, 4>, 2> kLaunchers{{
     {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
 }};
 
-/// A function of `libtreadle_<library>.so`, which lies beside the core library.
+/// A function of `libtreadle_<library>.so`.
 template <class Function>
 Function* load(std::string_view library, const char* symbol, std::string_view what, std::string_view remedy) {
-  Dl_info core{};
-  dladdr(reinterpret_cast<void*>(&launched_place), &core);
-  const std::string_view core_path = core.dli_fname;
-  const std::string path = fmt::format("{}libtreadle_{}.so", core_path.substr(0, core_path.rfind('/') + 1), library);
-  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* handle = dlopen(own_library(library).c_str(), RTLD_NOW | RTLD_LOCAL);
   void* function = handle ? dlsym(handle, symbol) : nullptr;
   if (!function) fail("this build of Treadle cannot use {} ({}); {}", what, dlerror(), remedy);
   return reinterpret_cast<Function*>(function);

@@ -3,6 +3,7 @@
 #include <array>
 #include <mutex>
 
+#include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "engine/engine.hpp"
 
@@ -22,12 +23,7 @@ class MissingPlatform final : public Platform {
 };
 
 Platform* load_platform(DeviceType type) {
-  Dl_info core{};
-  dladdr(reinterpret_cast<void*>(&cpu_platform), &core);
-  const std::string_view core_path = core.dli_fname ? core.dli_fname : "";
-  const std::string path =
-      fmt::format("{}libtreadle_{}.so", core_path.substr(0, core_path.rfind('/') + 1), to_string(type));
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = dlopen(own_library(to_string(type)).c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = library ? dlsym(library, "treadle_platform") : nullptr;
   if (entry) return reinterpret_cast<Platform* (*)()>(entry)();
   return new MissingPlatform(

@@ -22,7 +22,7 @@ struct ServeOptions {
   /// Allows an address other than loopback without TLS and a token.
   bool insecure = false;
   int most_clients = 16;
-  /// The bytes that one client may hold on one device; 0 for three quarters of the device's memory.
+  /// The bytes that one client may hold on one device; 0 for three quarters of what all clients may.
   std::int64_t client_memory = 0;
 };
 

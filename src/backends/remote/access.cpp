@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <cstring>
 #include <fstream>
 
+#include "core/environment.hpp"
 #include "core/fail.hpp"
 
 namespace treadle::remote {
@@ -15,11 +15,6 @@ namespace {
 
 constexpr int kLastPort = 65535;
 constexpr std::size_t kLongestToken = 4096;
-
-std::string from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
 
 std::string read_file(const std::string& path, std::string_view what) {
   constexpr std::size_t kLongest = std::size_t{4} << 20;
@@ -57,8 +52,8 @@ std::string as_token(std::string_view text) {
 std::string token_in(const std::string& path) { return as_token(read_file(path, "token")); }
 
 std::string token_of_environment() {
-  if (const std::string token = from_environment("TREADLE_TOKEN"); !token.empty()) return as_token(token);
-  const std::string path = from_environment("TREADLE_TOKEN_FILE");
+  if (const std::string token = environment("TREADLE_TOKEN"); !token.empty()) return as_token(token);
+  const std::string path = environment("TREADLE_TOKEN_FILE");
   return path.empty() ? "" : token_in(path);
 }
 
@@ -107,7 +102,7 @@ std::string Address::url() const { return "grpc://" + joined(host, port); }
 
 ClientAccess::ClientAccess(const Address& address, const ConnectOptions& options)
     : token(options.token.empty() ? token_of_environment() : as_token(options.token)),
-      trusted_certificates(read_pem(options.ca_file.empty() ? from_environment("TREADLE_CA_FILE") : options.ca_file,
+      trusted_certificates(read_pem(options.ca_file.empty() ? environment("TREADLE_CA_FILE") : options.ca_file,
                                     "certificate", "CERTIFICATE")),
       uses_tls(!trusted_certificates.empty() || (!token.empty() && !address.is_loopback())) {}
 

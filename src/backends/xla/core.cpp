@@ -5,6 +5,7 @@
 
 #include "backends/cpu/allocator.hpp"
 #include "backends/xla/stablehlo/builder.hpp"
+#include "core/environment.hpp"
 #include "ir/fault.hpp"
 
 namespace treadle::xla {

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <future>
 
+#include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/interrupt.hpp"
 
@@ -85,9 +86,7 @@ std::string Client::device_name(int device) const {
       plugin_.call(pjrt::DescribeDevice{.device = devices_[device]}, "describe a device").description;
   std::string kind = to_string(plugin_.call(pjrt::DeviceKind{.description = description}, "name a device").kind);
   if (platform_ == "tpu") return kind == "TPU v5 lite" ? "TPU v5e" : (kind == "TPU v6 lite" ? "TPU v6e" : kind);
-  std::string platform = platform_;
-  for (char& letter : platform) letter = letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter;
-  return fmt::format("XLA {} {}", platform, kind);
+  return fmt::format("XLA {} {}", in_capitals(platform_), kind);
 }
 
 Client::Memory Client::memory(int device) const {

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <memory>
 
+#include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/packages.hpp"
 
@@ -77,14 +78,13 @@ std::string installed_file(std::string_view kind) {
 
 }  // namespace
 
-std::string environment(const char* variable) {
-  const char* text = std::getenv(variable);
-  return text ? text : "";
+std::string in_capitals(std::string text) {
+  for (char& letter : text) letter = letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter;
+  return text;
 }
 
 PluginChoice choose_plugin() {
-  PluginChoice choice{environment("TREADLE_PJRT_PLUGIN"), environment("PJRT_DEVICE"), {}};
-  for (char& letter : choice.kind) letter = letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter;
+  PluginChoice choice{environment("TREADLE_PJRT_PLUGIN"), in_capitals(environment("PJRT_DEVICE")), {}};
   if (!choice.path.empty()) {
     choice.kind = kind_of_file(choice.path);
   } else if (choice.kind.empty()) {

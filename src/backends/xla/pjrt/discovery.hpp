@@ -16,7 +16,7 @@ struct PluginChoice {
 /// what to install or set, if there is none.
 PluginChoice choose_plugin();
 
-/// Empty if it is not set.
-std::string environment(const char* variable);
+/// For ASCII, in any locale.
+std::string in_capitals(std::string text);
 
 }  // namespace treadle::xla

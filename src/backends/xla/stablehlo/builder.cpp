@@ -201,7 +201,10 @@ Region combiner(std::string_view name, DType dtype) {
 Array reduce(const Array& x, std::string_view combine, const Array& initial, int64_t first, int64_t last) {
   Shape dims;
   Shape shape;
-  for (int64_t d = 0; d < x.rank(); ++d) d >= first&& d < last ? dims.push_back(d) : shape.push_back(x.shape[d]);
+  for (int64_t d = first; d < last; ++d) dims.push_back(d);
+  for (int64_t d = 0; d < x.rank(); ++d) {
+    if (d < first || d >= last) shape.push_back(x.shape[d]);
+  }
   return op("reduce", {x, initial}, {x.dtype, shape}, "dimensions = " + list(dims), {combiner(combine, x.dtype)});
 }
 
