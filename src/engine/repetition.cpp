@@ -197,7 +197,9 @@ ReadyLoop Repetition::ready_loop(const Carries& carries, std::vector<RandomStrea
 }
 
 int64_t Repetition::run_part(ReadyLoop& loop, int64_t most_rounds) {
-  const int64_t rounds = may_wait_ ? std::min(most_rounds, part_) : most_rounds;
+  // The host issues every round for a device that has addresses, so there parts cost nothing even without a wait.
+  const bool is_cut = may_wait_ || has_addresses(batch_->device_.type);
+  const int64_t rounds = is_cut ? std::min(most_rounds, part_) : most_rounds;
   part_start_ = clock_now();
   loop.run(rounds);
   batch_->count_run(loop.kernels() * rounds);
@@ -210,9 +212,11 @@ void Repetition::end_part(int64_t rounds, bool is_last) {
   constexpr double kMostGrowth = 16;
   if (kernels_) note_run({batch_->device_, kernels_, part_start_, nullptr, rounds});
   if (is_last) return;
-  batch_->backend_.synchronize();
-  const double growth = std::min(kNanosecondsOfPart / static_cast<double>(clock_now() - part_start_), kMostGrowth);
-  part_ = static_cast<int64_t>(std::clamp(static_cast<double>(rounds) * growth, 1.0, 1e15));
+  if (may_wait_) {
+    batch_->backend_.synchronize();
+    const double growth = std::min(kNanosecondsOfPart / static_cast<double>(clock_now() - part_start_), kMostGrowth);
+    part_ = static_cast<int64_t>(std::clamp(static_cast<double>(rounds) * growth, 1.0, 1e15));
+  }
   // A thread that waits for the batch, as one that forks does, gets its turn.
   std::this_thread::sleep_for(std::chrono::microseconds(500));
   check_interrupt();

@@ -22,7 +22,8 @@ inline constexpr std::string_view kHasLongLoop = "has a long loop in it";
 /// One loop, on one thread.
 class Repetition {
  public:
-  /// A long loop runs in parts, so that it can be interrupted. That takes waiting for the device.
+  /// A long loop runs in parts, so that it can be interrupted. A device that runs loops itself is waited for
+  /// between them, and so gets the loop whole unless `may_wait`.
   explicit Repetition(bool may_wait) : may_wait_(may_wait) {}
   Repetition(const Repetition&) = delete;
   Repetition& operator=(const Repetition&) = delete;
