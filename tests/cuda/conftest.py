@@ -6,21 +6,14 @@ import os
 import pytest
 
 import treadle
+from device_fixtures import empty_cache_folder, run, seeded  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)
-def cuda(tmp_path_factory):
+def cuda():
     if not treadle.cuda.is_available():
         outcome = pytest.fail if os.environ.get("TREADLE_EXPECT_CUDA") else pytest.skip
         outcome(f"needs a CUDA device: {treadle._C.why_unavailable('cuda')}")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TREADLE_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
-        yield
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    treadle.manual_seed(0)
 
 
 @pytest.fixture

@@ -84,6 +84,10 @@ def test_products(name, size):
     agree(PRODUCTS[name], whole_numbers(2, 3, size, size), whole_numbers(2, 3, 5, size))
 
 
+def test_a_batch_of_products_that_is_longer_than_a_grid():
+    agree(treadle.bmm, whole_numbers(70_000, 1, 3), whole_numbers(70_000, 3, 2))
+
+
 @pytest.mark.parametrize("dtype", [treadle.int32, treadle.int64, treadle.float16, treadle.bfloat16, treadle.float64])
 @pytest.mark.parametrize("depth", [6, 136])
 def test_products_of_each_dtype(dtype, depth):

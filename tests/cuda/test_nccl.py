@@ -1,15 +1,10 @@
 """One rank for each GPU. The stand-in has two."""
 
-import pathlib
-import sys
-
 import pytest
 
 import treadle
-from treadle.testing import assert_close
-
-sys.path.append(str(pathlib.Path(__file__).parents[1] / "python"))
 from mpi_jobs import SCRIPTS, launch, succeed
+from treadle.testing import assert_close
 
 
 @pytest.fixture

@@ -84,6 +84,17 @@ def test_graphs_follow_moving_slices_kept_results_and_an_emptied_cache():
     assert_close(losses["cuda"], losses["cpu"], rtol=1e-4, atol=0)
 
 
+def test_graphs_end_when_memory_goes_back_to_the_driver(calls):
+    model, inputs, labels = perceptron()
+    step, inputs, labels = stepper(model, "cuda"), inputs.cuda(), labels.cuda()
+    for _ in range(10):
+        step(inputs, labels)
+    treadle.cuda.empty_cache()
+    calls("graph launches")
+    step(inputs, labels)
+    assert calls("graph launches") == 0
+
+
 def test_a_library_call_on_moving_slices_is_left_out_of_the_graphs(calls):
     model, _, labels = perceptron()
     step, labels = stepper(model, "cuda"), labels.cuda()

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-import treadle
+from device_fixtures import seeded  # noqa: F401
 from serving import Server
 
 for name in ("TREADLE_TOKEN", "TREADLE_TOKEN_FILE", "TREADLE_CA_FILE", "TREADLE_TEST_DEVICE"):
@@ -21,8 +21,3 @@ def server():
 @pytest.fixture(scope="module")
 def device(server):
     return server.devices()[0]
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    treadle.manual_seed(0)

@@ -196,7 +196,7 @@ print(treadle.stats()["compiles"])
 
 def test_a_forked_child_is_told_to_use_the_cpu(run):
     script = """
-import os
+import os, pytest
 x = treadle.ones(3).to("xla")
 pending = x + 1
 if (child := os.fork()) == 0:

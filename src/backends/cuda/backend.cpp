@@ -30,6 +30,13 @@ class CudaBackend final : public engine::AddressedBackend {
   explicit CudaBackend(int index) : gpu_(index), total_memory_(memory_on_device().second) {}
 
   std::unique_ptr<engine::Executable> compile(const compiler::Plan& plan, ir::Graph graph) override {
+    try {
+      return make_executable(*this, gpu_, plan, graph);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::OutOfMemory) throw;
+    }
+    // Kernels and the libraries' handles take their memory from the driver, and not from the cache.
+    empty_cache();
     return make_executable(*this, gpu_, plan, graph);
   }
 

@@ -4,6 +4,14 @@
 
 namespace treadle::cuda {
 
+KernelSource KernelCode::source() const {
+  std::string list;
+  for (const Parameter& parameter : parameters)
+    list += fmt::format("{}\n    {} const {}", list.empty() ? "" : ",", parameter.type, parameter.name);
+  return {name, fmt::format("{}extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}{}}}\n", definitions,
+                            most_threads, name, list, prologue, body)};
+}
+
 void Command::bind(std::byte* const* addresses, const Word* arguments) {
   for (std::size_t i = 0; i < bindings.size(); ++i) words[i] = bindings[i].resolve(addresses, arguments);
 }

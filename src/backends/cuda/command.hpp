@@ -35,6 +35,32 @@ T* as_pointer(Word word) {
   return std::bit_cast<T*>(word);
 }
 
+/// The parts of a generated kernel's source.
+struct KernelCode {
+  struct Parameter {
+    std::string type;
+    std::string name;
+    bool operator==(const Parameter&) const = default;
+  };
+
+  std::string name;
+  std::string definitions;
+  std::vector<Parameter> parameters;
+  /// Declares `block`, which the body uses in place of `blockIdx.x`.
+  std::string prologue = "  const u32 block = blockIdx.x;\n";
+  std::string body;
+  int most_threads = 0;
+
+  KernelSource source() const;
+  bool operator==(const KernelCode&) const = default;
+};
+
+/// The part of a launch that is one step of the plan.
+struct Share {
+  std::size_t step = 0;
+  std::int64_t blocks = 0;
+};
+
 /// One launch of a generated kernel, or one call of a library.
 struct Command {
   /// Puts a library's work on a stream. It is given the value of each binding.
@@ -52,15 +78,18 @@ struct Command {
   void issue(CUstream stream);
 
   std::vector<Binding> bindings;
+  /// The value of each binding, and then any padding.
   std::vector<Word> words;
   /// The step of the plan that this is, or is part of.
   std::size_t step = 0;
+  /// Empty unless several steps were merged into this launch. `step` is then the first of them.
+  std::vector<Share> shares;
 
   Call call;
   /// Whether a CUDA graph can hold it: it neither waits for the device nor uses host memory.
   bool capturable = true;
 
-  KernelSource source;
+  KernelCode code;
   std::shared_ptr<const Module> module;
   /// For each of the kernel's parameters, the first of its words.
   std::vector<std::uint32_t> parameter_starts;

@@ -1,5 +1,6 @@
 #include "backends/cuda/executable.hpp"
 
+#include <map>
 #include <optional>
 
 #include "backends/cuda/lowering.hpp"
@@ -10,6 +11,32 @@
 
 namespace treadle::cuda {
 namespace {
+
+/// The shares of each merged launch, by its first step.
+using Merges = std::map<std::size_t, std::vector<Share>>;
+
+/// Divides the time of each merged launch among its steps, by their blocks.
+std::vector<engine::StepTime> apportion(const std::vector<engine::StepTime>& laps, const Merges& merges) {
+  std::vector<engine::StepTime> times;
+  for (const engine::StepTime& lap : laps) {
+    const auto merge = merges.find(lap.step);
+    if (merge == merges.end()) {
+      times.push_back(lap);
+      continue;
+    }
+    int64_t blocks_left = 0;
+    for (const Share& share : merge->second) blocks_left += share.blocks;
+    int64_t start = lap.start;
+    for (const auto& [step, blocks] : merge->second) {
+      const double part = static_cast<double>(blocks) / static_cast<double>(blocks_left);
+      const int64_t end = start + static_cast<int64_t>(part * static_cast<double>(lap.end - start));
+      times.push_back({static_cast<int>(step), start, end});
+      start = end;
+      blocks_left -= blocks;
+    }
+  }
+  return times;
+}
 
 class CudaExecutable final : public engine::Executable {
  public:
@@ -27,7 +54,8 @@ class CudaExecutable final : public engine::Executable {
   }
 
   void run(std::span<Ref<Buffer>* const> buffers, std::span<const ir::Word> arguments) override {
-    if (summaries_.empty()) return run_with(buffers, arguments, [&](std::byte* scratch) { replay_->issue(scratch); });
+    const auto replay = [&](std::byte* scratch) { replay_->issue({scratch, gpu_.allocator.releases()}); };
+    if (summaries_.empty()) return run_with(buffers, arguments, replay);
     for (const auto& [step, start, end] : run_timed(buffers, arguments)())
       debug_print(fmt::format("  {:10.1f} us  {}", static_cast<double>(end - start) / 1e3, summaries_[step]));
   }
@@ -44,7 +72,11 @@ class CudaExecutable final : public engine::Executable {
         stopwatch->stop();
       }
     });
-    return [stopwatch] { return stopwatch->read(); };
+    Merges merges;
+    for (const Command& command : commands_) {
+      if (!command.shares.empty()) merges[command.step] = command.shares;
+    }
+    return [stopwatch, merges = std::move(merges)] { return apportion(stopwatch->read(), merges); };
   }
 
   std::size_t workspace_bytes() const override { return workspace_bytes_; }
@@ -71,24 +103,23 @@ class CudaExecutable final : public engine::Executable {
   void lower(const compiler::Plan& plan, const ir::Graph& graph) {
     const std::lock_guard lock(gpu_.mutex);
     Lowering lowering(gpu_, graph, memory_);
-    for (const compiler::Step& step : plan.steps) lowering.lower(step);
+    lowering.lower(plan);
     commands_ = std::move(lowering.commands);
     workspace_bytes_ = lowering.workspace_bytes;
   }
 
   void load_kernels() {
-    std::vector<const KernelSource*> sources;
-    for (const Command& command : commands_) {
+    std::vector<KernelSource> sources;
+    for (Command& command : commands_) {
       if (!command.is_kernel()) continue;
-      sources.push_back(&command.source);
-      if (debug_level() >= 3) debug_print(command.source.text);
+      const KernelCode no_longer_needed = std::move(command.code);
+      sources.push_back(no_longer_needed.source());
+      if (debug_level() >= 3) debug_print(sources.back().text);
     }
     std::vector<std::shared_ptr<const Module>> modules = gpu_.modules.load(sources);
     auto module = modules.begin();
     for (Command& command : commands_) {
-      if (!command.is_kernel()) continue;
-      command.module = std::move(*module++);
-      const KernelSource no_longer_needed = std::move(command.source);
+      if (command.is_kernel()) command.module = std::move(*module++);
     }
   }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cuda/waves.hpp"
+
 namespace treadle::cuda {
 
 Array Array::as_bits() const {
@@ -33,15 +35,26 @@ Array Lowering::temporary(DType dtype, const Shape& shape) {
   return {workspace(static_cast<std::size_t>(numel(shape)) * itemsize(dtype)), dtype, Layout::dense(shape)};
 }
 
+Binding Lowering::tickets() const {
+  return Binding::to(gpu.tickets() + (step_ - wave_) * kTicketCount * sizeof(std::uint32_t));
+}
+
 void Lowering::add(Command command) {
   command.step = step_;
   commands.push_back(std::move(command));
 }
 
-void Lowering::lower(const compiler::Step& step) {
-  workspace_used_ = 0;
-  step.schedule == compiler::Schedule::Call ? lower_call(step.node) : lower_fused(*this, step);
-  ++step_;
+void Lowering::lower(const compiler::Plan& plan) {
+  for (; wave_ < plan.steps.size(); wave_ = step_) {
+    const std::size_t length = wave_length(std::span(plan.steps).subspan(wave_), graph, memory_);
+    const std::size_t first_command = commands.size();
+    workspace_used_ = 0;
+    for (; step_ < wave_ + length; ++step_) {
+      const compiler::Step& step = plan.steps[step_];
+      step.schedule == compiler::Schedule::Call ? lower_call(step.node) : lower_fused(*this, step);
+    }
+    if (length > 1) merge_alike(commands, first_command);
+  }
 }
 
 void Lowering::lower_call(ir::NodeId id) {

@@ -25,7 +25,7 @@ class Lowering {
   Lowering(Gpu& device, const ir::Graph& batch, const compiler::MemoryPlan& memory)
       : gpu(device), graph(batch), memory_(memory) {}
 
-  void lower(const compiler::Step& step);
+  void lower(const compiler::Plan& plan);
 
   /// The view `use`, which is no scalar.
   Array operand(const ir::Use& use) const;
@@ -34,6 +34,8 @@ class Lowering {
   /// Scratch memory for the current step.
   Binding workspace(std::size_t bytes);
   Array temporary(DType dtype, const Shape& shape);
+  /// `kTicketCount` counters for the current step.
+  Binding tickets() const;
   void add(Command command);
 
   Gpu& gpu;
@@ -47,6 +49,8 @@ class Lowering {
 
   const compiler::MemoryPlan& memory_;
   std::size_t step_ = 0;
+  /// The first step of the current wave, whose steps share no workspace and no tickets.
+  std::size_t wave_ = 0;
   std::size_t workspace_used_ = 0;
 };
 

@@ -161,8 +161,8 @@ void Replay::record(Recording& recording) {
   }
 }
 
-void Replay::issue(const std::byte* scratch) {
-  if (std::exchange(scratch_, scratch) != scratch) start_afresh();
+void Replay::issue(Memory memory) {
+  if (std::exchange(memory_, memory) != memory) start_afresh();
   ++runs_;
   Recording& recording = recording_for(classify());
   if (recording.runs++ == kRunsBeforeCapture) record(recording);

@@ -17,8 +17,15 @@ class Replay {
   Replay(std::span<Command> commands, CUstream capture_stream);
   ~Replay();
 
-  /// The commands must be bound. `scratch` is where the run's scratch memory is.
-  void issue(const std::byte* scratch);
+  /// What the graphs were captured for; they are dropped when it changes.
+  struct Memory {
+    const std::byte* scratch = nullptr;
+    std::int64_t releases = 0;
+    bool operator==(const Memory&) const = default;
+  };
+
+  /// The commands must be bound.
+  void issue(Memory memory);
 
  private:
   class Segment;
@@ -38,7 +45,7 @@ class Replay {
 
   std::span<Command> commands_;
   CUstream capture_stream_;
-  const std::byte* scratch_ = nullptr;
+  Memory memory_;
   /// Since the last fresh start.
   std::int64_t runs_ = 0;
   std::vector<bool> in_graph_;

@@ -46,6 +46,7 @@ struct Matrix {
         batch(view(layout).at(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT)),
         spacing(view(layout).at(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET)),
         extent((batch - 1) * spacing + (columns - 1) * across + rows) {
+    require(batch < 1 << 16, "a batch is too large for some kernels");
     require(across >= rows, "a leading dimension is too small");
     require(reinterpret_cast<std::uintptr_t>(memory) % alignment == 0, "a matrix is less aligned than was promised");
     require_device_memory(memory, extent * itemsize(dtype));

@@ -3,6 +3,7 @@
 #include <cudnn.h>
 
 #include <array>
+#include <cstdlib>
 #include <cstring>
 
 #include "stand_in.hpp"
@@ -145,6 +146,10 @@ using Window = cudnnConvolutionDescriptor_t;
 }  // namespace
 
 std::size_t cudnnGetVersion() { return 0; }
+std::size_t cudnnGetCudartVersion() {
+  const char* version = std::getenv("STAND_IN_CUDNN_CUDA");
+  return version ? std::strtoul(version, nullptr, 10) : CUDA_VERSION;
+}
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "an error of the stand-in"; }
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) { return create(handle); }
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) { return assign(handle->stream, stream); }

@@ -1,6 +1,7 @@
 // Devices, memory, the default stream, modules and graphs.
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -70,6 +71,7 @@ namespace {
 constexpr int kDeviceCount = 2;
 constexpr std::size_t kMostPoisonedBytes = std::size_t{16} << 20;
 constexpr std::size_t kMostParameterBytes = 32764;
+constexpr std::size_t kBytesToLoadModule = std::size_t{1} << 20;
 
 // Never destroyed, as tensors may outlive static objects.
 std::recursive_mutex mutex;
@@ -119,17 +121,19 @@ Work kernel_launch(const CUDA_KERNEL_NODE_PARAMS& launch) {
   require(launch.gridDimX > 0 && launch.blockDimX > 0 && launch.blockDimX <= entry.most_threads, "a grid is invalid");
   require(launch.gridDimY * launch.gridDimZ * launch.blockDimY * launch.blockDimZ == 1,
           "a grid has several dimensions");
-  struct alignas(16) Value {
-    char bytes[16];
-  };
-  std::vector<Value> values(entry.parameter_count);
-  require(values.size() * sizeof(Value) <= kMostParameterBytes, "a kernel has too many parameters");
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    std::memcpy(&values[i], launch.kernelParams[i], entry.parameter_sizes[i]);
+  // The host's allocator aligns each as any parameter needs.
+  std::vector<std::vector<char>> values;
+  std::size_t bytes = 0;
+  for (std::size_t i = 0; i < entry.parameter_count; ++i) {
+    const auto* value = static_cast<const char*>(launch.kernelParams[i]);
+    values.emplace_back(value, value + entry.parameter_sizes[i]);
+    bytes += treadle::round_up(values.back().size(), 8);
   }
+  require(bytes <= kMostParameterBytes, "a kernel has too many parameters");
   return [&entry, values, blocks = launch.gridDimX, threads = launch.blockDimX]() mutable {
+    count("kernels");
     std::vector<void*> parameters(values.size());
-    std::ranges::transform(values, parameters.begin(), [](Value& value) { return &value; });
+    std::ranges::transform(values, parameters.begin(), [](std::vector<char>& value) { return value.data(); });
     stand_in::run_grid(entry, parameters.data(), blocks, threads);
   };
 }
@@ -309,8 +313,13 @@ CUresult cuEventSynchronize(CUevent event) {
   return in_context([&](CUctx_st& context) { context.finish(event->position); });
 }
 
-/// The image is what this stand-in's NVRTC gives.
+/// The image is what this stand-in's NVRTC gives; the real one's is refused.
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  if (std::memcmp(image, ELFMAG, SELFMAG) == 0) return CUDA_ERROR_INVALID_IMAGE;
+  std::size_t free = 0;
+  std::size_t total = 0;
+  cuMemGetInfo(&free, &total);
+  if (free < kBytesToLoadModule) return CUDA_ERROR_OUT_OF_MEMORY;
   return in_context([&](CUctx_st& context) {
     ssize_t size = 0;
     std::memcpy(&size, image, sizeof size);

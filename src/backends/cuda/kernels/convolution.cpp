@@ -53,7 +53,7 @@ constexpr std::string_view kInputGradient = R"(
   input[i] = T(total);)";
 
 constexpr std::string_view kWeightGradient = R"(
-  const Index i = blockIdx.x;
+  const Index i = block;
   const Index tap_x = i % size_w;
   const Index tap_y = i / size_w % size_h;
   Index group = i / size_w / size_h;

@@ -39,7 +39,7 @@ class FusedWriter {
   Index at[4];
   bool live[4];
   EACH {
-    const Index position = (Index(blockIdx.x) * 4 + e) * blockDim.x + threadIdx.x;
+    const Index position = (Index(block) * 4 + e) * blockDim.x + threadIdx.x;
     live[e] = position < count;
     at[e] = live[e] ? position : 0;
   })");
@@ -56,7 +56,7 @@ class FusedWriter {
     kernel_.parameter("int", "lane_bits", {exponent_of(lanes)}).code(R"(
   const int lanes = 1 << lane_bits;
   const int lane = threadIdx.x & (lanes - 1);
-  const Index row = Index(blockIdx.x) * (blockDim.x >> lane_bits) + (threadIdx.x >> lane_bits);
+  const Index row = Index(block) * (blockDim.x >> lane_bits) + (threadIdx.x >> lane_bits);
   const bool live_fold = row < folds;
   const Index fold = live_fold ? row : 0;
   Index at[4];
@@ -95,12 +95,12 @@ class FusedWriter {
 
     declare_domain(fold);
     kernel_.divisor("inner", fold.inner).size("splits", splits).parameter("int", "width_bits", {exponent_of(width)});
-    kernel_.parameter("u32*", "tickets", Binding::to(lowering_.gpu.tickets())).code(R"(
+    kernel_.parameter("u32*", "tickets", lowering_.tickets()).code(R"(
   const int width = 1 << width_bits;
   const int height = 256 >> width_bits;
   const int y = threadIdx.x >> width_bits;
-  const Index tile = blockIdx.x / u32(splits);
-  const Index split = blockIdx.x % u32(splits);
+  const Index tile = block / u32(splits);
+  const Index split = block % u32(splits);
   const Index column = tile * width + (threadIdx.x & (width - 1));
   const bool live_fold = column < folds;
   const Index fold = live_fold ? column : 0;

@@ -29,21 +29,21 @@ std::string_view type_name(DType dtype) {
   return kNames[static_cast<int>(dtype)];
 }
 
-Kernel::Kernel(Lowering& lowering, std::string_view name) : lowering_(lowering) { command_.source.name = name; }
+Kernel::Kernel(Lowering& lowering, std::string_view name) : lowering_(lowering) { command_.code.name = name; }
 
 void Kernel::declare(std::string_view type, std::string_view name, std::initializer_list<Binding> words) {
-  parameters_ += fmt::format("{}\n    {} const {}", parameters_.empty() ? "" : ",", type, name);
+  command_.code.parameters.push_back({std::string(type), std::string(name)});
   command_.parameter_starts.push_back(static_cast<std::uint32_t>(command_.bindings.size()));
   command_.bindings.insert(command_.bindings.end(), words);
 }
 
 Kernel& Kernel::alias(std::string_view name, std::string_view type) {
-  definitions_ += fmt::format("using {} = {};\n", name, type);
+  command_.code.definitions += fmt::format("using {} = {};\n", name, type);
   return *this;
 }
 
 Kernel& Kernel::flag(std::string_view name, bool value) {
-  definitions_ += fmt::format("constexpr bool {} = {};\n", name, value);
+  command_.code.definitions += fmt::format("constexpr bool {} = {};\n", name, value);
   return *this;
 }
 
@@ -53,10 +53,7 @@ Kernel& Kernel::parameter(std::string_view type, std::string_view name, Binding 
 }
 
 Kernel& Kernel::scalar(std::string_view name, const ir::Use& use, DType dtype) {
-  const Binding first{.argument = use.argument};
-  if (itemsize(dtype) <= sizeof(Word)) return parameter(type_name(dtype), name, first);
-  declare(type_name(dtype), name, {first, {.argument = use.argument + 1}});
-  return *this;
+  return parameter(type_name(dtype), name, {.argument = use.argument});
 }
 
 Kernel& Kernel::array(std::string_view name, const Array& array) {
@@ -112,15 +109,13 @@ Kernel& Kernel::reach(int64_t value) {
 }
 
 Kernel& Kernel::code(std::string_view lines) {
-  body_.append(lines.substr(lines.starts_with('\n') ? 1 : 0)).push_back('\n');
+  command_.code.body.append(lines.substr(lines.starts_with('\n') ? 1 : 0)).push_back('\n');
   return *this;
 }
 
 void Kernel::launch(int64_t blocks, int threads, int most_threads) {
-  command_.source.text =
-      fmt::format("using Index = {};\n{}extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}}}\n",
-                  largest_ > kNarrowIndexLimit ? "i64" : "i32", definitions_, most_threads, command_.source.name,
-                  parameters_, body_);
+  command_.code.definitions.insert(0, fmt::format("using Index = {};\n", largest_ > kNarrowIndexLimit ? "i64" : "i32"));
+  command_.code.most_threads = most_threads;
   command_.words.resize(command_.bindings.size());
   command_.blocks = blocks;
   command_.threads = static_cast<unsigned>(threads);
@@ -128,8 +123,7 @@ void Kernel::launch(int64_t blocks, int threads, int most_threads) {
 }
 
 void Kernel::for_each(int64_t count, std::string_view body) {
-  size("count", count)
-      .code("  const Index i = Index(blockIdx.x) * blockDim.x + threadIdx.x;\n  if (i >= count) return;");
+  size("count", count).code("  const Index i = Index(block) * blockDim.x + threadIdx.x;\n  if (i >= count) return;");
   code(body).launch(ceil_div(count, kThreadsForEach), kThreadsForEach, kThreadsForEach);
 }
 

@@ -11,7 +11,8 @@ namespace treadle::cuda {
 std::string_view type_name(DType dtype);
 
 /// Writes the source of one kernel and, beside it, the values of its parameters. No size or address enters the source.
-/// The source can use `Index`, a signed type that has 64 bits only if some size given here needs them.
+/// The source can use `Index`, a signed type that has 64 bits only if some size given here needs them, and
+/// `block`, the number of its block of threads.
 class Kernel {
  public:
   Kernel(Lowering& lowering, std::string_view name);
@@ -49,9 +50,6 @@ class Kernel {
 
   Lowering& lowering_;
   Command command_;
-  std::string definitions_;
-  std::string parameters_;
-  std::string body_;
   int64_t largest_ = 0;
 };
 

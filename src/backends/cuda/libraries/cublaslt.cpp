@@ -46,6 +46,8 @@ void set(auto setter, const auto& descriptor, auto attribute, Value value) {
 
 /// No algorithm gains from more.
 constexpr std::uint32_t kFullAlignment = 16;
+/// Some of cuBLASLt's kernels take the batch as a dimension of their grid, which holds less than 2^16.
+constexpr int64_t kMostInBatch = (1 << 16) - 1;
 
 std::uint32_t alignment_of(Word bytes) {
   return std::uint32_t{1} << std::countr_zero(uint64_t(bytes) | kFullAlignment);
@@ -185,16 +187,25 @@ Binding address_given_or_packed(Lowering& lowering, const Array& array) {
 }  // namespace
 
 bool call_cublaslt(Lowering& lowering, const Array& product, const Array& a, const Array& b, bool allow_tf32) {
-  const std::array matrices{as_given_or_packed(b), as_given_or_packed(a), as_given_or_packed(product)};
+  std::array matrices{as_given_or_packed(b), as_given_or_packed(a), as_given_or_packed(product)};
   for (const Matrices& m : matrices) {
     if (std::max({m.rows, m.columns, m.leading, m.count}) > INT32_MAX) return false;
   }
-  Product call(lowering.gpu, product.dtype, matrices, allow_tf32);
-  constexpr Word kAligned[3] = {};
-  if (!call.algorithm(kAligned)) return false;
+  std::vector<Product> parts;
+  for (int64_t left = matrices[0].count; left > 0; left -= kMostInBatch) {
+    for (Matrices& m : matrices) m.count = std::min(left, kMostInBatch);
+    constexpr Word kAligned[3] = {};
+    if (!parts.emplace_back(lowering.gpu, product.dtype, matrices, allow_tf32).algorithm(kAligned)) return false;
+  }
+
   std::vector<Binding> addresses{address_given_or_packed(lowering, b), address_given_or_packed(lowering, a),
-                                 product.address, lowering.workspace(call.workspace_bytes())};
-  lowering.add({std::move(addresses), std::move(call)});
+                                 product.address, lowering.workspace(parts[0].workspace_bytes())};
+  const auto item_bytes = static_cast<Word>(itemsize(product.dtype));
+  for (Product& part : parts) {
+    lowering.add({addresses, std::move(part)});
+    for (std::size_t i = 0; i < matrices.size(); ++i)
+      addresses[i] = addresses[i] + kMostInBatch * matrices[i].spacing * item_bytes;
+  }
   return true;
 }
 

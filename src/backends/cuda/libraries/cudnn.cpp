@@ -15,6 +15,7 @@ struct Cudnn {
   Library library{"cuDNN", "cudnn", CUDNN_MAJOR, "set CUDNN_PATH, or `pip install nvidia-cudnn-cu13`"};
 
   TREADLE_IMPORT(cudnnGetVersion);
+  TREADLE_IMPORT(cudnnGetCudartVersion);
   TREADLE_IMPORT(cudnnGetErrorString);
   TREADLE_IMPORT(cudnnCreate);
   TREADLE_IMPORT(cudnnSetStream);
@@ -47,6 +48,16 @@ void check(cudnnStatus_t status) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   fail(status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ? ErrorKind::OutOfMemory : ErrorKind::Runtime,
        "cuDNN failed: {}", dnn().cudnnGetErrorString(status));
+}
+
+cudnnHandle_t create_handle() {
+  // cuDNN aborts the process if it does not find this, which it looks for in fewer places than Treadle does.
+  const auto cuda_major = static_cast<int>(dnn().cudnnGetCudartVersion() / 1000);
+  const Library needed("the cuBLASLt that cuDNN needs", "cublasLt", cuda_major,
+                       "run `pip install nvidia-cudnn-cu13`, which brings it, and let that cuDNN be found first");
+  cudnnHandle_t handle = nullptr;
+  check(dnn().cudnnCreate(&handle));
+  return handle;
 }
 
 cudnnDataType_t element_type(DType dtype) {
@@ -169,7 +180,7 @@ Binding aligned(Lowering& lowering, const Array& operand) {
 bool call_cudnn(Lowering& lowering, const Convolution& c) {
   if (!is_expressible(c)) return false;
   const Cudnn& api = dnn();
-  if (!lowering.gpu.cudnn) check(api.cudnnCreate(&lowering.gpu.cudnn));
+  if (!lowering.gpu.cudnn) lowering.gpu.cudnn = create_handle();
   const auto input = describe_images(c.input);
   const auto weight = describe_weight(c.weight);
   const auto output = describe_images(c.output);

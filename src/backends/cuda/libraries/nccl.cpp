@@ -40,18 +40,11 @@ ncclRedOp_t op_of(Reduction reduction) {
   }
 }
 
-CUcontext primary_context(int index) {
-  CUdevice device = 0;
-  CUcontext context = nullptr;
-  check(driver().cuDeviceGet(&device, index), "find a device");
-  check(driver().cuDevicePrimaryCtxRetain(&context, device), "start a device");
-  return context;
-}
-
 /// It lasts as long as the process, since destroying it would wait for ranks that may have failed.
 class Communicator final : public engine::Collectives {
  public:
-  Communicator(int device_index, int rank, int size, Collectives& host) : context_(primary_context(device_index)) {
+  Communicator(int device_index, int rank, int size, Collectives& host)
+      : context_(primary_context(find_device(device_index))) {
     const ContextScope scope(context_);
     ncclUniqueId id{};
     if (rank == 0) require(nccl_.ncclGetUniqueId(&id), "start");

@@ -35,11 +35,4 @@ std::shared_ptr<T> adopt(T* descriptor, auto destroy) {
           }};
 }
 
-/// The table of a library's functions, which is loaded on the first call that finds the library.
-template <class Functions>
-const Functions& loaded() {
-  static const Functions& functions = *new Functions;
-  return functions;
-}
-
 }  // namespace treadle::cuda

@@ -75,8 +75,7 @@ Allocator::Block Allocator::reserve(std::size_t bytes) {
     driver().cuMemGetInfo(&free, &total);
     fail(ErrorKind::OutOfMemory,
          "CUDA out of memory: cannot allocate {} on cuda:{}, which has {} free of {}; Treadle's tensors take {}, and "
-         "{} is cached. Use a "
-         "smaller batch, drop tensors that are no longer needed, or run inference under no_grad()",
+         "{} is cached. Use a smaller batch, drop tensors that are no longer needed, or run inference under no_grad()",
          readable(bytes), device_index_, readable(free), readable(total), readable(allocated_),
          readable(cached_ + scratch_.bytes));
   }
@@ -88,6 +87,7 @@ void Allocator::release_cache() {
   check(driver().cuStreamSynchronize(kStream), "finish its work");
   for (const Block& block : std::exchange(free_, {})) driver().cuMemFree(device_pointer(block.address));
   cached_ = 0;
+  ++releases_;
   if (scratch_.address && scratch_in_use_ == 0) driver().cuMemFree(device_pointer(std::exchange(scratch_, {}).address));
 }
 

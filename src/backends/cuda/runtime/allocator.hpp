@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -23,6 +24,8 @@ class Allocator {
   MemoryUse use();
   void reset_peak();
   void empty_cache();
+  /// How often memory has gone back to the driver. An address may then come to name another allocation.
+  std::int64_t releases() const { return releases_; }
 
   /// The use, for one run, of the scratch memory that all runs share. It stays at its address until it has to grow.
   class Scratch {
@@ -63,6 +66,7 @@ class Allocator {
   std::size_t allocated_ = 0;
   std::size_t cached_ = 0;
   std::size_t peak_ = 0;
+  std::atomic<std::int64_t> releases_{0};
 };
 
 }  // namespace treadle::cuda

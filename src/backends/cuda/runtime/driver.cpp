@@ -12,10 +12,7 @@ bool forked = false;
 
 }  // namespace
 
-const Driver& driver() {
-  static const Driver& functions = *new Driver;
-  return functions;
-}
+const Driver& driver() { return loaded<Driver>(); }
 
 int start_driver() {
   int version = 0;
@@ -32,6 +29,19 @@ int start_driver() {
   if (count == 0) fail("the NVIDIA driver finds no GPU, or CUDA_VISIBLE_DEVICES hides them all");
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
   return count;
+}
+
+CUdevice find_device(int index) {
+  refuse_if_forked();
+  CUdevice device = 0;
+  check(driver().cuDeviceGet(&device, index), "find the device");
+  return device;
+}
+
+CUcontext primary_context(CUdevice device) {
+  CUcontext context = nullptr;
+  check(driver().cuDevicePrimaryCtxRetain(&context, device), "start the device");
+  return context;
 }
 
 bool is_forked() { return forked; }

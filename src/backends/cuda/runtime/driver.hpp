@@ -62,6 +62,10 @@ const Driver& driver();
 /// Initialises the driver, and counts the devices that CUDA_VISIBLE_DEVICES leaves. Throws the reason if there is none.
 int start_driver();
 
+CUdevice find_device(int index);
+/// The context that NVIDIA's libraries, and any other framework in this process, use too.
+CUcontext primary_context(CUdevice device);
+
 /// Whether this process is a fork of one that had initialised the driver, which is then of no use here.
 bool is_forked();
 void refuse_if_forked();

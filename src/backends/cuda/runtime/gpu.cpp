@@ -14,20 +14,6 @@ struct Fault {
   CUdeviceptr report = 0;
 };
 
-CUdevice find_device(int index) {
-  refuse_if_forked();
-  CUdevice device = 0;
-  check(driver().cuDeviceGet(&device, index), "find the device");
-  return device;
-}
-
-/// The context that NVIDIA's libraries, and any other framework in this process, use too.
-CUcontext primary_context(CUdevice device) {
-  CUcontext context = nullptr;
-  check(driver().cuDevicePrimaryCtxRetain(&context, device), "start the device");
-  return context;
-}
-
 }  // namespace
 
 Gpu::Gpu(int index)
@@ -47,7 +33,7 @@ Gpu::Gpu(int index)
   Fault fault;
   check(driver().cuMemHostGetDevicePointer(&fault.report, report, 0), "map pinned memory");
 
-  constexpr std::size_t kBytes = sizeof(Fault) + kTicketCount * sizeof(std::uint32_t);
+  constexpr std::size_t kBytes = sizeof(Fault) + sizeof(std::uint32_t) * kTicketCount * kLongestWave;
   CUdeviceptr memory = 0;
   check(driver().cuMemAlloc(&memory, kBytes), "allocate memory");
   check(driver().cuMemsetD8Async(memory, 0, kBytes, kStream), "clear memory");

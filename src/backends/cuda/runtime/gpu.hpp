@@ -17,6 +17,8 @@ namespace treadle::cuda {
 
 /// How many groups of blocks in one kernel can each find out which of their blocks finishes last.
 inline constexpr int kTicketCount = 1024;
+/// How many steps of a plan may run at once.
+inline constexpr int kLongestWave = 128;
 
 /// The state of one device.
 class Gpu {
@@ -28,7 +30,7 @@ class Gpu {
 
   /// The `Fault` of kernels/prelude.cuh.
   std::byte* fault() const { return fault_; }
-  /// `kTicketCount` counters, which are 0 between kernels.
+  /// `kTicketCount` counters for each step of a wave, which are 0 between kernels.
   std::byte* tickets() const { return tickets_; }
   /// After a wait: throws the first fault since the last call, if there was one.
   void raise_fault();

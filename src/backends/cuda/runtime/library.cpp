@@ -3,9 +3,10 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
-#include <cstdlib>
+#include <climits>
 #include <vector>
 
+#include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/packages.hpp"
 
@@ -15,8 +16,8 @@ namespace {
 std::vector<std::string> fallback_folders() {
   std::vector<std::string> folders;
   for (const char* variable : {"CUDNN_PATH", "CUDA_HOME", "CUDA_PATH"}) {
-    const char* root = std::getenv(variable);
-    if (!root || !*root) continue;
+    const std::string root = environment(variable);
+    if (root.empty()) continue;
     folders.push_back(fmt::format("{}/lib64", root));
     folders.push_back(fmt::format("{}/lib", root));
   }
@@ -46,6 +47,12 @@ void* Library::find(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
   if (!address) fail("{} is too old for CUDA {}: it lacks {}", file_, CUDA_VERSION / 1000, symbol);
   return address;
+}
+
+void Library::load_neighbour(std::string_view file) const {
+  char folder[PATH_MAX] = {};
+  if (dlinfo(handle_, RTLD_DI_ORIGIN, folder) != 0) return;
+  dlopen(fmt::format("{}/{}", folder, file).c_str(), RTLD_LAZY | RTLD_LOCAL);
 }
 
 }  // namespace treadle::cuda

@@ -14,11 +14,20 @@ class Library {
 
   /// Throws if the library lacks `symbol`.
   void* find(const char* symbol) const;
+  /// Loads `file` from this library's folder, if it is there, so that the library finds it when it asks by name.
+  void load_neighbour(std::string_view file) const;
 
  private:
   std::string file_;
   void* handle_ = nullptr;
 };
+
+/// The table of a library's functions, which is loaded on the first call that finds the library.
+template <class Functions>
+const Functions& loaded() {
+  static const Functions& functions = *new Functions;
+  return functions;
+}
 
 }  // namespace treadle::cuda
 

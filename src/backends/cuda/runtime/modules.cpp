@@ -16,14 +16,14 @@ std::shared_ptr<const Module> load_image(const std::string& image, const std::st
 
 }  // namespace
 
-std::vector<std::shared_ptr<const Module>> ModuleCache::load(std::span<const KernelSource* const> sources) {
+std::vector<std::shared_ptr<const Module>> ModuleCache::load(std::span<const KernelSource> sources) {
   std::vector<std::shared_ptr<const Module>> found(sources.size());
   std::vector<std::string_view> missing;
   std::unordered_map<std::string_view, std::size_t> place_in_missing;
 
   std::unique_lock lock(mutex_);
   for (std::size_t i = 0; i < sources.size(); ++i) {
-    const std::string& text = sources[i]->text;
+    const std::string& text = sources[i].text;
     if (const auto known = modules_.find(text); known != modules_.end()) {
       found[i] = known->second;
     } else if (place_in_missing.emplace(text, missing.size()).second) {
@@ -39,7 +39,7 @@ std::vector<std::shared_ptr<const Module>> ModuleCache::load(std::span<const Ker
   if (modules_.size() >= kMostModules) unload_unused();
   for (std::size_t i = 0; i < sources.size(); ++i) {
     if (found[i]) continue;
-    const auto& [name, text] = *sources[i];
+    const auto& [name, text] = sources[i];
     auto known = modules_.find(text);
     if (known == modules_.end()) known = modules_.emplace(text, load_image(images[place_in_missing[text]], name)).first;
     found[i] = known->second;

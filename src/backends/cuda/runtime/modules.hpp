@@ -28,7 +28,7 @@ class ModuleCache {
   explicit ModuleCache(int architecture) : architecture_(architecture) {}
 
   /// A module for each source, which stays loaded while it is held.
-  std::vector<std::shared_ptr<const Module>> load(std::span<const KernelSource* const> sources);
+  std::vector<std::shared_ptr<const Module>> load(std::span<const KernelSource> sources);
 
  private:
   void unload_unused();

@@ -8,9 +8,9 @@
 #include <future>
 #include <memory>
 
-#include "backends/cuda/runtime/disk_cache.hpp"
 #include "backends/cuda/runtime/library.hpp"
 #include "core/diagnostics.hpp"
+#include "core/disk_cache.hpp"
 #include "core/fail.hpp"
 
 namespace treadle::cuda {
@@ -21,6 +21,14 @@ constexpr std::string_view kPrelude =
     ;
 
 struct Nvrtc {
+  Nvrtc() {
+    nvrtcVersion(&major, &minor);
+    // NVRTC looks for this only on the loader's path, which NVIDIA's Python packages are not on.
+    library.load_neighbour(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+  }
+
+  int major = 0;
+  int minor = 0;
   Library library{"NVRTC", "nvrtc", CUDA_VERSION / 1000,
                   "install the CUDA toolkit, or `pip install nvidia-cuda-nvrtc`"};
 
@@ -35,10 +43,9 @@ struct Nvrtc {
   TREADLE_IMPORT(nvrtcGetCUBIN);
 };
 
-const Nvrtc& nvrtc() {
-  static const Nvrtc& functions = *new Nvrtc;
-  return functions;
-}
+constinit DiskCache kernels_on_disk("cuda");
+
+const Nvrtc& nvrtc() { return loaded<Nvrtc>(); }
 
 void check(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) fail("NVRTC failed: {}", nvrtc().nvrtcGetErrorString(result));
@@ -82,12 +89,7 @@ void in_parallel(std::size_t count, const Work& work) {
 
 }  // namespace
 
-std::string nvrtc_version() {
-  int major = 0;
-  int minor = 0;
-  check(nvrtc().nvrtcVersion(&major, &minor));
-  return fmt::format("{}.{}", major, minor);
-}
+std::string nvrtc_version() { return fmt::format("{}.{}", nvrtc().major, nvrtc().minor); }
 
 std::vector<std::string> compile_kernels(std::span<const std::string_view> sources, int architecture) {
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
@@ -99,11 +101,11 @@ std::vector<std::string> compile_kernels(std::span<const std::string_view> sourc
   std::vector<std::string> images(sources.size());
   in_parallel(sources.size(), [&](std::size_t i) {
     const std::string text = fmt::format("// {}\n{}\n{}", settings, kPrelude, sources[i]);
-    if (std::optional<std::string> cached = read_cached(text)) {
+    if (std::optional<std::string> cached = kernels_on_disk.read(text)) {
       images[i] = std::move(*cached);
     } else {
       images[i] = compile(text, options);
-      write_cached(text, images[i]);
+      kernels_on_disk.write(text, images[i]);
     }
   });
   return images;
