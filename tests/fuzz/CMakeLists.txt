@@ -12,7 +12,7 @@ find_package(Protobuf REQUIRED)
 find_package(ZLIB REQUIRED)
 
 add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=vptr,function
-  -fno-sanitize-recover=all)
+  -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
 add_link_options(-fuse-ld=mold -fsanitize=fuzzer,address,undefined)
 include_directories(${root}/include ${root}/src)
 include_directories(SYSTEM ${TREADLE_BUILD}/${remote})
@@ -30,7 +30,8 @@ endfunction()
 
 treadle_parser(idx_reader src/data/idx.cpp)
 treadle_parser(npy_reader src/data/npy.cpp)
-treadle_parser(safetensors_reader src/checkpoint/json.cpp src/checkpoint/records.cpp src/checkpoint/safetensors.cpp)
+treadle_parser(safetensors_reader src/checkpoint/json.cpp src/checkpoint/records.cpp src/checkpoint/safetensors.cpp
+  tests/fuzz/safetensors_mutator.cpp)
 treadle_parser(checkpoint_reader src/checkpoint/load.cpp)
 treadle_parser(program_reader src/program/code.cpp src/program/decode.cpp src/program/file.cpp)
 treadle_parser(session src/ir/verify.cpp ${remote}/wire.cpp ${remote}/server/confine.cpp ${remote}/server/offer.cpp
