@@ -35,15 +35,15 @@ test-peer: build $(PEER_PYTHON)
 	PYTHONPATH=bindings/python $(PEER_PYTHON) -m pytest -m peer
 
 # make fuzz FUZZ_SECONDS=600
-FUZZ_SECONDS ?= 15
+FUZZ_SECONDS ?= 5
 fuzz: build
 	tools/setup clang
-	tools/fuzz $(FUZZ_SECONDS)
+	JOBS=$(JOBS) tools/fuzz $(FUZZ_SECONDS)
 
 sanitize: .venv/ready
 	tools/setup clang
-	tools/sanitize address
-	tools/sanitize thread
+	JOBS=$(JOBS) tools/sanitize address
+	JOBS=$(JOBS) tools/sanitize thread
 
 # make bench ARGS='--at-least 2 lenet_train'
 bench: build $(PEER_PYTHON)

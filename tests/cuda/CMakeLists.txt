@@ -28,7 +28,8 @@ file(GLOB sources CONFIGURE_DEPENDS stand_in/*.cpp)
 add_library(cuda_stand_in MODULE ${sources})
 set_target_properties(cuda_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
 target_include_directories(cuda_stand_in SYSTEM PRIVATE ${TREADLE_CUDA_INCLUDE_DIR} ${TREADLE_CUDNN_INCLUDE_DIR})
-target_compile_options(cuda_stand_in PRIVATE -O1 -U_FORTIFY_SOURCE)  # a fortified longjmp refuses to change stacks
+target_compile_options(cuda_stand_in PRIVATE -O1)
+set_source_files_properties(stand_in/threads.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)  # it changes stacks
 target_compile_definitions(cuda_stand_in PRIVATE
   HOST_COMPILER="${CMAKE_CXX_COMPILER}" REAL_NVRTC="${TREADLE_NVRTC_LIBRARY}"
   INTRINSICS="${CMAKE_CURRENT_SOURCE_DIR}/stand_in/intrinsics.hpp")

@@ -13,6 +13,14 @@
 #include "backends/cpu/control_groups.hpp"
 #include "core/fail.hpp"
 
+// AddressSanitizer would not know that the padding after an array is out of bounds.
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) (void(start), void(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) (void(start), void(bytes))
+#endif
+
 namespace treadle::cpu {
 namespace {
 
@@ -33,7 +41,9 @@ int64_t capacity() {
 class TinyBuffer final : public Buffer {
  public:
   static constexpr std::size_t kCapacity = kAlignment - 16;
-  TinyBuffer() : Buffer(bytes_) {}
+  explicit TinyBuffer(std::size_t bytes) : Buffer(bytes_) {
+    ASAN_POISON_MEMORY_REGION(bytes_ + bytes, kCapacity - bytes);
+  }
 
  private:
   alignas(16) std::byte bytes_[kCapacity];
@@ -42,7 +52,9 @@ class TinyBuffer final : public Buffer {
 class SmallBuffer final : public Buffer {
  public:
   // Padding a plain block is several times faster than `aligned_alloc`.
-  explicit SmallBuffer(void* block) : Buffer(aligned(static_cast<std::byte*>(block))), block_(block) {}
+  SmallBuffer(std::byte* block, std::size_t bytes) : Buffer(aligned(block)), block_(block) {
+    ASAN_POISON_MEMORY_REGION(data() + bytes, block + kAlignment - data());
+  }
   ~SmallBuffer() override { std::free(block_); }
 
  private:
@@ -158,9 +170,14 @@ class BlockCache {
 
 class LargeBuffer final : public Buffer {
  public:
-  explicit LargeBuffer(BlockCache::Block block)
-      : Buffer(static_cast<std::byte*>(block.data) + block.stagger), block_(block) {}
-  ~LargeBuffer() override { BlockCache::instance().give_back(block_); }
+  LargeBuffer(BlockCache::Block block, std::size_t bytes)
+      : Buffer(static_cast<std::byte*>(block.data) + block.stagger), block_(block) {
+    ASAN_POISON_MEMORY_REGION(data() + bytes, block.bytes + kPage - block.stagger - bytes);
+  }
+  ~LargeBuffer() override {
+    ASAN_UNPOISON_MEMORY_REGION(block_.data, block_.bytes + kPage);
+    BlockCache::instance().give_back(block_);
+  }
 
  private:
   BlockCache::Block block_;
@@ -169,11 +186,11 @@ class LargeBuffer final : public Buffer {
 }  // namespace
 
 Ref<Buffer> allocate(std::size_t bytes) {
-  if (bytes <= TinyBuffer::kCapacity) return make_ref<TinyBuffer>();
-  if (bytes >= kLarge) return make_ref<LargeBuffer>(BlockCache::instance().take(bytes));
+  if (bytes <= TinyBuffer::kCapacity) return make_ref<TinyBuffer>(bytes);
+  if (bytes >= kLarge) return make_ref<LargeBuffer>(BlockCache::instance().take(bytes), bytes);
   void* block = std::malloc(bytes + kAlignment);
   if (!block) BlockCache::instance().fail_to_allocate(bytes);
-  return make_ref<SmallBuffer>(block);
+  return make_ref<SmallBuffer>(static_cast<std::byte*>(block), bytes);
 }
 
 MemoryUse memory_use() {

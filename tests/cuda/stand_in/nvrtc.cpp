@@ -25,7 +25,7 @@ struct _nvrtcProgram {
 namespace {
 
 void* real_symbol(const char* name) {
-  static void* const library = dlopen(REAL_NVRTC, RTLD_LAZY | RTLD_LOCAL | RTLD_DEEPBIND);
+  static void* const library = dlopen(REAL_NVRTC, RTLD_LAZY | RTLD_LOCAL);
   require(library != nullptr, "the real NVRTC cannot be loaded");
   return dlsym(library, name);
 }

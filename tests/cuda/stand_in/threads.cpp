@@ -5,7 +5,6 @@
 #include <ucontext.h>
 
 #include <algorithm>
-#include <csetjmp>
 #include <span>
 
 #include "stand_in.hpp"
@@ -19,8 +18,14 @@ constexpr std::size_t kStackBytes = 64 << 10;
 
 enum class State : unsigned char { AtWarp, AtBlock, Done };
 
+/// For the compiler's own jumps. Unlike swapcontext they make no system call, and unlike longjmp they may change stacks
+/// under a sanitizer or _FORTIFY_SOURCE.
+using Place = void* [5];
+
+[[noreturn, gnu::noinline]] void jump_to(Place& place) { __builtin_longjmp(place, 1); }
+
 struct Fiber {
-  std::jmp_buf resume;
+  Place resume;
   bool started;
   State state;
   unsigned long long offered;
@@ -28,16 +33,15 @@ struct Fiber {
 
 // The driver's lock is held while a grid runs.
 Fiber fibers[kMostThreads];
-std::jmp_buf scheduler;
+Place scheduler;
 Thread thread;
 const Entry* kernel;
 void** arguments;
 
-/// Unlike swapcontext, these jumps make no system call.
 void suspend(State state) {
   Fiber& fiber = fibers[thread.index.x];
   fiber.state = state;
-  if (_setjmp(fiber.resume) == 0) _longjmp(scheduler, 1);
+  if (__builtin_setjmp(fiber.resume) == 0) jump_to(scheduler);
 }
 
 void run_kernels_for_ever() {
@@ -58,9 +62,9 @@ void start_fiber() {
 }
 
 void resume_running_thread() {
-  if (_setjmp(scheduler) != 0) return;
+  if (__builtin_setjmp(scheduler) != 0) return;
   if (!fibers[thread.index.x].started) start_fiber();
-  _longjmp(fibers[thread.index.x].resume, 1);
+  jump_to(fibers[thread.index.x].resume);
 }
 
 unsigned long long exchange(unsigned long long value, unsigned lane) {
