@@ -2,17 +2,12 @@
 
 import os
 import select
-import shutil
 import signal
 import subprocess
 import tempfile
-from pathlib import Path
 
 import treadle
-
-ROOT = Path(__file__).parents[2]
-BUILD = Path(os.environ.get("TREADLE_BUILD_DIR", ROOT / "build"))
-COMMAND = shutil.which("treadle", path=f"{BUILD / 'bin'}{os.pathsep}{os.environ['PATH']}")
+from processes import COMMAND
 
 
 class Server:

@@ -1,7 +1,5 @@
 import itertools
 import os
-import pathlib
-import shutil
 import textwrap
 
 import pytest
@@ -9,11 +7,10 @@ import pytest
 import treadle
 import treadle.distributed as dist
 from mpi_jobs import SCRIPTS, launch, succeed
-from serving import BUILD, Server
+from processes import BUILD, ROOT
+from serving import Server
 from treadle.testing import assert_close
 from treadle.utils.data import DistributedSampler
-
-ROOT = pathlib.Path(__file__).parents[2]
 
 
 def program(body):
@@ -82,7 +79,7 @@ def test_a_rank_that_dies_ends_the_job_which_then_resumes(tmp_path, two_ranks, d
 
 
 def test_cpp_programs_are_ranks_too():
-    tests = shutil.which("treadle_tests") or BUILD / "bin" / "treadle_tests"
+    tests = BUILD / "bin" / "treadle_tests"
     assert succeed(2, "--gtest_filter=Distributed.*", program=tests).count("PASSED") == 2
 
 

@@ -1,15 +1,12 @@
 """What the engine fuses, caches and keeps in memory."""
 
-import os
-import subprocess
-import sys
-import textwrap
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import treadle
+from processes import run_python
 from treadle.nn import functional
 
 
@@ -21,19 +18,6 @@ def counting():
     yield grown
     treadle.synchronize()
     grown.update({name: count - before[name] for name, count in treadle.stats().items()})
-
-
-def run_python(source, **environment):
-    done = subprocess.run(
-        [sys.executable, "-c", "import treadle\n" + textwrap.dedent(source)],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=False,
-    )
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 KERNEL_COUNTS = {
@@ -172,6 +156,7 @@ def test_a_sum_has_the_same_bits_whatever_is_fused_with_it(device, shape):
         np.testing.assert_allclose(fused.cpu(), stored.cpu().numpy().sum(dim, dtype=float), atol=1e-3)
 
 
+@pytest.mark.unsanitized
 def test_a_million_steps_without_a_read_leave_memory_flat():
     run_python("""
         import resource
@@ -185,6 +170,7 @@ def test_a_million_steps_without_a_read_leave_memory_flat():
     """)
 
 
+@pytest.mark.unsanitized
 def test_a_batch_too_large_for_memory_runs_op_by_op_and_loses_nothing():
     run_python("""
         import resource

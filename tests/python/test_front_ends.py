@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import treadle
-from front_ends import BUILD, JAR, ROOT, run
+from processes import BUILD, JAR, ROOT, run
 
 EXAMPLES = ROOT / "examples" / "deploy"
 STAND_IN = BUILD / "tests" / "cuda" / "stand_in"

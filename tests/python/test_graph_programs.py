@@ -120,7 +120,7 @@ def test_misused_loops_and_shards_are_refused(session):
 
 
 def test_a_pruned_graph_saves_as_a_program(session, tmp_path):
-    from test_run_command import COMMAND
+    from processes import COMMAND
 
     x, keep = tf.placeholder(tf.float32, [None, 4, 4, 1], name="x"), tf.placeholder(tf.float32, name="keep")
     features = tf.layers.max_pooling2d(tf.layers.conv2d(x, 2, 3, padding="same", activation=tf.nn.relu), 2, 2)

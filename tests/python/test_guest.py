@@ -8,7 +8,7 @@ import threading
 import pytest
 
 import treadle
-from test_engine import run_python
+from processes import run_python
 
 FOREVER = 10**15
 

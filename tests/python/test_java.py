@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import treadle
-from front_ends import JAR, ROOT, run
+from processes import JAR, ROOT, run
 
 DATA = "/usr/share/datasets/fashion-mnist"
 ANSWER = "[210.0, 430.0] on cpu\n"
@@ -63,19 +63,23 @@ def growth(result):
 STEADY_HEAP = ["-Xms256m", "-Xmx256m", "-XX:+AlwaysPreTouch"]
 
 
+@pytest.mark.unsanitized
 def test_a_million_calls_leave_memory_flat(java, model):
     assert growth(java(*STEADY_HEAP, "Soak", model, 1, 1_000_000, "close")) < 8  # a leak of 16 bytes a call is 14
 
 
+@pytest.mark.unsanitized
 def test_a_million_calls_that_close_nothing_leave_memory_flat(java, model):
     assert growth(java(*STEADY_HEAP, "Soak", model, 8, 1_000_000, "forget")) < 32
 
 
+@pytest.mark.unsanitized
 def test_large_tensors_that_are_never_closed_do_not_pile_up(java, tmp_path):
     model = saved_linear(tmp_path / "tall", treadle.ones(1 << 18, 2))
     assert growth(java(*STEADY_HEAP, "Soak", model, 1, 1000, "forget")) < 100  # of the 900 that the calls make
 
 
+@pytest.mark.unsanitized
 def test_eight_threads_share_one_copy_of_the_weights(java, tmp_path):
     model = saved_linear(tmp_path / "wide", treadle.ones(4096, 4096))
     assert growth(java(*STEADY_HEAP, "Soak", model, 8, 16, "close", "from-the-start")) < 64  # the size of one copy

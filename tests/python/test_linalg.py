@@ -1,15 +1,13 @@
 """What the op records cannot say about statistics and linear algebra: hard inputs, large ones, threads and loading."""
 
 import math
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import treadle
+from processes import run_python
 from treadle import linalg
 
 
@@ -22,13 +20,6 @@ def gradient(function, values, device, dtype=treadle.float64):
     x = treadle.tensor(values, dtype=dtype, device=device, requires_grad=True)
     function(x).sum().backward()
     return x.grad.cpu().numpy()
-
-
-def run_python(script, **environment):
-    command = [sys.executable, "-c", script]
-    return subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, timeout=120, check=True
-    )
 
 
 @pytest.mark.parametrize("function", [treadle.std, treadle.var])

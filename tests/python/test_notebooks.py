@@ -6,7 +6,7 @@ import re
 import pytest
 
 import treadle
-from front_ends import BUILD, ROOT
+from processes import BUILD, ROOT
 
 NOTEBOOKS = sorted((ROOT / "examples").glob("*.ipynb"))
 EXPECTED = {
@@ -30,7 +30,6 @@ def examples(tmp_path, monkeypatch):
     return tmp_path / "examples"
 
 
-@pytest.mark.unsanitized
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs(path, examples):
     import nbclient

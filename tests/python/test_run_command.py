@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from processes import COMMAND
 from program_files import linear_description, linear_file, port
-from serving import COMMAND, Server
+from serving import Server
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import pytest
 import treadle
 from op_harness import resolve
 from op_records import all_records
-from test_engine import run_python
+from processes import run_python
 
 LINES = [line.split(":") for line in Path(__file__).with_name("surface.txt").read_text().splitlines() if line[0] != "#"]
 PATHS = [f"{prefix}.{name}".removeprefix("treadle.") for prefix, names in LINES for name in names.split()]

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from processes import ROOT
+
 CHOICES = ("PJRT_DEVICE", "TREADLE_PJRT_PLUGIN", "TPU_LIBRARY_PATH", "CPU_NUM_DEVICES", "TREADLE_TEST_DEVICE")
 QUICK_COMPILING = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "

@@ -12,7 +12,7 @@ import grpc
 import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 
-from serving import ROOT
+from processes import ROOT
 
 _protoc = ["protoc", "-I", ROOT / "src/backends/remote", "--descriptor_set_out=/dev/stdout", "protocol.proto"]
 _files = descriptor_pb2.FileDescriptorSet.FromString(subprocess.check_output(_protoc, timeout=60))

@@ -8,8 +8,9 @@ import pytest
 
 import treadle
 import treadle.nn.functional as F
+from processes import BUILD
 from raw import SYNCHRONIZE, Client, node, view
-from serving import BUILD, Server
+from serving import Server
 
 STAND_IN = BUILD / "tests/cuda/stand_in"
 ENVIRONMENTS = {

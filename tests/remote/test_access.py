@@ -8,8 +8,9 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import treadle
+from processes import COMMAND
 from raw import SERVICE, channel_to
-from serving import COMMAND, Server
+from serving import Server
 
 TOKEN = "correct-horse-battery"
 #: Set aside for documentation, so it is no machine's. The tests that name it end before anything is bound.

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from idx_files import idx_bytes
-from serving import ROOT, Server
+from processes import ROOT
+from serving import Server
 
 SUITES = "dense indexing linalg nn_layers nn_module optim gradient_tools checkpoint threads random_programs repeat"
 
