@@ -21,7 +21,18 @@ enum class DType : std::uint8_t {
   Complex64,
   Complex128,
 };
+
+namespace detail {
 inline constexpr int kDTypeCount = 12;
+
+/// `std::complex`, described so that this header need not include that heavy one.
+template <class T>
+concept ComplexNumber = requires(T number) {
+  typename T::value_type;
+  number.real();
+  number.imag();
+};
+}  // namespace detail
 
 /// The kinds of number, in the order in which they promote.
 enum class NumberKind : std::uint8_t { Bool, Integer, Floating, Complex };
@@ -35,10 +46,12 @@ constexpr bool is_floating(DType dtype) { return kind_of(dtype) == NumberKind::F
 constexpr bool is_complex(DType dtype) { return kind_of(dtype) == NumberKind::Complex; }
 /// Bool or an integer: the dtypes that have no gradient.
 constexpr bool is_integral(DType dtype) { return kind_of(dtype) <= NumberKind::Integer; }
+/// Float16 or BFloat16.
 constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
 
+/// The bytes of one element.
 constexpr std::size_t itemsize(DType dtype) {
-  constexpr std::uint8_t kBytes[kDTypeCount] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
+  constexpr std::uint8_t kBytes[detail::kDTypeCount] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
   return kBytes[static_cast<int>(dtype)];
 }
 
@@ -62,14 +75,6 @@ std::string_view to_string(DType dtype);
 DType default_dtype();
 void set_default_dtype(DType dtype);
 
-/// `std::complex`, described so that this header need not include that heavy one.
-template <class T>
-concept ComplexNumber = requires(T number) {
-  typename T::value_type;
-  number.real();
-  number.imag();
-};
-
 /// The dtype whose elements are the C++ type `T`.
 template <class T>
 constexpr DType dtype_of() {
@@ -89,7 +94,7 @@ constexpr DType dtype_of() {
     return DType::Float32;
   else if constexpr (std::is_same_v<T, double>)
     return DType::Float64;
-  else if constexpr (ComplexNumber<T>)
+  else if constexpr (detail::ComplexNumber<T>)
     return complex_dtype(dtype_of<typename T::value_type>());
   else {
     static_assert(sizeof(T) == 0, "no dtype has this element type");

@@ -21,7 +21,8 @@ enum class ErrorKind : std::uint8_t {
   Interrupted,
 };
 
-/// All that Treadle throws. The message starts with the name of the op that failed.
+/// All that Treadle throws, besides the standard library's `std::bad_alloc`. The message starts with the name of the op
+/// that failed.
 class Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

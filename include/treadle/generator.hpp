@@ -5,6 +5,10 @@
 
 namespace treadle {
 
+namespace detail {
+struct GeneratorAccess;
+}
+
 /// A stream of random numbers, the same on every device. Copies share one stream.
 class Generator {
  public:
@@ -16,14 +20,17 @@ class Generator {
 
   explicit Generator(std::uint64_t seed);
 
+  /// Setting an earlier state repeats the draws since.
   State state() const;
   void set_state(State state) const;
   void manual_seed(std::uint64_t seed) const { set_state({seed, 0}); }
-  /// Reserves `count` draws, and returns the state from which they start.
-  State advance(std::uint64_t count) const;
 
  private:
+  friend struct detail::GeneratorAccess;
   struct Stream;
+
+  State advance(std::uint64_t count) const;
+
   std::shared_ptr<Stream> stream_;
 };
 

@@ -9,6 +9,7 @@
 
 namespace treadle {
 
+/// Whether ops record their derivatives; true at the start.
 bool is_grad_enabled();
 void set_grad_enabled(bool enabled);
 
@@ -24,6 +25,7 @@ class GradMode {
   bool previous_;
 };
 
+/// Python's `with no_grad():`.
 struct NoGrad : GradMode {
   NoGrad() : GradMode(false) {}
 };

@@ -1,6 +1,7 @@
 #pragma once
 
-// Every op. They are free functions, with PyTorch's names and order of arguments.
+// Every op. They are free functions, with PyTorch's names and order of arguments. `Tensor::update_` makes the in-place
+// form of any of them.
 
 #include "treadle/ops/activation.hpp"
 #include "treadle/ops/attention.hpp"

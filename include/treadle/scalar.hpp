@@ -18,7 +18,7 @@ class Scalar {
         integer_(static_cast<std::int64_t>(value)),
         real_(static_cast<double>(value)) {}
   Scalar(std::floating_point auto value) : kind_(NumberKind::Floating), real_(static_cast<double>(value)) {}
-  Scalar(const ComplexNumber auto& value) : Scalar(complex(value.real(), value.imag())) {}
+  Scalar(const detail::ComplexNumber auto& value) : Scalar(complex(value.real(), value.imag())) {}
 
   static Scalar complex(double real, double imag) {
     Scalar scalar(real);
@@ -41,13 +41,14 @@ class Scalar {
   }
   bool equals(double value) const { return real_ == value && imag_ == 0; }
 
+  /// As a bool, an integer, a float or a `std::complex`; only the last keeps an imaginary part.
   template <class T>
   T as() const {
     if constexpr (std::is_same_v<T, bool>)
       return !equals(0);
     else if constexpr (std::is_integral_v<T>)
       return static_cast<T>(integer());
-    else if constexpr (ComplexNumber<T>)
+    else if constexpr (detail::ComplexNumber<T>)
       return T(real_, imag_);
     else
       return is_integral() ? static_cast<T>(integer_) : static_cast<T>(real_);

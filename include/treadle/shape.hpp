@@ -10,7 +10,8 @@ namespace treadle {
 
 using std::int64_t;
 
-/// The size of each dimension.
+/// The size of each dimension: `{64, 3, 28, 28}`. It is built, read and compared as a `std::vector<int64_t>` is, but
+/// `insert` and `erase` take a position in place of an iterator.
 using Shape = detail::SmallVector<int64_t, 6>;
 
 /// The distance in elements between neighbours along each dimension.
@@ -24,6 +25,7 @@ struct Dims : Shape {
   Dims(Shape dims) : Shape(std::move(dims)) {}
 };
 
+/// The product of the sizes.
 inline int64_t numel(const Shape& shape) {
   int64_t count = 1;
   for (const int64_t size : shape) count *= size;
@@ -35,19 +37,5 @@ namespace detail {
 std::string to_string(const Shape& shape);
 }  // namespace detail
 using detail::to_string;
-
-/// Where the elements of a tensor lie in a flat array.
-struct Layout {
-  Shape shape;
-  Strides strides;
-  int64_t offset = 0;
-
-  /// Row-major, with no gaps, from the array's start.
-  static Layout dense(const Shape& shape);
-
-  /// Row-major with no gaps, at any offset.
-  bool is_contiguous() const;
-  bool operator==(const Layout&) const = default;
-};
 
 }  // namespace treadle

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "treadle/detail/layout.hpp"
 #include "treadle/detail/ref.hpp"
 #include "treadle/device.hpp"
 #include "treadle/dtype.hpp"
@@ -25,6 +26,7 @@ struct TensorHeader : Counted {
   /// A trace has seen the tensor, and has to know if its sizes are read.
   bool is_traced = false;
 };
+struct TensorAccess;
 }  // namespace detail
 
 class Operand;
@@ -35,24 +37,22 @@ class Tensor {
  public:
   /// No tensor: Python's `None`. Only `defined()` may be called on it.
   Tensor() = default;
-  explicit Tensor(detail::Ref<detail::TensorHeader> header) : header_(std::move(header)) {}
 
   bool defined() const { return static_cast<bool>(header_); }
+  /// Python's `is`: a view or a clone is another tensor.
   bool is_same(const Tensor& other) const { return header_ == other.header_; }
 
-  const Layout& layout() const {
-    if (header().is_traced) [[unlikely]]
-      note_sizes_read();
-    return header_->layout;
-  }
   const Shape& shape() const { return layout().shape; }
   const Strides& strides() const { return layout().strides; }
+  /// Where in the storage the first element lies, in elements.
+  int64_t storage_offset() const { return layout().offset; }
   DType dtype() const { return header().dtype; }
   Device device() const { return header().device; }
   int64_t dim() const { return static_cast<int64_t>(header().layout.shape.size()); }
   int64_t numel() const { return treadle::numel(shape()); }
   /// A negative `dim` counts from the end.
   int64_t size(int64_t dim) const;
+  /// Whether the elements lie in row-major order, with no gaps.
   bool is_contiguous() const { return layout().is_contiguous(); }
 
   // Reading runs the pending work that the values depend on.
@@ -65,6 +65,7 @@ class Tensor {
   }
   /// Writes the elements, converted to `dtype`, to host memory in row-major order.
   void read(void* destination, DType dtype) const;
+  /// The elements, converted to `T`, in row-major order.
   template <class T>
   std::vector<T> to_vector() const {
     static_assert(!std::is_same_v<T, bool>, "vector<bool> is packed: read uint8_t instead");
@@ -99,9 +100,11 @@ class Tensor {
   std::string grad_fn() const;
   /// Undefined until a backward pass reaches the tensor.
   Tensor grad() const;
+  /// An undefined `grad` clears it.
   void set_grad(const Tensor& grad) const;
   /// Makes a tensor that is no leaf keep its gradient too.
   void retain_grad() const;
+  /// Adds to the `grad()` of every leaf. `gradient` has this shape, and may be left out for one real element.
   void backward(const Tensor& gradient = {}, bool retain_graph = false) const;
   /// The same elements, outside the graph.
   Tensor detach() const;
@@ -110,13 +113,21 @@ class Tensor {
   /// Points this tensor at the elements of `other`. Its earlier views stay where they were.
   void set_data(const Tensor& other) const;
 
+ private:
+  friend struct detail::TensorAccess;
+
+  explicit Tensor(detail::Ref<detail::TensorHeader> header) : header_(std::move(header)) {}
+
   detail::TensorHeader& header() const {
     if (!header_) [[unlikely]]
       fail_undefined();
     return *header_;
   }
-
- private:
+  const detail::Layout& layout() const {
+    if (header().is_traced) [[unlikely]]
+      note_sizes_read();
+    return header_->layout;
+  }
   [[noreturn]] static void fail_undefined();
   void note_sizes_read() const;
   Tensor begin_update() const;
@@ -135,6 +146,7 @@ class Operand {
   Operand(const Number& number) : scalar_(number) {}
 
   bool is_tensor() const { return tensor_ != nullptr; }
+  /// Only if `is_tensor()`; otherwise the value is `scalar()`.
   const Tensor& tensor() const { return *tensor_; }
   const Scalar& scalar() const { return scalar_; }
   DType dtype() const { return tensor_ ? tensor_->dtype() : scalar_.dtype(); }
@@ -144,7 +156,8 @@ class Operand {
   Scalar scalar_;
 };
 
-/// How to make a new tensor: `zeros({2, 3}, {.device = "cuda"})`.
+/// How to make a new tensor: `zeros({2, 3}, {.device = "cuda"})`. What is not given comes from the op, or else from
+/// `default_dtype()` and `default_device()`.
 struct TensorOptions {
   std::optional<DType> dtype{};
   std::optional<Device> device{};

@@ -31,7 +31,7 @@ void accumulate(Node& sink, const Tensor& gradient) {
   const std::lock_guard guard(lock_of(sink));
   if (!sink.grad.defined()) {
     sink.grad = clone(gradient);
-  } else if (is_grad_enabled() || sink.grad.requires_grad() || may_overlap_itself(sink.grad.layout())) {
+  } else if (is_grad_enabled() || sink.grad.requires_grad() || may_overlap_itself(layout_of(sink.grad))) {
     sink.grad = sink.grad + gradient;
   } else {
     sink.grad += gradient;

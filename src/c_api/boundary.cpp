@@ -5,6 +5,8 @@
 #include <cstring>
 #include <filesystem>
 
+#include "core/base.hpp"
+
 namespace treadle::c_api {
 namespace {
 

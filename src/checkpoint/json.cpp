@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "core/base.hpp"
 #include "core/fail.hpp"
 
 namespace treadle::json {

@@ -80,7 +80,7 @@ std::string print_header(std::vector<Entry> entries, Metadata metadata) {
 Tensor held(const Tensor& x) {
   const Ref<engine::Value>& value = impl(x).storage->value();
   const Tensor all = value->is_exposed() ? x : tensor_of(value, {value->size}, x.device());
-  return prim::alias(all, x.layout());
+  return prim::alias(all, layout_of(x));
 }
 
 std::string read_header_text(const Source& source) {

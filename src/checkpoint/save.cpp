@@ -4,6 +4,7 @@
 #include "checkpoint/json.hpp"
 #include "checkpoint/records.hpp"
 #include "core/fail.hpp"
+#include "tensor/access.hpp"
 #include "treadle/ops/creation.hpp"
 
 namespace treadle {
@@ -69,7 +70,7 @@ class Encoder {
   }
 
   std::size_t collect(const Tensor& tensor) {
-    const auto [place, is_new] = indices_.try_emplace(&tensor.header(), tensors.size());
+    const auto [place, is_new] = indices_.try_emplace(&header_of(tensor), tensors.size());
     if (is_new) {
       tensors.push_back(tensor);
       paths.push_back(depth_ == 0 ? "tensor" : path_);

@@ -27,7 +27,9 @@ Cluster make_cluster(const Tensors& tensors, std::span<Stretch> stretches, int64
   const int64_t begin = stretches.front().begin;
   std::ranges::sort(stretches, {}, &Stretch::index);
   const Tensor& first = tensors[stretches.front().index];
-  const auto is_as_first = [&](const Stretch& stretch) { return tensors[stretch.index].layout() == first.layout(); };
+  const auto is_as_first = [&](const Stretch& stretch) {
+    return layout_of(tensors[stretch.index]) == layout_of(first);
+  };
   const auto whole = std::ranges::find_if(stretches, [&](const Stretch& stretch) {
     return stretch.begin == begin && stretch.end == end && tensors[stretch.index].is_contiguous();
   });
@@ -43,7 +45,7 @@ Cluster make_cluster(const Tensors& tensors, std::span<Stretch> stretches, int64
   for (const Stretch& stretch : stretches) {
     const Tensor& tensor = tensors[stretch.index];
     Cluster::Member& member = cluster.members.emplace_back(Cluster::Member{stretch.index, {}});
-    if (tensor.layout() != cluster.elements.layout())
+    if (layout_of(tensor) != layout_of(cluster.elements))
       member.view = Layout{tensor.shape(), tensor.strides(), stretch.begin - begin};
   }
   std::ranges::sort(cluster.members, {},
@@ -58,11 +60,11 @@ std::vector<Cluster> find_clusters(const Tensors& tensors) {
   std::vector<Stretch> stretches;
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     const Tensor& tensor = tensors[index];
-    const int64_t begin = tensor.layout().offset;
+    const int64_t begin = tensor.storage_offset();
     if (tensor.numel() == 0)
       clusters.push_back({tensor, {{index, {}}}});
     else
-      stretches.push_back({impl(tensor).storage.get(), begin, extent(tensor.layout()), index});
+      stretches.push_back({impl(tensor).storage.get(), begin, extent(layout_of(tensor)), index});
   }
 
   std::ranges::sort(stretches);
@@ -95,7 +97,7 @@ Tensor checked_view(const Tensor& elements, Layout layout) {
          layout.offset, elements.numel());
 
   const Tensor dense = prim::dense(elements);
-  layout.offset += dense.layout().offset;
+  layout.offset += dense.storage_offset();
   return prim::alias(dense, std::move(layout));
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/base.hpp"
 #include "treadle/tensor.hpp"
 
 // Storing once the elements that several tensors share, and sharing them again.

@@ -1,13 +1,18 @@
 #pragma once
 
+#include "treadle/detail/layout.hpp"
 #include "treadle/detail/ref.hpp"
 #include "treadle/detail/small_vector.hpp"
 #include "treadle/device.hpp"
+#include "treadle/dtype.hpp"
 
 namespace treadle {
 
+using detail::ComplexNumber;
 using detail::Counted;
 using detail::kDeviceTypeCount;
+using detail::kDTypeCount;
+using detail::Layout;
 using detail::make_ref;
 using detail::Ref;
 using detail::SmallVector;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "core/base.hpp"
 #include "core/fail.hpp"
 
 namespace treadle {

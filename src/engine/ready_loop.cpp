@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/draws.hpp"
+
 namespace treadle::engine {
 
 using ir::NodeId;
@@ -72,9 +74,10 @@ void ReadyLoop::reserve_draws(int64_t count) {
   const auto rounds = static_cast<std::uint64_t>(count);
   for (const RandomStream& stream : streams_) {
     // The recorded round has reserved its own. They serve unless another thread has drawn since they began.
-    const bool goes_on =
-        !has_run_ && stream.generator.advance((rounds - 1) * stream.step).counter == stream.first + stream.step;
-    const std::uint64_t start = goes_on ? stream.first : stream.generator.advance(rounds * stream.step).counter;
+    const bool goes_on = !has_run_ && treadle::reserve_draws(stream.generator, (rounds - 1) * stream.step).counter ==
+                                          stream.first + stream.step;
+    const std::uint64_t start =
+        goes_on ? stream.first : treadle::reserve_draws(stream.generator, rounds * stream.step).counter;
     for (const auto& [argument, before] : stream.counters) arguments_[argument] = static_cast<ir::Word>(start + before);
   }
 }

@@ -6,6 +6,7 @@
 #include <thread>
 #include <unordered_map>
 
+#include "core/draws.hpp"
 #include "core/interrupt.hpp"
 #include "engine/batch.hpp"
 #include "engine/thread_state.hpp"
@@ -265,7 +266,7 @@ int64_t Repetition::end_round(std::span<Ref<Value>> results, int64_t count, std:
   was_repeated_ = true;
   if (batch_->device_.type == DeviceType::Meta || (is_function && carries->empty())) {
     // No round leaves any element behind.
-    for (const RandomStream& stream : *streams) stream.generator.advance((count - 1) * stream.step);
+    for (const RandomStream& stream : *streams) reserve_draws(stream.generator, (count - 1) * stream.step);
     return count;
   }
 

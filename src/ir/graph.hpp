@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base.hpp"
 #include "ir/primitive.hpp"
 #include "treadle/dtype.hpp"
 

@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "engine/op_call.hpp"
+#include "tensor/access.hpp"
 #include "treadle/modes.hpp"
 
 namespace treadle::nn {
@@ -12,7 +13,7 @@ namespace {
 
 NamedTensors without_repeats(NamedTensors tensors) {
   std::unordered_set<const void*> seen;
-  std::erase_if(tensors, [&](const auto& item) { return !seen.insert(&item.second.header()).second; });
+  std::erase_if(tensors, [&](const auto& item) { return !seen.insert(&header_of(item.second)).second; });
   return tensors;
 }
 

@@ -2,6 +2,7 @@
 
 #include "engine/backend.hpp"
 #include "ops/mutation.hpp"
+#include "ops/options.hpp"
 #include "ops/support.hpp"
 #include "tensor/host.hpp"
 

@@ -34,7 +34,7 @@ Selection select_elements(const Tensor& x, int64_t dim, const Tensor& index) {
   if (index.dim() != x.dim()) {
     fail("`index` of shape {} must have as many dimensions as `input` of shape {}", index.shape(), x.shape());
   }
-  Layout distinct = index.layout();
+  Layout distinct = layout_of(index);
   for (int64_t d = 0; d < x.dim(); ++d) {
     if (d != dim && index.shape()[d] > x.shape()[d]) {
       fail("`index` of shape {} may exceed `input` of shape {} only in dimension {}", index.shape(), x.shape(), dim);

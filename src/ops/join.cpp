@@ -68,7 +68,7 @@ Tensor cat(const Tensors& tensors, int64_t dim) {
 
   Tensor result = prim::empty(shape, dtype, first.device());
   for (int64_t i = 0, start = 0; i < std::ssize(sizes); start += sizes[i++]) {
-    prim::write(prim::alias(result, part_of(result.layout(), dim, start, sizes[i])), tensors[i]);
+    prim::write(prim::alias(result, part_of(layout_of(result), dim, start, sizes[i])), tensors[i]);
   }
   Needed skipped;
   for (const Tensor& x : tensors) skipped.push_back(!counts(x));
@@ -108,7 +108,7 @@ Tensors split_with_sizes(const Tensor& input, const Shape& sizes, int64_t dim) {
   int64_t start = 0;
   for (const int64_t size : sizes) {
     if (size < 0 || size > total - start) break;
-    parts.push_back(make_view(input, part_of(input.layout(), dim, start, size)));
+    parts.push_back(make_view(input, part_of(layout_of(input), dim, start, size)));
     start += size;
   }
   if (start != total || parts.size() != sizes.size()) fail("the sizes {} do not add up to {}", sizes, total);
@@ -139,7 +139,7 @@ Tensors unbind(const Tensor& input, int64_t dim) {
   const OpCall call("unbind");
   const int64_t count = input.size(dim);
   dim = wrap_dim(dim, input.dim());
-  Layout layout = input.layout();
+  Layout layout = layout_of(input);
   layout.shape.erase(dim);
   layout.strides.erase(dim);
   Tensors parts;

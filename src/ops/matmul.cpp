@@ -28,7 +28,7 @@ bool is_column_major(const Layout& layout) {
 
 /// A tensor's elements in some layout. Changing the layout costs less than making a view.
 struct Factor {
-  Factor(const Tensor& tensor) : storage(tensor), layout(tensor.layout()) {}
+  Factor(const Tensor& tensor) : storage(tensor), layout(layout_of(tensor)) {}
 
   Factor transposed() && {
     swap_last_two(layout);
@@ -47,7 +47,7 @@ struct Factor {
 
   void copy() {
     storage = prim::copy(prim::alias(storage, layout));
-    layout = storage.layout();
+    layout = layout_of(storage);
   }
 
   /// The operand of a `Matmul` over `batch`.
@@ -188,13 +188,13 @@ Tensor matrix_product(const Tensor& a, const Tensor& b, const char* derivative_n
   return Derivative(derivative_name, multiply(a, b))
       .wrt(
           a,
-          [by_columns = is_column_major(a.layout())](const Tensor& g, const Tensor& b) {
+          [by_columns = is_column_major(layout_of(a))](const Tensor& g, const Tensor& b) {
             return oriented_product(g, matrix_transpose(b), by_columns);
           },
           b)
       .wrt(
           b,
-          [by_columns = is_column_major(b.layout()), is_shared = b.dim() == 2](const Tensor& g, const Tensor& a) {
+          [by_columns = is_column_major(layout_of(b)), is_shared = b.dim() == 2](const Tensor& g, const Tensor& a) {
             // The product itself sums over a batch that shares `b`.
             if (is_shared) return oriented_product(t(stacked(a)), stacked(g), by_columns);
             return oriented_product(matrix_transpose(a), g, by_columns);

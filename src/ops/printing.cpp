@@ -86,7 +86,7 @@ class Brackets {
   Brackets(const Tensor& x, const PrintOptions& options)
       : shape_(x.shape()), options_(options), summarised_(x.numel() > options.threshold) {
     // One view of all that is shown, in which a dimension that is cut becomes two: which edge, and where in it.
-    Layout shown{{}, {}, x.layout().offset};
+    Layout shown{{}, {}, x.storage_offset()};
     for (int64_t dim = 0; dim < x.dim(); ++dim) {
       if (is_cut(dim)) {
         shown.shape.push_back(2);

@@ -126,7 +126,7 @@ Tensor flip(const Tensor& input, const Dims& dims) {
   const Dims flipped = dims.empty() ? dims : wrap_dims(dims, input.dim());
   if (input.numel() <= 1) return named("FlipBackward0", clone(input));
   // No tensor that a user sees has a negative stride, but a primitive may read through one.
-  Layout backwards = input.layout();
+  Layout backwards = layout_of(input);
   for (const int64_t dim : flipped) {
     backwards.offset += (backwards.shape[dim] - 1) * backwards.strides[dim];
     backwards.strides[dim] = -backwards.strides[dim];

@@ -21,7 +21,7 @@ bool is_narrow(DType dtype) { return arithmetic_dtype(dtype) != dtype; }
 
 Tensor broadcast(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) return x;
-  return prim::alias(x, {shape, broadcast_strides(x.layout(), shape), x.layout().offset});
+  return prim::alias(x, {shape, broadcast_strides(layout_of(x), shape), x.storage_offset()});
 }
 
 /// Whole trailing dimensions become the runs, so that rows are moved as rows.
@@ -172,7 +172,7 @@ Selection Selection::elements(int64_t dim, const Tensor& index) {
   Selection selection{index.shape(), {}};
   for (int64_t d = 0; d < index.dim(); ++d) selection.coordinates.push_back({Tensor(), d});
   // An index that was expanded along the last dimensions picks whole rows.
-  Layout varying = index.layout();
+  Layout varying = layout_of(index);
   while (index.numel() > 0 && std::ssize(varying.shape) > dim + 1 && varying.strides.back() == 0) {
     varying.shape.pop_back();
     varying.strides.pop_back();
@@ -190,8 +190,8 @@ Tensor take(const char* name, const Tensor& x, const Selection& selection) {
     return with_take_derivative(name, record_take(x, runs, selection.shape), x, runs);
   }
   // A few elements of a strided view are read where they lie.
-  const Tensor span = prim::alias(x, {{extent({x.shape(), x.strides()})}, {1}, x.layout().offset});
-  Tensor result = record_take(span, locate_in(x.layout()), selection.shape);
+  const Tensor span = prim::alias(x, {{extent({x.shape(), x.strides()})}, {1}, x.storage_offset()});
+  Tensor result = record_take(span, locate_in(layout_of(x)), selection.shape);
   if (!wants_grad(x)) return result;
   return with_take_derivative(name, std::move(result), x, locate_in(Layout::dense(x.shape())));
 }
@@ -207,11 +207,11 @@ const Tensor& put_(const Tensor& x, const Edit& edit) {
   const bool is_recorded = wants_grad(x) || wants_grad(edit.values);
   const bool adds_indirectly = edit.combine == Combine::Add && (is_complex(x.dtype()) || is_narrow(x.dtype()));
   const bool is_large = numel(edit.selection.shape) >= x.numel();
-  if (is_recorded || (adds_indirectly && is_large) || may_overlap_itself(x.layout())) {
+  if (is_recorded || (adds_indirectly && is_large) || may_overlap_itself(layout_of(x))) {
     return x.update_([&](const Tensor& before) { return put(before, edit); });
   }
-  Runs runs = locate(edit.selection, x.layout(), x.device());
-  if (x.layout().offset != 0) runs.starts = prim::binary(Prim::Add, runs.starts, x.layout().offset, Int64);
+  Runs runs = locate(edit.selection, layout_of(x), x.device());
+  if (x.storage_offset() != 0) runs.starts = prim::binary(Prim::Add, runs.starts, x.storage_offset(), Int64);
   const Tensor values = broadcast(edit.values, edit.selection.shape);
   const Tensor whole = prim::alias(x, Layout::dense({impl(x).storage->value()->size}));
   if (adds_indirectly) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/options.hpp"
 #include "ops/pointwise_support.hpp"
 #include "treadle/ops/indexing.hpp"
 #include "treadle/ops/join.hpp"

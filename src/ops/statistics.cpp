@@ -38,7 +38,7 @@ Tensor divide_or_zero(const Tensor& numerator, const Tensor& denominator) {
 /// `x` less its mean. Measured from the first element, equal elements give exactly 0, which a rounded mean does not.
 Tensor deviations(const Tensor& x, const Dims& dim, const Extent& extent) {
   if (x.numel() == 0) return x;
-  const Tensor shifted = x - prim::alias(x, {extent.kept, x.strides(), x.layout().offset});
+  const Tensor shifted = x - prim::alias(x, {extent.kept, x.strides(), x.storage_offset()});
   return shifted - mean(shifted, dim, /*keepdim=*/true);
 }
 

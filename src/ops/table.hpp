@@ -36,7 +36,7 @@ namespace treadle::table {
 enum Place : unsigned {  // NOLINT(performance-enum-size): flags are combined as unsigned
   kFunction = 1,         ///< treadle.name, which also takes `out=`
   kMethod = 2,           ///< Tensor.name
-  kInPlace = 4,          ///< also as name_, and in nn.functional with a last parameter `inplace=False`
+  kInPlace = 4,          ///< Tensor.name_, and in nn.functional a last parameter `inplace=False`
   kFunctional = 8,       ///< treadle.nn.functional.name
   kLinalg = 16,          ///< treadle.linalg.name
   kInit = 32,            ///< treadle.nn.init.name

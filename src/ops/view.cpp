@@ -25,12 +25,12 @@ Shape complete(Shape shape, const Tensor& input) {
 
 /// A view with the same elements in the same order.
 Tensor reshaped_view(const char* name, const Tensor& input, Shape shape, Strides strides) {
-  return Derivative(name, make_view(input, {std::move(shape), std::move(strides), input.layout().offset}))
+  return Derivative(name, make_view(input, {std::move(shape), std::move(strides), input.storage_offset()}))
       .wrt(input, [shape = input.shape()](const Tensor& g) { return reshape(g, shape); });
 }
 
 Tensor permuted_view(const char* name, const Tensor& input, const Dims& order) {
-  Layout layout = input.layout();
+  Layout layout = layout_of(input);
   Dims inverse = order;
   for (std::size_t d = 0; d < order.size(); ++d) {
     layout.shape[d] = input.shape()[order[d]];
@@ -45,7 +45,7 @@ Tensor permuted_view(const char* name, const Tensor& input, const Dims& order) {
 /// A view of some of the elements. `part` takes the layout of all of them to that of the view.
 template <class Part>
 Tensor partial_view(const char* name, const Tensor& input, const Part& part) {
-  Tensor result = make_view(input, part(input.layout()));
+  Tensor result = make_view(input, part(layout_of(input)));
   if (!wants_grad(input)) return result;
   return Derivative(name, std::move(result))
       .wrt(input, [view = part(Layout::dense(input.shape())), shape = input.shape()](const Tensor& g) {
@@ -69,7 +69,7 @@ Tensor view(const Tensor& input, const Shape& shape) {
   if (is_tracing()) return traced("view", {input, shape});
   const OpCall call("view");
   Shape sizes = complete(shape, input);
-  std::optional<Strides> strides = reshaped_strides(input.layout(), sizes);
+  std::optional<Strides> strides = reshaped_strides(layout_of(input), sizes);
   if (!strides) {
     fail("view size {} is not compatible with the input's size {} and stride {}; use reshape() instead", sizes,
          input.shape(), input.strides());
@@ -81,7 +81,7 @@ Tensor reshape(const Tensor& input, const Shape& shape) {
   if (is_tracing()) return traced("reshape", {input, shape});
   const OpCall call("reshape");
   Shape sizes = complete(shape, input);
-  std::optional<Strides> strides = reshaped_strides(input.layout(), sizes);
+  std::optional<Strides> strides = reshaped_strides(layout_of(input), sizes);
   if (strides) return reshaped_view("ViewBackward0", input, std::move(sizes), *std::move(strides));
   return Derivative("UnsafeViewBackward0", prim::reshape(input, sizes))
       .wrt(input, [shape = input.shape()](const Tensor& g) { return reshape(g, shape); });
@@ -117,7 +117,7 @@ Tensor squeeze(const Tensor& input, const Dims& dim) {
   if (is_tracing()) return dim.empty() ? traced("squeeze", {input}) : traced("squeeze", {input, dim});
   const OpCall call("squeeze");
   const Dims dims = wrap_dims(dim, input.dim());
-  Layout layout = input.layout();
+  Layout layout = layout_of(input);
   for (std::size_t i = dims.size(); i-- > 0;) {
     if (layout.shape[dims[i]] == 1) drop_dimension(layout, dims[i]);
   }
@@ -129,7 +129,7 @@ Tensor unsqueeze(const Tensor& input, int64_t dim) {
   if (is_tracing()) return traced("unsqueeze", {input, dim});
   const OpCall call("unsqueeze");
   dim = wrap_dim(dim, input.dim() + 1);
-  Layout layout = input.layout();
+  Layout layout = layout_of(input);
   layout.strides.insert(dim, dim < input.dim() ? layout.shape[dim] * layout.strides[dim] : 1);
   layout.shape.insert(dim, 1);
   return reshaped_view("UnsqueezeBackward0", input, std::move(layout.shape), std::move(layout.strides));
@@ -150,7 +150,7 @@ Tensor transpose(const Tensor& input, int64_t dim0, int64_t dim1) {
   const OpCall call("transpose");
   dim0 = wrap_dim(dim0, input.dim());
   dim1 = wrap_dim(dim1, input.dim());
-  Layout layout = input.layout();
+  Layout layout = layout_of(input);
   if (dim0 != dim1) {
     std::swap(layout.shape[dim0], layout.shape[dim1]);
     std::swap(layout.strides[dim0], layout.strides[dim1]);
@@ -199,8 +199,8 @@ Tensor expand(const Tensor& input, const Shape& size) {
   }
   check_shape(shape);
   if (!broadcasts_to(input.shape(), shape)) fail("cannot expand a tensor of shape {} to {}", input.shape(), size);
-  Strides strides = broadcast_strides(input.layout(), shape);
-  return Derivative("ExpandBackward0", make_view(input, {std::move(shape), std::move(strides), input.layout().offset}))
+  Strides strides = broadcast_strides(layout_of(input), shape);
+  return Derivative("ExpandBackward0", make_view(input, {std::move(shape), std::move(strides), input.storage_offset()}))
       .wrt(input, [](const Tensor& g) { return g; });
 }
 

@@ -3,6 +3,7 @@
 #include "engine/engine.hpp"
 #include "ops/support.hpp"
 #include "optim/update.hpp"
+#include "tensor/access.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/optim.hpp"
 
@@ -87,7 +88,7 @@ Optimizer::Optimizer(const char* name, Tensors parameters) : parameters_(std::mo
   for (const Tensor& parameter : parameters_) {
     const std::size_t index = seen.size();
     if (!parameter.is_leaf()) fail(ErrorKind::Value, "parameter {} is not a leaf, so it gets no gradient", index);
-    if (!seen.insert(&parameter.header()).second) fail(ErrorKind::Value, "parameter {} is listed twice", index);
+    if (!seen.insert(&header_of(parameter)).second) fail(ErrorKind::Value, "parameter {} is listed twice", index);
   }
 }
 

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/warning.hpp"
 #include "engine/engine.hpp"
+#include "tensor/access.hpp"
 
 namespace treadle::program {
 namespace {
@@ -78,7 +79,7 @@ void write(const jit::Program& program, const Sink& sink) try {
   State::List weights;
   std::unordered_map<const void*, std::size_t> indices;
   for (const Weight& weight : code.weights) {
-    const auto [place, is_new] = indices.try_emplace(&weight.tensor.header(), tensors.size());
+    const auto [place, is_new] = indices.try_emplace(&header_of(weight.tensor), tensors.size());
     weights.emplace_back(place->second);
     if (!is_new) continue;
     tensors.push_back(weight.tensor);

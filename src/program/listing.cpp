@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "program/file.hpp"
+#include "tensor/access.hpp"
 
 // A program as text for people.
 
@@ -140,7 +141,7 @@ std::string show_weights(const Code& code) {
   for (const auto& [name, role, reference, tensor] : code.weights) {
     lines += fmt::format("  {}: {} {}, {}\n", printable(name), tensor.dtype(), tensor.shape(),
                          program::kRoleNames[static_cast<int>(role)]);
-    if (!seen.insert(&tensor.header()).second) continue;
+    if (!seen.insert(&header_of(tensor)).second) continue;
     elements += tensor.numel();
     bytes += tensor.numel() * itemsize(tensor.dtype());
   }

@@ -91,7 +91,7 @@ nn::NamedTensors named_weights(const Code& code, Weight::Role role) {
   nn::NamedTensors named;
   std::unordered_set<const void*> seen;
   for (const Weight& weight : code.weights) {
-    if (weight.role == role && seen.insert(&weight.tensor.header()).second)
+    if (weight.role == role && seen.insert(&header_of(weight.tensor)).second)
       named.emplace_back(weight.name, weight.tensor);
   }
   return named;
@@ -114,7 +114,7 @@ Tensors moved_together(const Tensors& tensors, Device device) {
     if (elements.device() == device) continue;
     const Tensor there = elements.to(device);
     for (const auto& [index, view] : members) {
-      Tensor& copy = copies[&tensors[index].header()];
+      Tensor& copy = copies[&header_of(tensors[index])];
       if (!copy.defined()) copy = view ? checkpoint::checked_view(there, *view) : there.detach();
       moved[index] = copy.requires_grad_(tensors[index].requires_grad());
     }

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "program/program.hpp"
 #include "program/trace_recorder.hpp"
+#include "tensor/access.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/ops/creation.hpp"
 
@@ -138,7 +139,7 @@ Tensors Recorder::splice(const jit::Program& program, const Tensors& inputs) {
   for (std::size_t i = 0; i < inputs.size(); ++i)
     renumbered.redirect(inner.body.parameters[i], reference_of(inputs[i]));
   for (const Weight& weight : inner.weights) {
-    const auto found = seen_.find(&weight.tensor.header());
+    const auto found = seen_.find(&header_of(weight.tensor));
     if (found == seen_.end()) add_weight(weight.name, weight.tensor, weight.role);
     renumbered.redirect(weight.reference, reference_of(weight.tensor));
   }

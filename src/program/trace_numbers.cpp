@@ -3,6 +3,7 @@
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
 #include "program/trace_recorder.hpp"
+#include "tensor/access.hpp"
 
 namespace treadle::program {
 namespace {
@@ -52,12 +53,12 @@ TracedNumber Recorder::measure(std::string_view name, const Tensor& tensor, std:
 TracedNumber Recorder::size(const Tensor& tensor, int64_t dim) {
   const Untraced untraced;
   const int64_t now = tensor.size(dim);
-  return tensor.header().is_traced ? measure("size", tensor, dim, now) : TracedNumber{now};
+  return header_of(tensor).is_traced ? measure("size", tensor, dim, now) : TracedNumber{now};
 }
 
 TracedNumber Recorder::numel(const Tensor& tensor) {
   const Untraced untraced;
-  return tensor.header().is_traced ? measure("numel", tensor, {}, tensor.numel()) : TracedNumber{tensor.numel()};
+  return header_of(tensor).is_traced ? measure("numel", tensor, {}, tensor.numel()) : TracedNumber{tensor.numel()};
 }
 
 TracedNumber Recorder::item(const Tensor& tensor) {
@@ -97,7 +98,7 @@ void Recorder::guard(const TracedNumber& a, std::string_view relation, const Tra
 }
 
 void Recorder::rank_read(const Tensor& tensor) {
-  if (!tensor.header().is_traced) return;
+  if (!header_of(tensor).is_traced) return;
   const Untraced untraced;
   const std::int32_t id = reference_of(tensor).id;
   if (!values_[id].has_free_rank) return;

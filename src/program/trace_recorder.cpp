@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/fail.hpp"
+#include "tensor/access.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/ops/creation.hpp"
 #include "treadle/ops/view.hpp"
@@ -58,7 +59,7 @@ Recorder::Recorder(Reporter reporter)
     : reporter_(std::move(reporter)), serial_(++last_serial), began_with_grad_(is_grad_enabled()), open_(1) {}
 
 Recorder::~Recorder() {
-  for (const void* address : bound_) seen_.find(address)->second.tensor.header().is_traced = false;
+  for (const void* address : bound_) header_of(seen_.find(address)->second.tensor).is_traced = false;
 }
 
 Reference Recorder::add_value(Reference::Kind kind, std::string text) {
@@ -69,14 +70,14 @@ Reference Recorder::add_value(Reference::Kind kind, std::string text) {
 void Recorder::bind(Tensor& tensor, Reference reference) {
   if (!tensor.defined()) return;
   // An op that returns its argument at these sizes, as `broadcast_tensors` can, may not at others.
-  if (seen_.contains(&tensor.header()) || tensor.header().is_traced) {
+  if (seen_.contains(&header_of(tensor)) || header_of(tensor).is_traced) {
     const GradMode keeps_history(true);
     tensor = view(tensor, tensor.shape());
   }
-  tensor.header().is_traced = values_[reference.id].is_computed;
+  header_of(tensor).is_traced = values_[reference.id].is_computed;
   if (accelerator_.is_cpu() && open_.size() == 1) accelerator_ = tensor.device();
-  seen_.emplace(&tensor.header(), Seen{tensor, reference});
-  bound_.push_back(&tensor.header());
+  seen_.emplace(&header_of(tensor), Seen{tensor, reference});
+  bound_.push_back(&header_of(tensor));
 }
 
 void Recorder::forget_dead_tensors() {
@@ -84,7 +85,7 @@ void Recorder::forget_dead_tensors() {
   if (++calls_since_sweep_ * kVisitsPerCall < bound_.size()) return;
   calls_since_sweep_ = 0;
   std::erase_if(bound_, [&](const void* address) {
-    return seen_.find(address)->second.tensor.header().unique() && seen_.erase(address) > 0;
+    return header_of(seen_.find(address)->second.tensor).unique() && seen_.erase(address) > 0;
   });
 }
 
@@ -115,7 +116,7 @@ Reference Recorder::new_weight(const std::string& name, const Tensor& tensor, We
 
 void Recorder::add_weight(const std::string& name, const Tensor& tensor, Weight::Role role) {
   const Untraced untraced;
-  if (const auto found = seen_.find(&tensor.header()); found != seen_.end()) {
+  if (const auto found = seen_.find(&header_of(tensor)); found != seen_.end()) {
     const std::int32_t id = found->second.reference.id;
     if (values_[id].is_computed) return;
     if (const auto unnamed = unnamed_.extract(id)) {
@@ -124,7 +125,7 @@ void Recorder::add_weight(const std::string& name, const Tensor& tensor, Weight:
       return;
     }
   }
-  seen_.emplace(&tensor.header(), Seen{tensor, new_weight(name, tensor, role)});
+  seen_.emplace(&header_of(tensor), Seen{tensor, new_weight(name, tensor, role)});
 }
 
 Reference Recorder::visible(Reference reference) const {
@@ -135,13 +136,13 @@ Reference Recorder::visible(Reference reference) const {
 }
 
 Reference Recorder::reference_of(const Tensor& tensor) {
-  if (const auto found = seen_.find(&tensor.header()); found != seen_.end()) return visible(found->second.reference);
+  if (const auto found = seen_.find(&header_of(tensor)); found != seen_.end()) return visible(found->second.reference);
   const bool is_trained = tensor.is_leaf() && tensor.requires_grad();
   const Reference reference =
       new_weight(fmt::format("{}_{}", is_trained ? "parameter" : "constant", code_.weights.size()), tensor,
                  is_trained ? Weight::Role::Parameter : Weight::Role::Constant);
   unnamed_.emplace(reference.id, code_.weights.size() - 1);
-  seen_.emplace(&tensor.header(), Seen{tensor, reference});
+  seen_.emplace(&header_of(tensor), Seen{tensor, reference});
   return reference;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 
+#include "core/base.hpp"
 #include "core/fail.hpp"
 
 namespace treadle::summary {

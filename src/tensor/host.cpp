@@ -35,7 +35,7 @@ void download(void* destination, const Tensor& contiguous) {
   }
   const Ref<engine::Value> value = impl(contiguous).storage->value();
   const Buffer& source = engine::materialize(*value);
-  const std::size_t offset = contiguous.layout().offset * itemsize(contiguous.dtype());
+  const std::size_t offset = contiguous.storage_offset() * itemsize(contiguous.dtype());
   engine::download(contiguous.device(), destination, source, offset, byte_count(contiguous));
 }
 
@@ -50,7 +50,7 @@ Computed::Computed(const Tensor& x) {
   forbid_while_tracing();
   // A value that fails now is reported now, and the storage goes back to its last one at the next use.
   value_ = impl(x).storage->value();
-  data_ = engine::materialize(*value_).data() + x.layout().offset * itemsize(x.dtype());
+  data_ = engine::materialize(*value_).data() + x.storage_offset() * itemsize(x.dtype());
 }
 
 Tensor uninitialized(const Shape& shape, DType dtype, Device device) {
@@ -113,7 +113,7 @@ Tensor from_memory(void* data, const Shape& shape, const Strides& strides, DType
     fail(ErrorKind::Value, "the memory is not aligned for {}; copy the array first", dtype);
   }
   auto value = make_ref<engine::Value>(dtype, extent(layout), make_ref<ForeignBuffer>(data, std::move(owner)));
-  return Tensor(make_ref<TensorImpl>(make_ref<Storage>(std::move(value)), std::move(layout), dtype, device));
+  return tensor_over(make_ref<Storage>(std::move(value)), std::move(layout), dtype, device);
 }
 
 std::shared_ptr<void> share_memory(const Tensor& tensor) {
@@ -135,7 +135,7 @@ std::shared_ptr<void> share_memory(const Tensor& tensor) {
   const Ref<Buffer> buffer = storage.value()->buffer;
   if (!device.is_cpu()) synchronize(device);
   buffer->add_outside_view();
-  return {buffer->data() + (tensor.numel() > 0 ? tensor.layout().offset * itemsize(tensor.dtype()) : 0),
+  return {buffer->data() + (tensor.numel() > 0 ? tensor.storage_offset() * itemsize(tensor.dtype()) : 0),
           [buffer](void* /*data*/) { buffer->drop_outside_view(); }};
 }
 

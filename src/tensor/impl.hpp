@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/value.hpp"
+#include "tensor/access.hpp"
 #include "tensor/tape.hpp"
 
 namespace treadle {
@@ -56,12 +57,17 @@ struct TensorImpl final : detail::TensorHeader {
   void* binding = nullptr;
 };
 
-inline TensorImpl& impl(const Tensor& tensor) { return static_cast<TensorImpl&>(tensor.header()); }
+inline TensorImpl& impl(const Tensor& tensor) { return static_cast<TensorImpl&>(header_of(tensor)); }
+
+/// A tensor over `storage`, outside the graph.
+inline Tensor tensor_over(Ref<Storage> storage, Layout&& layout, DType dtype, Device device) {
+  return detail::TensorAccess::handle_to(make_ref<TensorImpl>(std::move(storage), std::move(layout), dtype, device));
+}
 
 /// A row-major tensor with a new storage.
 inline Tensor tensor_of(Ref<engine::Value> value, const Shape& shape, Device device) {
   const DType dtype = value->dtype;
-  return Tensor(make_ref<TensorImpl>(make_ref<Storage>(std::move(value)), Layout::dense(shape), dtype, device));
+  return tensor_over(make_ref<Storage>(std::move(value)), Layout::dense(shape), dtype, device);
 }
 
 /// Whether `layout` is all of `value`, in order.

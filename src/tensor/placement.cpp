@@ -23,9 +23,9 @@ Tensor Placement::bring(const Tensor& x, Device target) {
   const int64_t length = extent(view);
   if (x.numel() == 0 || length > 2 * x.numel() || value->is_exposed()) return prim::transfer(x, target);
 
-  Copy& copy = copies_[{value.get(), x.layout().offset, length, target.type, target.index}];
+  Copy& copy = copies_[{value.get(), x.storage_offset(), length, target.type, target.index}];
   if (!copy.elements.defined()) {
-    const Tensor range = prim::alias(x, {{length}, {1}, x.layout().offset});
+    const Tensor range = prim::alias(x, {{length}, {1}, x.storage_offset()});
     // The copy on the host serves every device.
     copy = {value, prim::transfer(target.is_cpu() ? range : bring(range, kCpu), target)};
   }

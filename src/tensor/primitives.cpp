@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/diagnostics.hpp"
+#include "core/draws.hpp"
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
@@ -83,7 +84,7 @@ SmallVector<Tensor, 4> call_on(Device device, Prim prim, const SmallVector<Tenso
 }
 
 bool are_same_elements(const Tensor& a, const Tensor& b) {
-  return impl(a).storage == impl(b).storage && a.layout() == b.layout();
+  return impl(a).storage == impl(b).storage && layout_of(a) == layout_of(b);
 }
 
 /// Replaces a part of the target's storage. An `exposed` one keeps its address, which others hold.
@@ -143,7 +144,7 @@ Tensor iota(const Shape& shape, DType dtype, Device device) {
 Tensor random_bits(const Shape& shape, DType dtype, Device device, const Generator& generator) {
   check_shape(shape);
   device = engine::resolve(device);
-  const Generator::State state = generator.advance(numel(shape));
+  const Generator::State state = reserve_draws(generator, numel(shape));
   Sources sources;
   sources.add(state.seed, DType::Int64, shape);
   sources.add(state.counter, DType::Int64, shape);
@@ -154,7 +155,7 @@ Tensor copy(const Tensor& x) {
   forbid_while_tracing();
   const Ref<Value>& value = impl(x).storage->value();
   // Values are immutable, so two storages can share one.
-  if (covers(x.layout(), *value) && !value->is_exposed()) return tensor_of(value, x.shape(), x.device());
+  if (covers(layout_of(x), *value) && !value->is_exposed()) return tensor_of(value, x.shape(), x.device());
   return map_one(Prim::Copy, x, x.dtype());
 }
 
@@ -178,14 +179,14 @@ Tensor cast(const Tensor& x, DType dtype) {
 Tensor alias(const Tensor& x, Layout layout) {
   forbid_while_tracing();
   const TensorImpl& source = impl(x);
-  auto view = make_ref<TensorImpl>(source.storage, std::move(layout), source.dtype, source.device);
-  view->hides_writes = source.hides_writes;
-  return Tensor(std::move(view));
+  Tensor view = tensor_over(source.storage, std::move(layout), source.dtype, source.device);
+  impl(view).hides_writes = source.hides_writes;
+  return view;
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
-  std::optional<Strides> strides = reshaped_strides(x.layout(), shape);
-  return strides ? alias(x, {shape, *std::move(strides), x.layout().offset}) : alias(copy(x), Layout::dense(shape));
+  std::optional<Strides> strides = reshaped_strides(layout_of(x), shape);
+  return strides ? alias(x, {shape, *std::move(strides), x.storage_offset()}) : alias(copy(x), Layout::dense(shape));
 }
 
 Tensor unary(Prim prim, const Tensor& x) {
@@ -247,11 +248,11 @@ void write(const Tensor& target, const Operand& source) {
   Storage& storage = *impl(target).storage;
   const Device device = target.device();
   const bool exposed = storage.value()->is_exposed();
-  if (exposed || !covers(target.layout(), *storage.value())) return update(target, source, exposed);
+  if (exposed || !covers(layout_of(target), *storage.value())) return update(target, source, exposed);
 
   if (source.is_tensor() && source.dtype() == target.dtype() && source.tensor().device() == device) {
     const Ref<Value>& value = impl(source.tensor()).storage->value();
-    if (value->size == target.numel() && covers(source.tensor().layout(), *value) && !value->is_exposed() &&
+    if (value->size == target.numel() && covers(layout_of(source.tensor()), *value) && !value->is_exposed() &&
         (value->pending_in() || !engine::is_in_round())) {  // a loop has to see every write
       return storage.assign(value, device);
     }

@@ -6,6 +6,7 @@
 
 #include "core/base.hpp"
 #include "ir/primitive.hpp"
+#include "tensor/access.hpp"
 #include "treadle/generator.hpp"
 #include "treadle/tensor.hpp"
 

@@ -7,7 +7,6 @@
 #include "core/fail.hpp"
 #include "tensor/derivative.hpp"
 #include "tensor/impl.hpp"
-#include "tensor/live_nodes.hpp"
 #include "tensor/primitives.hpp"
 #include "tensor/tracing.hpp"
 #include "tensor/views.hpp"
@@ -156,7 +155,7 @@ void Derivative::connect(const Tensor& input, Ref<tape::Rule> rule) {
 Tensor named(const char* name, Tensor result) {
   const Ref<tape::Node>& node = impl(result).history.node;
   // A result that is one of the op's inputs keeps the name it has.
-  if (node && node->sequence == tape::last_sequence && result.header().unique()) node->name = name;
+  if (node && node->sequence == tape::last_sequence && header_of(result).unique()) node->name = name;
   return result;
 }
 

@@ -119,4 +119,7 @@ Port port_of(const Tensor& tensor);
 Node& sink_of(const Tensor& tensor);
 void set_history(const Tensor& tensor, Port port);
 
+/// The derivatives that this thread has recorded, less those that it has deleted.
+std::int64_t live_nodes();
+
 }  // namespace treadle::tape

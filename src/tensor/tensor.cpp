@@ -40,7 +40,7 @@ Tensor snapshot(const Tensor& x) {
   const Ref<engine::Value>& value = impl(x).storage->value();
   // To share the value of a larger storage would make the next write to it copy all of it.
   if (value->is_exposed() || x.numel() != value->size) return prim::copy(x);
-  return Tensor(make_ref<TensorImpl>(make_ref<Storage>(value), x.layout(), x.dtype(), x.device()));
+  return tensor_over(make_ref<Storage>(value), Layout(layout_of(x)), x.dtype(), x.device());
 }
 
 Tensor Tensor::detach() const {
@@ -63,7 +63,7 @@ void Tensor::set_data(const Tensor& other) const {
   }
   self.history = self.history.node ? tape::port_of(*this) : tape::Port{};
   self.storage = impl(other).storage;
-  self.layout = other.layout();
+  self.layout = layout_of(other);
   self.dtype = other.dtype();
   self.device = other.device();
   self.base = Tensor();

@@ -22,7 +22,7 @@ Tensor place(const Tensor& values, const Layout& view, const Shape& shape);
 Tensor pick(const Tensor& x, Layout view) {
   const Tensor flat = prim::dense(x);
   Layout shifted = view;
-  shifted.offset += flat.layout().offset;
+  shifted.offset += flat.storage_offset();
   return Derivative("AsStridedBackward0", prim::alias(flat, std::move(shifted)))
       .wrt(x, [view = std::move(view), shape = x.shape()](const Tensor& g) { return place(g, view, shape); });
 }
@@ -93,7 +93,7 @@ Tensor base_of(const Tensor& tensor) {
 }
 
 void check_writable(const Tensor& target, const Tensor& base) {
-  const Layout& layout = target.layout();
+  const Layout& layout = layout_of(target);
   for (std::size_t d = 0; d < layout.shape.size(); ++d) {
     if (layout.strides[d] == 0 && layout.shape[d] > 1 && target.numel() > 0) {
       fail(
@@ -113,9 +113,9 @@ void record_write_through(const Tensor& base, const Tensor& target, const Operan
   const Shape flat{impl(base).storage->value()->size};
   const Tensor updated =
       Derivative("CopySlices", base.detach())
-          .wrt(base, [flat, whole = base.layout(), part = target.layout()](
+          .wrt(base, [flat, whole = layout_of(base), part = layout_of(target)](
                          const Tensor& g) { return pick(without(place(g, whole, flat), part), whole); })
-          .wrt(source, [flat, whole = base.layout(), part = target.layout()](const Tensor& g) {
+          .wrt(source, [flat, whole = layout_of(base), part = layout_of(target)](const Tensor& g) {
             // A copy, so that the rest of the gradient can be changed in place.
             const Tensor region = pick(place(g, whole, flat), part);
             return static_cast<Tensor>(
@@ -129,7 +129,7 @@ void write_in_order(const Tensor& target, const Operand& source) {
   const Tensor values = prim::empty(target.shape(), target.dtype(), target.device());
   prim::write(values, source);
   const Tensor all = prim::alias(target, Layout::dense({impl(target).storage->value()->size}));
-  const Tensor offsets = offsets_of(target.layout(), target.device());
+  const Tensor offsets = offsets_of(layout_of(target), target.device());
   const ir::Attributes single_elements{1, static_cast<int64_t>(ir::Combine::Assign)};
   prim::write(all, prim::call(Prim::Put, {all, offsets, values}, {{all.shape(), all.dtype()}}, single_elements)[0]);
 }
@@ -138,7 +138,7 @@ void write_in_order(const Tensor& target, const Operand& source) {
 void write_on(const PartOf& part_of, const Tensor& target) {
   const Tensor real = prim::unary(Prim::Real, part_of.whole);
   const Tensor imaginary = prim::unary(Prim::Imag, part_of.whole);
-  assign(prim::alias(part_of.is_imaginary ? imaginary : real, target.layout()), target.detach());
+  assign(prim::alias(part_of.is_imaginary ? imaginary : real, layout_of(target)), target.detach());
   assign(part_of.whole, prim::binary(Prim::Complex, real, imaginary, real.dtype()));
 }
 
@@ -156,7 +156,7 @@ Tensor make_view(const Tensor& x, Layout layout) {
 }
 
 Tensor as_part_of(Tensor part, const Tensor& whole, bool is_imaginary) {
-  if (is_complex(whole.dtype()) && !wants_grad(whole) && !may_overlap_itself(whole.layout())) {
+  if (is_complex(whole.dtype()) && !wants_grad(whole) && !may_overlap_itself(layout_of(whole))) {
     impl(part).storage->part_of = make_ref<PartOf>(whole.detach(), is_imaginary);
   }
   return part;
@@ -165,7 +165,7 @@ Tensor as_part_of(Tensor part, const Tensor& whole, bool is_imaginary) {
 void become_view(const Tensor& x, const Tensor& view) {
   if (wants_grad(x) && x.is_leaf()) fail("a leaf that requires grad cannot change its shape; do so under no_grad()");
   if (!x.is_leaf()) replace_history(x, tape::port_of(view));
-  impl(x).layout = view.layout();
+  impl(x).layout = layout_of(view);
 }
 
 void detach_in_place(const Tensor& x) {
@@ -185,7 +185,7 @@ void refresh_view_history(const Tensor& tensor) {
   const Untraced untraced;
   const Tensor view =
       Derivative("AsStridedBackward0", tensor.detach())
-          .wrt(self.base, [flat = Shape{self.storage->value()->size}, whole = self.base.layout(),
+          .wrt(self.base, [flat = Shape{self.storage->value()->size}, whole = layout_of(self.base),
                            part = self.layout](const Tensor& g) { return pick(place(g, part, flat), whole); });
   replace_history(tensor, impl(view).history);
 }
@@ -205,7 +205,7 @@ void assign(const Tensor& target, const Operand& source, const char* name) {
             : Derivative(name ? name : "CopyBackwards", target.detach()).wrt(target, zeros).wrt(source, same));
   }
 
-  may_overlap_itself(target.layout()) ? write_in_order(target, source) : prim::write(target, source);
+  may_overlap_itself(layout_of(target)) ? write_in_order(target, source) : prim::write(target, source);
   if (!impl(target).hides_writes) ++impl(target).storage->version;
   if (const Ref<PartOf>& part_of = impl(target).storage->part_of) write_on(*part_of, target);
   if (!is_recorded) return;

@@ -7,6 +7,7 @@
 #include "core_types.hpp"
 #include "engine/op_call.hpp"
 #include "ops/mutation.hpp"
+#include "ops/options.hpp"
 #include "tensor/host.hpp"
 #include "tracing.hpp"
 #include "treadle/memory.hpp"

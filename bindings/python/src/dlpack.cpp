@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "binding.hpp"
+#include "core/base.hpp"
 #include "core/fail.hpp"
 #include "engine/op_call.hpp"
 #include "treadle/memory.hpp"

@@ -142,7 +142,7 @@ PyMethodDef* methods() {
       method("numel", "The number of elements.",
              [](X x) { return is_tracing() ? traced_numel(x) : nb::int_(x.numel()); }),
       method("storage_offset", "The position of the first element in the storage.",
-             [](X x) { return nb::int_(x.layout().offset); }),
+             [](X x) { return nb::int_(x.storage_offset()); }),
       {}};
   return all;
 }

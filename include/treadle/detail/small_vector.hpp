@@ -6,6 +6,7 @@
 #include <cstring>
 #include <initializer_list>
 #include <memory>
+#include <new>
 #include <type_traits>
 #include <utility>
 
@@ -98,7 +99,8 @@ class SmallVector {
   bool on_heap() const { return capacity_ > N; }
 
   [[gnu::noinline]] void grow(std::size_t count) {
-    const auto capacity = static_cast<std::uint32_t>(std::max<std::size_t>(count, std::size_t{2} * capacity_));
+    if (count > UINT32_MAX) throw std::bad_alloc();
+    const auto capacity = static_cast<std::uint32_t>(std::clamp<std::size_t>(2UL * capacity_, count, UINT32_MAX));
     T* larger = std::allocator<T>().allocate(capacity);
     std::uninitialized_move(begin(), end(), larger);
     std::destroy(begin(), end());

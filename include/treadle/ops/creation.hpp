@@ -7,9 +7,6 @@ namespace treadle {
 /// Copies `numel(shape)` elements of `dtype`, in row-major order, from host memory.
 Tensor from_host(const void* data, const Shape& shape, DType dtype, Device device = kCpu);
 
-/// `options` applied to a new tensor: its dtype and device where they are given, and `requires_grad`.
-Tensor with_options(const Tensor& fresh, const TensorOptions& options);
-
 /// `tensor<float>({1, 2, 3, 4}, Shape{2, 2})`. Without a shape, the result has one dimension.
 template <class T>
 Tensor tensor(const std::vector<T>& values, const std::optional<Shape>& shape = {}, const TensorOptions& options = {});
@@ -27,9 +24,12 @@ Tensor zeros_like(const Tensor& input, const TensorOptions& options = {});
 Tensor ones_like(const Tensor& input, const TensorOptions& options = {});
 Tensor full_like(const Tensor& input, const Scalar& fill_value, const TensorOptions& options = {});
 
+/// From `start`, or 0, up to but without `end`; int64 by default if every argument is an integer.
 Tensor arange(const Scalar& end, const TensorOptions& options = {});
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step = 1, const TensorOptions& options = {});
+/// `steps` evenly spaced numbers, with both ends.
 Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const TensorOptions& options = {});
+/// [n, m], or [n, n], with ones on the diagonal and zeros elsewhere.
 Tensor eye(int64_t n, std::optional<int64_t> m = {}, const TensorOptions& options = {});
 
 /// A copy with its own memory, in row-major order.

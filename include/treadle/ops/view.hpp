@@ -31,15 +31,21 @@ Tensors broadcast_tensors(const Tensors& tensors);
 /// Python's `input[start:end:step]` along `dim`: the bounds are clamped.
 Tensor slice(const Tensor& input, int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end,
              int64_t step = 1);
+/// `length` indices of `dim` from `start` on, which must all exist.
 Tensor narrow(const Tensor& input, int64_t dim, int64_t start, int64_t length);
+/// One index of `dim`, which is dropped.
 Tensor select(const Tensor& input, int64_t dim, int64_t index);
+/// `dim1` and `dim2` are dropped, and a diagonal of theirs becomes the last dimension.
 Tensor diagonal(const Tensor& input, int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1);
 /// Every window of `size` along `dimension`, `step` apart, as a new last dimension.
 Tensor unfold(const Tensor& input, int64_t dimension, int64_t size, int64_t step);
 
+/// Parts of `split_size`; the last may be smaller.
 Tensors split(const Tensor& input, int64_t split_size, int64_t dim = 0);
 Tensors split_with_sizes(const Tensor& input, const Shape& sizes, int64_t dim = 0);
+/// At most `chunks` parts of one size; the last may be smaller.
 Tensors chunk(const Tensor& input, int64_t chunks, int64_t dim = 0);
+/// One `select` for each index of `dim`.
 Tensors unbind(const Tensor& input, int64_t dim = 0);
 
 }  // namespace treadle

@@ -8,7 +8,6 @@
 #include "ops/control/shard.hpp"
 #include "ops/support.hpp"
 #include "tensor/impl.hpp"
-#include "tensor/live_nodes.hpp"
 #include "treadle/control.hpp"
 
 // No `OpCall` is open while the body runs: its ops are the user's own.
@@ -130,7 +129,7 @@ class Rounds {
     for (Tensor& x : carried_) {
       if (x.numel() == 0) continue;
       const Ref<engine::Value>& value = impl(x).storage->value();
-      const bool is_own = covers(x.layout(), *value) && std::ranges::count(values, value) == 0 &&
+      const bool is_own = covers(layout_of(x), *value) && std::ranges::count(values, value) == 0 &&
                           !value->is_exposed() && (value->pending_in() || !must_be_pending);
       if (!is_own) {
         x = Derivative("CloneBackward0", prim::unary(Prim::Copy, x)).wrt(x, [](const Tensor& g) { return g; });

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <future>
 
+#include "core/base.hpp"
 #include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/interrupt.hpp"

@@ -3,6 +3,7 @@
 #include <bit>
 #include <limits>
 
+#include "core/base.hpp"
 #include "core/fail.hpp"
 
 namespace treadle::xla::hlo {

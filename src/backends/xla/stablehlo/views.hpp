@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/xla/stablehlo/builder.hpp"
+#include "core/base.hpp"
 
 // Strided views of an array's elements in row-major order, at an offset that is known only at run time.
 
