@@ -144,6 +144,25 @@ int64_t extent(const Layout& layout) {
   return last + 1;
 }
 
+namespace {
+
+bool has_lines(const Layout& layout, std::size_t along, std::size_t across) {
+  return (layout.shape[along] == 1 || layout.strides[along] == 1) &&
+         (layout.shape[across] == 1 || layout.strides[across] >= layout.shape[along]);
+}
+
+}  // namespace
+
+bool is_matrix(const Layout& layout) {
+  const std::size_t last = layout.shape.size() - 1;
+  return has_lines(layout, last, last - 1) || has_lines(layout, last - 1, last);
+}
+
+bool is_column_major(const Layout& layout) {
+  const std::size_t last = layout.shape.size() - 1;
+  return !has_lines(layout, last, last - 1) && has_lines(layout, last - 1, last);
+}
+
 bool may_overlap_itself(const Layout& layout) {
   if (layout.is_contiguous()) return false;
   SmallVector<std::pair<int64_t, int64_t>, 6> by_stride;

@@ -42,4 +42,9 @@ int64_t extent(const Layout& layout);
 /// False only if no two elements can share an address.
 bool may_overlap_itself(const Layout& layout);
 
+/// Whether the last two dimensions have contiguous rows or columns that do not overlap, as BLAS wants.
+bool is_matrix(const Layout& layout);
+/// Whether that holds for their columns alone.
+bool is_column_major(const Layout& layout);
+
 }  // namespace treadle

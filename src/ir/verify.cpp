@@ -28,15 +28,6 @@ bool is_arithmetic(DType dtype) { return is_wide_integer(dtype) || is_wide_float
 bool is_convolution(Prim prim) { return prim >= Prim::Conv && prim <= Prim::ConvWeightGrad; }
 bool is_pooling(Prim prim) { return prim >= Prim::MaxPool && prim <= Prim::SumPoolGrad; }
 
-bool is_matrix(const Layout& view) {
-  const std::size_t last = view.shape.size() - 1;
-  const auto is_major = [&](std::size_t inner, std::size_t outer) {
-    return (view.shape[inner] == 1 || view.strides[inner] == 1) &&
-           (view.shape[outer] == 1 || view.strides[outer] >= view.shape[inner]);
-  };
-  return is_major(last, last - 1) || is_major(last - 1, last);
-}
-
 /// What holds for an operand of any primitive.
 void verify_use(const Graph& graph, NodeId reader, const Use& use, std::size_t argument_count, OffsetBounds& bounds) {
   require(is_known(use.dtype), "an operand has an unknown dtype");

@@ -14,18 +14,6 @@ void swap_last_two(Layout& layout) {
   std::swap(layout.strides[last - 1], layout.strides[last]);
 }
 
-/// Whether the matrices of `layout` have contiguous lines of `along`, which do not overlap.
-bool has_lines(const Layout& layout, std::size_t along, std::size_t across) {
-  return (layout.shape[along] == 1 || layout.strides[along] == 1) &&
-         (layout.shape[across] == 1 || layout.strides[across] >= layout.shape[along]);
-}
-
-bool is_row_major(const Layout& layout) { return has_lines(layout, layout.shape.size() - 1, layout.shape.size() - 2); }
-
-bool is_column_major(const Layout& layout) {
-  return !is_row_major(layout) && has_lines(layout, layout.shape.size() - 2, layout.shape.size() - 1);
-}
-
 /// A tensor's elements in some layout. Changing the layout costs less than making a view.
 struct Factor {
   Factor(const Tensor& tensor) : storage(tensor), layout(layout_of(tensor)) {}
@@ -53,7 +41,7 @@ struct Factor {
   /// The operand of a `Matmul` over `batch`.
   Tensor operand(const Shape& batch) && {
     if (storage.dtype() < DType::Int32) *this = prim::cast(prim::alias(storage, layout), DType::Int32);
-    if (!is_row_major(layout) && !is_column_major(layout)) copy();
+    if (!is_matrix(layout)) copy();
     const std::size_t column = layout.shape.size() - 1;
     const std::size_t row = column - 1;
     // The stride of a dimension of size 1 is arbitrary, but libraries check it.
@@ -86,8 +74,10 @@ Tensor multiply(Factor a, Factor b) {
   if (left.back() == 0 || numel(shape) == 0) {
     return prim::fill(shape, 0, dtype, prim::common_device({a.storage, b.storage}));
   }
-  // One tall product is faster than a batch of short ones.
-  if (left.size() > 2 && right.size() == 2 && reshaped_strides(a.layout, {numel(left) / left.back(), left.back()})) {
+  // One tall product is faster than a batch of short ones, even if very short ones have to be copied for it.
+  constexpr int64_t kVeryShort = 64;
+  if (left.size() > 2 && right.size() == 2 &&
+      (left[left.size() - 2] <= kVeryShort || reshaped_strides(a.layout, {numel(left) / left.back(), left.back()}))) {
     return prim::reshape(multiply(std::move(a).stacked(), std::move(b)), shape);
   }
   const Tensor x = std::move(a).operand(batch);

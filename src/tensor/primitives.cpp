@@ -55,16 +55,6 @@ Tensor reduce_range(Prim prim, const Tensor& x, int64_t first, int64_t last) {
   return sources.apply(x.device(), prim, shape, x.dtype(), fold.attributes());
 }
 
-/// Whether a Matmul can read `x` as it lies.
-bool is_matrix_layout(const Tensor& x) {
-  const std::size_t last = x.shape().size() - 1;
-  const auto is_major = [&](std::size_t inner, std::size_t outer) {
-    return (x.shape()[inner] == 1 || x.strides()[inner] == 1) &&
-           (x.shape()[outer] == 1 || x.strides()[outer] >= x.shape()[inner]);
-  };
-  return is_major(last, last - 1) || is_major(last - 1, last);
-}
-
 SmallVector<Tensor, 4> call_on(Device device, Prim prim, const SmallVector<Tensor, 3>& operands,
                                const SmallVector<ResultType, 4>& results, const ir::Attributes& attributes) {
   forbid_while_tracing();
@@ -278,7 +268,7 @@ SmallVector<Tensor, 4> call(Prim prim, std::initializer_list<std::reference_wrap
     ready.push_back(operand);
     Tensor& x = ready.back();
     if (x.device() != host) x = Placement::current() ? Placement::current()->bring(x, host) : transfer(x, host);
-    if (!(prim == Prim::Matmul ? is_matrix_layout(x) : x.is_contiguous())) x = copy(x);
+    if (!(prim == Prim::Matmul ? is_matrix(layout_of(x)) : x.is_contiguous())) x = copy(x);
   }
   SmallVector<Tensor, 4> tensors = call_on(host, prim, ready, results, attributes);
   if (falls_back) {
