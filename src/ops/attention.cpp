@@ -5,6 +5,7 @@
 
 #include "ops/product.hpp"
 #include "treadle/ops/dropout.hpp"
+#include "treadle/ops/join.hpp"
 
 namespace treadle {
 namespace {
@@ -12,16 +13,16 @@ namespace {
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 /// softmax(scale * scores + mask) along the rows. It is one fused kernel, and so is its derivative, which needs no
-/// mask because a hidden weight is 0.
-Tensor attention_weights(const Tensor& scores, double scale, const Tensor& mask, bool is_causal) {
+/// mask because a hidden weight is 0. Under a causal mask, the first row sees `first_seen` keys.
+Tensor attention_weights(const Tensor& scores, double scale, const Tensor& mask, std::optional<int64_t> first_seen) {
   const bool is_additive = mask.defined() && mask.dtype() != DType::Bool;
   Tensor weights;
   {
     const NoGrad no_grad;
     Tensor visible = is_additive ? Tensor() : mask;
-    if (is_causal) {
-      const Tensor past = positions_along(scores, scores.dim() - 1, DType::Int32) <=
-                          positions_along(scores, scores.dim() - 2, DType::Int32);
+    if (first_seen) {
+      const Tensor past = positions_along(scores, scores.dim() - 1, DType::Int32) <
+                          positions_along(scores, scores.dim() - 2, DType::Int32) + *first_seen;
       visible = visible.defined() ? visible & past : past;
     }
     Tensor logits = scores * scale;
@@ -41,6 +42,47 @@ Tensor attention_weights(const Tensor& scores, double scale, const Tensor& mask,
       .wrt(scores, rule(scale), kResult)
       .wrt(mask, rule(1), kResult);
 }
+
+struct Attention {
+  /// The result for the queries from `first` on, which are `queries`.
+  Tensor of(const Tensor& queries, int64_t first = 0) const {
+    const int64_t count = queries.size(-2);
+    const bool is_block = count < query_count;
+    const int64_t seen = is_block && is_causal ? std::min(first + count, keys.size(-2)) : keys.size(-2);
+    const Tensor scores = matrix_product(queries, matrix_transpose(part(keys, -2, 0, seen)));
+    Tensor weights = scores;
+    if (scores.numel() > 0) {
+      const Tensor own_mask = mask.defined() ? part(part(mask, -2, first, count), -1, 0, seen) : mask;
+      weights = attention_weights(scores, scale, own_mask, is_causal ? std::optional(first + 1) : std::nullopt);
+    }
+    if (dropout_p > 0) weights = dropout(weights, dropout_p);
+    return matrix_product(weights, part(values, -2, 0, seen), kDerivativeName);
+  }
+
+  /// A block of queries at a time. Its scores stay in the cache, and leave out the keys that it cannot see.
+  Tensor in_blocks(const Tensor& queries) const {
+    Tensors blocks = split(queries, kQueryBlock, -2);
+    for (int64_t i = 0; i < std::ssize(blocks); ++i) blocks[i] = of(blocks[i], i * kQueryBlock);
+    return named(kDerivativeName, cat(blocks, -2));
+  }
+
+  /// A range of a dimension, unless that is broadcast.
+  static Tensor part(const Tensor& x, int64_t dim, int64_t first, int64_t count) {
+    const bool is_whole = x.dim() < -dim || x.size(dim) == 1 || x.size(dim) == count;
+    return is_whole ? x : narrow(x, dim, first, count);
+  }
+
+  static constexpr const char* kDerivativeName = "ScaledDotProductAttentionBackward0";
+  static constexpr int64_t kQueryBlock = 128;
+
+  Tensor keys;
+  Tensor values;
+  Tensor mask;
+  int64_t query_count;
+  double scale;
+  double dropout_p;
+  bool is_causal;
+};
 
 /// Repeats each head of `x` for its group of query heads.
 Tensor with_query_heads(const Tensor& x, std::string_view name, const Tensor& query) {
@@ -84,22 +126,28 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     k = with_query_heads(k, "key", q);
     v = with_query_heads(v, "value", q);
   }
-  // Scores in 16 bits would overflow or lose the differences that the softmax depends on.
-  const Tensor scores = matrix_product(widened(q), matrix_transpose(widened(k)));
+  const auto leading = [](const Tensor& x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
+  Shape scores = broadcast_shapes(leading(q), leading(k));
+  scores.push_back(q.size(-2));
+  scores.push_back(k.size(-2));
+  check_shape(scores);
   if (attn_mask.defined()) {
     const DType dtype = attn_mask.dtype();
     if (dtype != DType::Bool && dtype != DType::Float32 && dtype != q.dtype() && dtype != query.dtype()) {
       fail("`attn_mask` must be bool, float32 or {} as `query` is, but it is {}", query.dtype(), dtype);
     }
-    if (!broadcasts_to(attn_mask.shape(), scores.shape())) {
-      fail("`attn_mask` has the shape {}, which does not broadcast to the scores' {}", attn_mask.shape(),
-           scores.shape());
+    if (!broadcasts_to(attn_mask.shape(), scores)) {
+      fail("`attn_mask` has the shape {}, which does not broadcast to the scores' {}", attn_mask.shape(), scores);
     }
   }
   const double factor = scale.value_or(1 / std::sqrt(std::max<int64_t>(q.size(-1), 1)));
-  Tensor weights = scores.numel() == 0 ? scores : attention_weights(scores, factor, attn_mask, is_causal);
-  if (dropout_p > 0) weights = dropout(weights, dropout_p);
-  return matrix_product(weights, widened(v), "ScaledDotProductAttentionBackward0").to(q.dtype());
+  // Scores in 16 bits would overflow or lose the differences that the softmax depends on.
+  const Attention attention{widened(k), widened(v), attn_mask, q.size(-2), factor, dropout_p, is_causal};
+  // An accelerator wants few launches, and dropout must draw the same masks on every device.
+  constexpr int64_t kCachedScores = 4 << 20;
+  const bool is_long = q.size(-2) >= 2 * Attention::kQueryBlock && (is_causal || numel(scores) > kCachedScores);
+  const bool takes_blocks = is_long && q.device().is_cpu() && dropout_p == 0;
+  return (takes_blocks ? attention.in_blocks(widened(q)) : attention.of(widened(q))).to(q.dtype());
 }
 
 namespace {
