@@ -18,7 +18,6 @@ namespace {
 using ir::Prim;
 using Byte = std::uint8_t;
 
-/// The type in which arithmetic on `T` wraps and is never undefined.
 template <class T>
 T integer_power(T base, T exponent) {
   if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;

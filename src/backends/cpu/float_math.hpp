@@ -30,7 +30,6 @@ HWY_INLINE Floats polynomial(Floats x, float highest, Rest... rest) {
 /// Within 1 ulp.
 struct ExpOfFloats {
   HWY_INLINE Floats operator()(Floats x) const {
-    const hn::RebindToSigned<decltype(kFloats)> integers;
     // Masked logits are common, and to let them underflow would be slow on some processors.
     const auto vanishes = hn::Lt(x, splat(-104));
     const Floats bounded = hn::IfThenZeroElse(vanishes, hn::IfThenElse(hn::Gt(x, splat(89)), splat(89), x));
@@ -40,12 +39,17 @@ struct ExpOfFloats {
     const Floats n = hn::Sub(shifted, rounder);
     const Floats r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), bounded));
     const Floats series = polynomial(r, 1 / 5040.F, 1 / 720.F, 1 / 120.F, 1 / 24.F, 1 / 6.F, 0.5F, 1.F, 1.F);
+#if HWY_TARGET == HWY_AVX3
+    return {_mm512_maskz_scalef_ps(hn::Not(vanishes).raw, series.raw, n.raw)};
+#else
     // 2^n in two factors, so that subnormal and infinite results come out right.
+    const hn::RebindToSigned<decltype(kFloats)> integers;
     const auto twice_biased = hn::Sub(hn::BitCast(integers, shifted), hn::Set(integers, 0x4b400000 - 254));
     const auto half = hn::ShiftRight<1>(twice_biased);
     const Floats first = hn::BitCast(kFloats, hn::ShiftLeft<23>(half));
     const Floats second = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Sub(twice_biased, half)));
     return hn::IfThenZeroElse(vanishes, hn::Mul(hn::Mul(series, first), second));
+#endif
   }
 };
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "backends/cpu/highway.hpp"
 #include "backends/cpu/loops.hpp"
@@ -12,6 +14,7 @@
 #include <hwy/highway.h>
 
 #include "backends/cpu/map_loop.hpp"
+#include "backends/cpu/rows-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
@@ -20,9 +23,39 @@ namespace {
 using ir::Prim;
 using Byte = std::uint8_t;
 
-/// Rows of `from` are neighbours, as in a transposed matrix: a square at a time, so that each cache line is used whole.
+/// to[i][j] = from[j][i], in squares of the widest vector that fits. The last ones overlap their neighbours.
 template <class T>
-void copy_across(T* to, int64_t to_row, const T* from, int64_t from_column, int64_t rows, int64_t columns) {
+void transpose_in_registers(T* to, int64_t to_row, const T* from, int64_t from_column, int64_t rows, int64_t columns) {
+  with_vector_within<T>(std::min(rows, columns), [=](auto d) HWY_ATTR {
+    constexpr int kSide = kLanesOf<decltype(d)>;
+    for (int64_t next_row = 0; next_row < rows; next_row += kSide) {
+      for (int64_t next_column = 0; next_column < columns; next_column += kSide) {
+        const int64_t row = std::min(next_row, rows - kSide);
+        const int64_t column = std::min(next_column, columns - kSide);
+        std::array<hn::Vec<decltype(d)>, kSide> lines;
+        for (int j = 0; j < kSide; ++j) lines[j] = hn::LoadU(d, from + (column + j) * from_column + row);
+#if HWY_TARGET != HWY_SCALAR
+        if constexpr (kSide > 1) {
+          // Each round moves one bit of a lane's index into the line's.
+#pragma GCC unroll 4
+          for (int round = 1; round < kSide; round *= 2) {
+            const auto old = lines;
+            for (int j = 0; j < kSide / 2; ++j) {
+              lines[j] = hn::ConcatEven(d, old[2 * j + 1], old[2 * j]);
+              lines[j + kSide / 2] = hn::ConcatOdd(d, old[2 * j + 1], old[2 * j]);
+            }
+          }
+        }
+#endif
+        for (int i = 0; i < kSide; ++i) hn::StoreU(lines[i], d, to + (row + i) * to_row + column);
+      }
+    }
+  });
+}
+
+/// The same for items of any size, through a square in memory.
+template <class T>
+void transpose_in_memory(T* to, int64_t to_row, const T* from, int64_t from_column, int64_t rows, int64_t columns) {
   constexpr int64_t kSide = kTransposedRows;
   for (int64_t row = 0; row < rows; row += kSide) {
     for (int64_t column = 0; column < columns; column += kSide) {
@@ -45,16 +78,20 @@ void copy_across(T* to, int64_t to_row, const T* from, int64_t from_column, int6
 }
 
 template <class T>
-void copy_rows(void* to, Pitch to_pitch, const void* from, Pitch from_pitch, int64_t rows, int64_t columns) {
+void copy_block(void* to, Pitch to_pitch, const void* from, Pitch from_pitch, int64_t rows, int64_t columns) {
   // Very short rows are copied a column at a time.
-  if (columns < 8 && rows > 2 * columns) {
+  const bool transposes = to_pitch.column == 1 && from_pitch.row == 1 && from_pitch.column > 1;
+  if (columns < (transposes ? 4 : 8) && rows > 2 * columns) {
     std::swap(rows, columns);
     std::swap(to_pitch.row, to_pitch.column);
     std::swap(from_pitch.row, from_pitch.column);
-  }
-  if (to_pitch.column == 1 && from_pitch.row == 1 && from_pitch.column > 1 && rows >= kTransposedRows / 2) {
-    return copy_across(static_cast<T*>(to), to_pitch.row, static_cast<const T*>(from), from_pitch.column, rows,
-                       columns);
+  } else if (transposes && rows >= 4) {
+    auto* target = static_cast<T*>(to);
+    const auto* source = static_cast<const T*>(from);
+    if constexpr (sizeof(T) == 4 || sizeof(T) == 8)
+      return transpose_in_registers(target, to_pitch.row, source, from_pitch.column, rows, columns);
+    else
+      return transpose_in_memory(target, to_pitch.row, source, from_pitch.column, rows, columns);
   }
   const auto each_row = [&](const auto& copy_row) {
     for (int64_t row = 0; row < rows; ++row) {
@@ -91,7 +128,7 @@ void copy(void* out, const void* a, const void* /*b*/, const void* /*c*/, int64_
 
 template <class T>
 void fill(void* out, const void* a, const void* /*b*/, const void* /*c*/, int64_t count) {
-  copy_rows<T>(out, {}, a, {0, 0}, 1, count);
+  copy_block<T>(out, {}, a, {0, 0}, 1, count);
 }
 
 template <class T>
@@ -117,9 +154,12 @@ MapLoop complex_parts(Prim prim) {
 template <class To, class From>
 struct Convert {
   auto operator()(From value) const {
-    // A float goes to a narrow integer through a wider one, and so wraps.
-    if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && sizeof(To) < 4) {
-      return static_cast<std::int32_t>(value);
+    if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+      // A float goes to a narrow integer through a wider one, and so wraps. What does not fit that becomes its lowest
+      // value, as in PyTorch on x86.
+      using Wide = std::conditional_t<sizeof(To) == 8, std::int64_t, std::int32_t>;
+      constexpr auto kLowest = static_cast<From>(std::numeric_limits<Wide>::lowest());
+      return static_cast<Wide>(std::abs(value) < -kLowest ? value : kLowest);
     } else {
       return value;
     }
@@ -209,7 +249,7 @@ void random_bits(void* out, const void* key, const void* counter, const void* po
 }  // namespace
 
 CopyLoop find_copy(std::size_t bytes) {
-  return visit_itemsize(bytes, []<class T>(T) -> CopyLoop { return copy_rows<T>; });
+  return visit_itemsize(bytes, []<class T>(T) -> CopyLoop { return copy_block<T>; });
 }
 
 MapLoop find_movement(Prim prim, DType result, UniformMask uniform) {

@@ -1,6 +1,7 @@
 #include "backends/cpu/openblas.hpp"
 
 #include <dlfcn.h>
+#include <omp.h>
 #include <pthread.h>
 
 #include <cstdlib>
@@ -8,11 +9,10 @@
 #include <mutex>
 #include <shared_mutex>
 #include <sstream>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/lapack.hpp"
-#include "backends/cpu/parallel.hpp"
-#include "core/base.hpp"
 #include "core/fail.hpp"
 #include "core/packages.hpp"
 
@@ -144,29 +144,6 @@ BlasThreads::~BlasThreads() {
     library().set_threads(1);
     thread_setting.unlock();
   }
-}
-
-void dgemm(bool transpose_a, bool transpose_b, std::int64_t m, std::int64_t n, std::int64_t k, const double* a,
-           std::int64_t lda, const double* b, std::int64_t ldb, double* c, std::int64_t ldc, int threads) {
-  static const FortranRoutine gemm(DType::Float64, "gemm");
-  // Each thread takes a band of the result's longer side.
-  constexpr std::int64_t kBand = 8;
-  const bool by_rows = m >= n;
-  const std::int64_t side = by_rows ? m : n;
-  const std::int64_t bands = ceil_div(side, kBand);
-  const int parts = static_cast<int>(std::min<std::int64_t>({bands, threads, kMaxOpenBlasThreads}));
-  parallel_for(bands, parts, [&](std::int64_t first_band, std::int64_t last_band, int /*part*/) {
-    const std::int64_t first = first_band * kBand;
-    const std::int64_t count = std::min(last_band * kBand, side) - first;
-    const std::int64_t row = by_rows ? first : 0;
-    const std::int64_t column = by_rows ? 0 : first;
-    const BlasThreads one(1);
-    // In Fortran's order, this is the product of the transposes, the other way round.
-    gemm(transpose_b ? 'T' : 'N', transpose_a ? 'T' : 'N', static_cast<int>(by_rows ? n : count),
-         static_cast<int>(by_rows ? count : m), static_cast<int>(k), 1.0, b + column * (transpose_b ? ldb : 1),
-         static_cast<int>(ldb), a + row * (transpose_a ? 1 : lda), static_cast<int>(lda), 0.0, c + row * ldc + column,
-         static_cast<int>(ldc));
-  });
 }
 
 }  // namespace treadle::cpu

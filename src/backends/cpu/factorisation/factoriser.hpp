@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "backends/cpu/lapack.hpp"
+#include "backends/cpu/loops.hpp"
 #include "core/base.hpp"
 
 // A factoriser runs one of the factorisations of `ir::Prim` on one row-major matrix of `T`. It is made from a
@@ -83,13 +84,7 @@ class Factoriser {
 /// to[j][i] = from[i][j], for `from` with `rows` and `columns`.
 template <class T>
 void transpose(const T* from, std::ptrdiff_t rows, std::ptrdiff_t columns, T* to) {
-  constexpr std::ptrdiff_t kTile = 16;
-  for (std::ptrdiff_t top = 0; top < rows; top += kTile) {
-    const std::ptrdiff_t bottom = std::min(top + kTile, rows);
-    for (std::ptrdiff_t j = 0; j < columns; ++j) {
-      for (std::ptrdiff_t i = top; i < bottom; ++i) to[j * rows + i] = from[i * columns + j];
-    }
-  }
+  copy_loop(sizeof(T))(to, {rows, 1}, from, {1, columns}, columns, rows);
 }
 
 template <class T>

@@ -32,7 +32,8 @@ struct Sharing {
     const int depth = prim == Prim::TriangularSolve ? problem.other_columns : std::min(problem.rows, problem.columns);
     const double volume = static_cast<double>(area(problem.rows, problem.columns)) * depth;
     // About 2 ms, which repays the change from OpenMP's threads to those of OpenBLAS. Narrow matrices gain less.
-    const double large_side = iterates && depth >= 128 ? 192 : 448;
+    // Much of a general eigenproblem is serial.
+    const double large_side = prim == Prim::Eig ? 640 : (iterates && depth >= 128 ? 192 : 448);
     const int threads = std::min(num_threads(), kMaxOpenBlasThreads);
     if (volume >= std::pow(large_side, 3) && batch < threads) {
       threads_per_matrix = threads;

@@ -1,0 +1,72 @@
+// What vector loops over rows share. Highway includes this file once for each instruction set.
+
+#if defined(TREADLE_CPU_ROWS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TREADLE_CPU_ROWS_INL
+#undef TREADLE_CPU_ROWS_INL
+#else
+#define TREADLE_CPU_ROWS_INL
+#endif
+
+#include "backends/cpu/highway.hpp"
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/base.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using std::int64_t;
+
+template <class D>
+inline constexpr int64_t kLanesOf = static_cast<int64_t>(hn::MaxLanes(D()));
+template <class T>
+inline constexpr int64_t kLanes = kLanesOf<hn::ScalableTag<T>>;
+inline constexpr bool kHas32Registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
+
+/// The size of the next piece, when `remaining` is cut into as few and as even pieces of at most `limit` as can be.
+constexpr int64_t next_piece(int64_t remaining, int64_t limit) {
+  if (remaining <= limit) return remaining;
+  return remaining >= limit * limit ? limit : ceil_div(remaining, ceil_div(remaining, limit));
+}
+
+/// Calls `visit(tag)` with the widest vector of `T` that has at most `width` lanes. A row is then covered by whole
+/// vectors, the last of which overlaps its neighbour: that needs no masked store, which is slow on some processors.
+template <class T, std::size_t kLimit = hn::MaxLanes(hn::ScalableTag<T>()), class Visitor>
+HWY_INLINE void with_vector_within(int64_t width, const Visitor& visit) {
+  if constexpr (kLimit > 1) {
+    if (width < static_cast<int64_t>(kLimit)) return with_vector_within<T, kLimit / 2>(width, visit);
+  }
+  visit(hn::CappedTag<T, kLimit>());
+}
+
+/// Copies `width` elements, at least one, from each `source(row)` to rows that are `stride` apart.
+template <class T, class Source>
+HWY_INLINE void copy_rows(const Source& source, int64_t rows, int64_t width, T* target, int64_t stride) {
+  with_vector_within<T>(width, [&](auto d) HWY_ATTR {
+    constexpr int64_t kWidth = kLanesOf<decltype(d)>;
+    const int64_t last = width - kWidth;
+    for (int64_t row = 0; row < rows; ++row) {
+      const T* from = source(row);
+      T* to = target + row * stride;
+      hn::StoreU(hn::LoadU(d, from), d, to);
+      for (int64_t x = kWidth; x < last; x += kWidth) hn::StoreU(hn::LoadU(d, from + x), d, to + x);
+      hn::StoreU(hn::LoadU(d, from + last), d, to + last);
+    }
+  });
+}
+
+template <class T>
+HWY_INLINE void copy_rows(const T* source, int64_t source_stride, int64_t rows, int64_t width, T* target,
+                          int64_t stride) {
+  copy_rows([=](int64_t row) HWY_ATTR { return source + row * source_stride; }, rows, width, target, stride);
+}
+
+}  // namespace treadle::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
