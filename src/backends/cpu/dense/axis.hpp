@@ -16,6 +16,11 @@ struct Span {
   int64_t size() const { return last - first; }
 };
 
+/// Part `index` of [0, count), cut into `parts` that differ by at most 1.
+inline Span even_part(int64_t count, int64_t parts, int64_t index) {
+  return {count * index / parts, count * (index + 1) / parts};
+}
+
 /// Those i in [0, count) for which start + i * step is in [0, size).
 inline Span indices_inside(int64_t start, int64_t step, int64_t count, int64_t size) {
   const auto steps = [step](int64_t distance) {
@@ -45,6 +50,8 @@ struct Axis {
   Span taps_inside(int64_t output_index) const {
     return indices_inside(position(output_index, 0), dilation, taps, input);
   }
+  /// With a stride of 1: the axis from the outputs back to the inputs, whose taps are these backwards.
+  Axis reversed() const { return {output, input, taps, 1, dilation, (taps - 1) * dilation - padding}; }
   /// Whether each output sees just the input of the same index.
   bool is_identity() const { return taps == 1 && padding == 0 && input == output && (stride == 1 || input == 1); }
 };

@@ -95,7 +95,7 @@ class HalfBilinearTask final : public Task {
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
 
   void run(const Frame& frame) const override {
-    const auto floats = [&](std::size_t offset) { return reinterpret_cast<float*>(frame.workspace + offset); };
+    const auto floats = [&](std::size_t offset) { return part_at<float>(frame.workspace, offset); };
     for (int i = 0; i < 2; ++i) {
       widenings_[i].run(node_.dtype, frame.operand<std::uint16_t>(node_.operands[i]), floats(operands_at_[i]));
     }
@@ -122,8 +122,8 @@ class HalfBilinearTask final : public Task {
 
 TaskPtr make_bilinear_task(const ir::Graph& graph, ir::NodeId id, BilinearPtr (*make)(const ir::Node&)) {
   const ir::Node& node = graph[id];
-  if (is_half(node.dtype)) return std::make_unique<HalfBilinearTask>(node, id, make);
-  return std::make_unique<BilinearTask>(node, id, make(node));
+  if (BilinearPtr kernel = make(node)) return std::make_unique<BilinearTask>(node, id, std::move(kernel));
+  return std::make_unique<HalfBilinearTask>(node, id, make);
 }
 
 }  // namespace treadle::cpu

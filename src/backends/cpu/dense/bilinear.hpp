@@ -7,7 +7,7 @@
 
 namespace treadle::cpu {
 
-/// A matrix product or a convolution of fixed sizes, in an arithmetic dtype.
+/// A matrix product or a convolution of fixed sizes.
 class Bilinear {
  public:
   virtual ~Bilinear() = default;
@@ -17,8 +17,8 @@ class Bilinear {
 
 using BilinearPtr = std::unique_ptr<Bilinear>;
 
-/// A task around what `make` returns for the node. For 16-bit floats `make` is given the same node in float32, and the
-/// task converts the operands and the result.
+/// A task around what `make` returns for the node. For 16-bit floats that may be null: `make` is then given the same
+/// node in float32, and the task converts the operands and the result.
 TaskPtr make_bilinear_task(const ir::Graph& graph, ir::NodeId id, BilinearPtr (*make)(const ir::Node&));
 
 /// Lays out the parts of a workspace.
@@ -31,6 +31,11 @@ class WorkspaceLayout {
  private:
   std::size_t bytes_ = 0;
 };
+
+template <class T>
+T* part_at(std::byte* workspace, std::size_t offset) {
+  return reinterpret_cast<T*>(workspace + offset);
+}
 
 /// The offset of the `index`-th element, in row-major order, of the first `rank` dimensions of `layout`.
 inline int64_t offset_of(const Layout& layout, std::size_t rank, int64_t index) {

@@ -8,8 +8,6 @@ namespace {
 /// oneDNN keeps channels in the vector lanes. That repays its reorders, and the making of a primitive for each new
 /// size, only in a large convolution with many channels.
 bool suits_onednn(ir::Prim prim, const Convolution& c) {
-  const bool is_depthwise = c.inputs == 1 && c.outputs == 1;
-  if (is_depthwise) return c.groups >= 32 && (c.multiplications() >= 2e7 || c.batch * c.groups >= 2000);
   // The direct kernels keep the positions of one image in the lanes, which a tiny one does not fill.
   const int64_t channels = std::min(c.inputs, c.outputs);
   if (c.output_plane() < 16) return channels >= 16 && c.multiplications() >= 4e6;
@@ -18,8 +16,12 @@ bool suits_onednn(ir::Prim prim, const Convolution& c) {
 }
 
 BilinearPtr make_convolution(const ir::Node& node) {
+  if (is_half(node.dtype)) return nullptr;
   const Convolution convolution = Convolution::of(node);
-  if (node.dtype == DType::Float32 && suits_onednn(node.prim, convolution)) {
+  if (node.dtype != DType::Float32) return make_direct_convolution(node.prim, node.dtype, convolution);
+  if (suits_depthwise(convolution)) return make_depthwise_convolution(node.prim, convolution);
+  if (suits_winograd(convolution)) return make_winograd_convolution(node.prim, convolution);
+  if (suits_onednn(node.prim, convolution)) {
     if (BilinearPtr kernel = make_onednn_convolution(node.prim, convolution)) return kernel;
   }
   return make_direct_convolution(node.prim, node.dtype, convolution);

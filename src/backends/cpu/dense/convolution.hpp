@@ -16,6 +16,8 @@ struct Convolution {
   int64_t filter_size() const { return inputs * rows.taps * columns.taps; }
   int64_t weight_count() const { return groups * outputs * filter_size(); }
   double multiplications() const { return 1.0 * batch * output_plane() * weight_count(); }
+  /// With strides of 1: the convolution that gives the input's gradient.
+  Convolution reversed() const { return {batch, groups, outputs, inputs, rows.reversed(), columns.reversed()}; }
 
   int64_t batch = 1;
   int64_t groups = 1;
@@ -28,5 +30,13 @@ struct Convolution {
 
 /// Any convolution of float32 or float64, image by image in NCHW.
 BilinearPtr make_direct_convolution(ir::Prim prim, DType dtype, const Convolution& convolution);
+
+/// Float32 convolutions of 3x3 taps and many channels.
+bool suits_winograd(const Convolution& convolution);
+BilinearPtr make_winograd_convolution(ir::Prim prim, const Convolution& convolution);
+
+/// Float32 convolutions with one filter for each of many channels.
+bool suits_depthwise(const Convolution& convolution);
+BilinearPtr make_depthwise_convolution(ir::Prim prim, const Convolution& convolution);
 
 }  // namespace treadle::cpu

@@ -11,11 +11,6 @@
 namespace treadle::cpu {
 namespace {
 
-template <class T>
-T* part_at(std::byte* workspace, std::size_t offset) {
-  return reinterpret_cast<T*>(workspace + offset);
-}
-
 /// What the kernels share. An "image" here is the channels of one group of one sample.
 class DirectKernel : public Bilinear {
  protected:

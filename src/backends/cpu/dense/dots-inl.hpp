@@ -17,7 +17,7 @@
 #include <utility>
 
 #include "backends/cpu/dense/gemm.hpp"
-#include "backends/cpu/dense/rows-inl.hpp"
+#include "backends/cpu/rows-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {

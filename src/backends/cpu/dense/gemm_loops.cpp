@@ -18,7 +18,7 @@
 #include <hwy/highway.h>
 
 #include "backends/cpu/dense/dots-inl.hpp"
-#include "backends/cpu/dense/rows-inl.hpp"
+#include "backends/cpu/rows-inl.hpp"
 
 #ifndef TREADLE_CPU_GEMM_BLOCKS
 #define TREADLE_CPU_GEMM_BLOCKS
@@ -49,17 +49,20 @@ constexpr int kTileVectors = kHas32Registers ? 3 : 2;
 template <class T>
 constexpr int64_t kPanel = kTileVectors * kLanes<T>;
 
-/// Tiles side by side: a few rows of `a` against `panels` panels of `b`.
+/// A line of tiles: a few rows of `a` against the panels of `b`, or the rows of `a` against its only panel.
 template <class T>
 struct Strip {
   const T* a[kTileRows];
   int64_t a_step;
   int64_t depth;
   Matrix<T> b;
-  int64_t panels;
-  int64_t panel_step;
   T* c;
   int64_t c_stride;
+  int64_t tiles;
+  /// How far each matrix moves from one tile to the next.
+  int64_t next_a;
+  int64_t next_b;
+  int64_t next_c;
   bool accumulate;
   /// Null, or one for each operand.
   Prefetcher* prefetchers;
@@ -69,13 +72,13 @@ template <class T, int kRows, int kVectors, bool kHasStarts>
 void multiply_strip(const Strip<T>& strip) {
   const hn::ScalableTag<T> d;
   const Strip<T> s = strip;
-  for (int64_t panel = 0; panel < s.panels; ++panel) {
+  for (int64_t tile = 0; tile < s.tiles; ++tile) {
     hn::Vec<decltype(d)> sums[kRows][kVectors];
     for (int i = 0; i < kRows; ++i) {
       for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
     }
-    const T* b = s.b.data + panel * s.panel_step;
-    T* c = s.c + panel * kPanel<T>;
+    const T* b = s.b.data + tile * s.next_b;
+    T* c = s.c + tile * s.next_c;
     if (s.prefetchers) {
       s.prefetchers[0].step();
       s.prefetchers[1].step();
@@ -87,7 +90,7 @@ void multiply_strip(const Strip<T>& strip) {
       hn::Vec<decltype(d)> right[kVectors];
       for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(d, row + v * kLanes<T>);
       for (int i = 0; i < kRows; ++i) {
-        const auto left = hn::Set(d, s.a[i][p * s.a_step]);
+        const auto left = hn::Set(d, s.a[i][tile * s.next_a + p * s.a_step]);
         for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(left, right[v], sums[i][v]);
       }
     }
@@ -234,11 +237,13 @@ void multiply_block(const Gemm<T>& g, bool pack_b, T* scratch) {
   const int64_t whole = panels * kPanel<T>;
   T* packed_a = scratch;
   T* packed_b = scratch + kPackedTiles * kPackedTileRows * g.k;
-  T* edge = pack_b ? packed_b + whole * g.k : packed_b;
+  Matrix<T> edge{pack_b ? packed_b + whole * g.k : packed_b, true, kPanel<T>};
   if (pack_b) {
     pack_panels(g.b, g.k, g.n, packed_b);
+  } else if (g.n % kLanes<T> == 0 && !g.b.starts) {
+    edge = g.b.from(0, whole);
   } else if (whole < g.n) {
-    pack_panels(g.b.from(0, whole), g.k, g.n - whole, edge);
+    pack_panels(g.b.from(0, whole), g.k, g.n - whole, packed_b);
   }
   // Long steps along k would miss the cache again for every panel.
   const bool pack_a = !g.a.by_rows && g.a.stride * sizeof(T) > 256 && panels > 2 && g.m >= kPackedTileRows;
@@ -259,7 +264,9 @@ void multiply_block(const Gemm<T>& g, bool pack_b, T* scratch) {
   strip.prefetchers = g.next_a || fetches_rows ? prefetchers : nullptr;
   strip.a_step = g.a.by_rows ? 1 : pack_a ? kPackedTileRows : g.a.stride;
   strip.depth = g.k;
-  strip.panel_step = pack_b ? kPanel<T> * g.k : kPanel<T>;
+  strip.next_a = 0;
+  strip.next_b = pack_b ? kPanel<T> * g.k : kPanel<T>;
+  strip.next_c = kPanel<T>;
   strip.c_stride = g.c_stride;
   strip.accumulate = g.accumulate;
   for (int64_t i = 0, rows = 0, tile = 0; i < g.m; i += rows, tile = (tile + 1) % kPackedTiles) {
@@ -276,14 +283,38 @@ void multiply_block(const Gemm<T>& g, bool pack_b, T* scratch) {
     strip.c = g.c + i * g.c_stride;
     if (panels > 0) {
       strip.b = pack_b ? Matrix<T>{packed_b, true, kPanel<T>} : g.b;
-      strip.panels = panels;
+      strip.tiles = panels;
       multiply_strip(strip, rows, kTileVectors);
     }
     if (whole < g.n) {
-      strip.b = {edge, true, kPanel<T>};
-      strip.panels = 1;
+      strip.b = edge;
+      strip.tiles = 1;
       strip.c += whole;
       multiply_edge(strip, rows, g.n - whole);
+    }
+  }
+}
+
+/// A product with a `b` that is packed already. Its tiles are short, so they run down the rows without a break.
+template <class T>
+void multiply_down(const Gemm<T>& g) {
+  const int64_t row_step = g.a.by_rows ? g.a.stride : 1;
+  Strip<T> strip{};
+  strip.a_step = g.a.by_rows ? 1 : g.a.stride;
+  strip.depth = g.k;
+  strip.c_stride = g.c_stride;
+  strip.accumulate = g.accumulate;
+  for (int64_t i = 0, rows = 0; i < g.m; i += rows * strip.tiles) {
+    rows = next_piece(g.m - i, kTileRows);
+    // A last tile of a few rows would be slow, so it shares those of the one before.
+    strip.tiles = rows < kTileRows ? 1 : std::max<int64_t>((g.m - i) / rows - ((g.m - i) % rows != 0), 1);
+    strip.next_a = rows * row_step;
+    strip.next_c = rows * g.c_stride;
+    for (int64_t r = 0; r < rows; ++r) strip.a[r] = g.a.data + (i + r) * row_step;
+    for (int64_t j = 0; j < g.n; j += kPanel<T>) {
+      strip.b = g.b.from(0, j);
+      strip.c = g.c + i * g.c_stride + j;
+      multiply_strip(strip, rows, std::min(kPanel<T>, g.n - j) / kLanes<T>);
     }
   }
 }
@@ -319,6 +350,7 @@ void multiply_any(const Gemm<T>& g, std::byte* scratch) {
 }  // namespace
 
 void multiply_float(const Gemm<float>& gemm, std::byte* scratch) { multiply_any(gemm, scratch); }
+void multiply_float_panel(const Gemm<float>& gemm) { multiply_down(gemm); }
 void multiply_double(const Gemm<double>& gemm, std::byte* scratch) { multiply_any(gemm, scratch); }
 
 }  // namespace treadle::cpu::HWY_NAMESPACE
@@ -329,6 +361,7 @@ namespace treadle::cpu {
 
 HWY_EXPORT(multiply_float);
 HWY_EXPORT(multiply_double);
+HWY_EXPORT(multiply_float_panel);
 
 std::size_t gemm_scratch_bytes(std::int64_t n, std::int64_t k, std::size_t itemsize) {
   const auto item = static_cast<std::int64_t>(itemsize);
@@ -338,6 +371,7 @@ std::size_t gemm_scratch_bytes(std::int64_t n, std::int64_t k, std::size_t items
 
 void multiply(const Gemm<float>& gemm, std::byte* scratch) { HWY_DYNAMIC_DISPATCH(multiply_float)(gemm, scratch); }
 void multiply(const Gemm<double>& gemm, std::byte* scratch) { HWY_DYNAMIC_DISPATCH(multiply_double)(gemm, scratch); }
+void multiply_by_panel(const Gemm<float>& gemm) { HWY_DYNAMIC_DISPATCH(multiply_float_panel)(gemm); }
 
 }  // namespace treadle::cpu
 #endif

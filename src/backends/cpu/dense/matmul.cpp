@@ -152,17 +152,23 @@ class BlockedMatmul final : public Bilinear {
   std::size_t scratch_bytes_ = 0;
 };
 
-/// oneDNN is ahead only once no operand fits the cache, and by then making a primitive costs little beside running it.
+/// In float32 oneDNN is ahead only once no operand fits the cache. In bfloat16 it has instructions of its own, and
+/// widens nothing. Either way, making a primitive should cost little beside running it.
 bool suits_onednn(const ir::Node& node) {
-  if (node.dtype != DType::Float32 || node.shape.size() != 2) return false;
-  const int64_t depth = node.operands[0].shape()[1];
-  return std::min({node.shape[0], node.shape[1], depth}) >= 640 && numel(node.shape) >= 1000 * 1000;
+  if (node.shape.size() != 2) return false;
+  const int64_t m = node.shape[0];
+  const int64_t n = node.shape[1];
+  const int64_t k = node.operands[0].shape()[1];
+  if (node.dtype == DType::BFloat16) return 1.0 * (m + 32) * n * k >= 8e6 && multiplies_bfloat16();
+  return node.dtype == DType::Float32 && std::min({m, n, k}) >= 640 && m * n >= 1000 * 1000;
 }
 
 BilinearPtr make_matmul(const ir::Node& node) {
   if (suits_onednn(node)) {
-    if (BilinearPtr kernel = make_onednn_matmul(node.operands[0].layout, node.operands[1].layout)) return kernel;
+    if (BilinearPtr kernel = make_onednn_matmul(node.dtype, node.operands[0].layout, node.operands[1].layout))
+      return kernel;
   }
+  if (is_half(node.dtype)) return nullptr;
   return visit_arithmetic(node.dtype,
                           [&]<class T>(T) -> BilinearPtr { return std::make_unique<BlockedMatmul<T>>(node); });
 }

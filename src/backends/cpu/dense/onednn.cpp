@@ -114,10 +114,16 @@ BilinearPtr kernel_unless(std::string_view slow_kind, const dnnl::primitive_desc
 
 }  // namespace
 
-BilinearPtr make_onednn_matmul(const Layout& a, const Layout& b) try {
+bool multiplies_bfloat16() {
+  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
+}
+
+BilinearPtr make_onednn_matmul(DType dtype, const Layout& a, const Layout& b) try {
   use_our_threads();
-  const auto matrix = [](const Layout& layout) {
-    return Description({layout.shape[0], layout.shape[1]}, kFloat, {layout.strides[0], layout.strides[1]});
+  const auto type = dtype == DType::BFloat16 ? dnnl::memory::data_type::bf16 : kFloat;
+  const auto matrix = [type](const Layout& layout) {
+    return Description({layout.shape[0], layout.shape[1]}, type, {layout.strides[0], layout.strides[1]});
   };
   const Description left = matrix(a);
   const Description right = matrix(b);

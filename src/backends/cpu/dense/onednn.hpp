@@ -2,12 +2,16 @@
 
 #include "backends/cpu/dense/convolution.hpp"
 
-// Float32 kernels from oneDNN. Each function returns null where the library has no fast kernel for the case.
+// Kernels from oneDNN. Each function returns null where the library has no fast kernel for the case.
 
 namespace treadle::cpu {
 
-/// `a` and `b` are single matrices.
-BilinearPtr make_onednn_matmul(const Layout& a, const Layout& b);
+/// Whether the processor has instructions for products of bfloat16.
+bool multiplies_bfloat16();
+
+/// `a` and `b` are single matrices, of float32 or bfloat16.
+BilinearPtr make_onednn_matmul(DType dtype, const Layout& a, const Layout& b);
+/// Of float32.
 BilinearPtr make_onednn_convolution(ir::Prim prim, const Convolution& convolution);
 
 }  // namespace treadle::cpu

@@ -18,7 +18,7 @@ struct Unfolding {
   Unfolding(int64_t channels, const Axis& rows, const Axis& columns, int64_t shares);
 
   int64_t bands() const { return band_count; }
-  Span band(int64_t index) const { return {rows.output * index / band_count, rows.output * (index + 1) / band_count}; }
+  Span band(int64_t index) const { return even_part(rows.output, band_count, index); }
   int64_t depth() const { return static_cast<int64_t>(starts.size()); }
   /// The elements of all the sheets.
   int64_t size() const { return is_in_place ? 0 : channels * phases * columns.taps * sheet_size; }
