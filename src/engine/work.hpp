@@ -37,6 +37,8 @@ inline int64_t estimate_work(ir::Prim prim, DType dtype, int64_t size, std::span
         work = elements(0) * elements(1) / static_cast<double>(sizes(1)[0]) * multiply_add;
         break;
       case Prim::ConvWeightGrad: work = elements(1) * results / static_cast<double>(sizes(1)[1]) * multiply_add; break;
+      case Prim::Lstm:
+      case Prim::LstmGrad: work = elements(1) * static_cast<double>(sizes(0)[0] * sizes(0)[1]) * multiply_add; break;
       default: work = (results + (sources.empty() || prim == Prim::Take ? 0 : elements(0))) * move;
     }
   }

@@ -86,8 +86,10 @@ std::string_view to_string(Prim prim) {
                                                 "qr",
                                                 "eigh",
                                                 "eig",
-                                                "svd"};
-  static_assert(std::size(kNames) == static_cast<std::size_t>(Prim::Svd) + 1);
+                                                "svd",
+                                                "lstm",
+                                                "lstm_grad"};
+  static_assert(std::size(kNames) == static_cast<std::size_t>(Prim::LstmGrad) + 1);
   return kNames[static_cast<int>(prim)];
 }
 

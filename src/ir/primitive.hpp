@@ -131,13 +131,25 @@ enum class Prim : std::uint8_t {
   Eigh,  ///< (a [n, n], lower half read) -> real ascending values [n], [vectors [n, n] if attributes[0]], info
   Eig,   ///< (a [n, n]) -> complex values [n], [complex unit vectors [n, n] if attributes[0]], info
   Svd,   ///< (a [m, n]) -> real values [k], [U [m, k or m], Vh [k or n, n] if attributes[0]], info
+
+  // Float32, and only for the CPU: on other devices the op is composed. An LSTM of size s over t steps of b samples,
+  // from the last step to the first if `attributes[0]`. Its gates are input, forget, candidate and output.
+
+  /// (the input's share of the gates [t, b, 4s], the hidden state's weight [4s, s], the initial hidden state and memory
+  /// [2, b, s]) -> hidden states [t, b, s], the last memory [b, s], [a trace for `LstmGrad` [t, b, kLstmTraceRows, s]]
+  Lstm,
+  /// (the gradients of the hidden states and then of the last memory [t + 1, b, s], the weight, the trace) -> the
+  /// gradients of the gates [t, b, 4s], of the initial hidden state [b, s] and of the initial memory [b, s]
+  LstmGrad,
 };
+
+inline constexpr int64_t kLstmTraceRows = 6;
 
 constexpr bool is_elementwise(Prim prim) { return prim >= Prim::Copy && prim <= Prim::Hypot; }
 constexpr bool is_comparison(Prim prim) { return prim >= Prim::Eq && prim <= Prim::Le; }
 constexpr bool is_reduction(Prim prim) { return prim >= Prim::ReduceSum && prim <= Prim::ReduceMin; }
 constexpr bool is_fusible(Prim prim) { return is_elementwise(prim) || is_reduction(prim); }
-constexpr bool is_factorisation(Prim prim) { return prim >= Prim::Lu; }
+constexpr bool is_factorisation(Prim prim) { return prim >= Prim::Lu && prim <= Prim::Svd; }
 /// Whether the result is operand 0 with some elements changed. The memory plan puts the two in one place where it can;
 /// where their addresses differ, the back end copies the operand first.
 constexpr bool modifies_base(Prim prim) { return prim == Prim::Update || prim == Prim::Put; }

@@ -41,6 +41,8 @@ TaskPtr make_task(const ir::Graph& graph, const compiler::Step& step) {
     case Prim::MaxPoolGrad:
     case Prim::SumPool:
     case Prim::SumPoolGrad: return make_pooling_task(graph, id);
+    case Prim::Lstm:
+    case Prim::LstmGrad: return make_lstm_task(graph, id);
     default: return make_factorisation_task(graph, id);
   }
 }

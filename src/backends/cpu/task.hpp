@@ -52,5 +52,6 @@ TaskPtr make_matmul_task(const ir::Graph& graph, ir::NodeId id);
 TaskPtr make_convolution_task(const ir::Graph& graph, ir::NodeId id);
 TaskPtr make_pooling_task(const ir::Graph& graph, ir::NodeId id);
 TaskPtr make_factorisation_task(const ir::Graph& graph, ir::NodeId id);
+TaskPtr make_lstm_task(const ir::Graph& graph, ir::NodeId id);
 
 }  // namespace treadle::cpu

@@ -1,6 +1,7 @@
 // The mathematics of the recurrent layers. A cell is "RNN_TANH", "RNN_RELU", "GRU" or "LSTM". Its state is the hidden
 // tensor, and for an LSTM the memory after it; no tensors stand for zeros.
 
+#include "nn/lstm_sequence.hpp"
 #include "ops/support.hpp"
 #include "treadle/ops/dropout.hpp"
 #include "treadle/ops/join.hpp"
@@ -17,6 +18,34 @@ Kind parse_kind(std::string_view mode) {
   if (mode == "GRU") return Kind::Gru;
   if (mode != "LSTM") fail(ErrorKind::Value, "there is no recurrent cell '{}'", mode);
   return Kind::Lstm;
+}
+
+/// The gates are input, forget, candidate and output.
+Tensors lstm_step(const Tensor& all_gates, const Tensor& memory) {
+  const Tensors gates = chunk(all_gates, 4, -1);
+  const Tensor updated = sigmoid(gates[1]) * memory + sigmoid(gates[0]) * tanh(gates[2]);
+  return {sigmoid(gates[3]) * tanh(updated), updated};
+}
+
+/// The hidden state after each `step(row of projected, state)`. `state` ends as that after the last step taken.
+template <class Step>
+Tensor scan(const Tensor& projected, Tensors& state, bool reverse, const Step& step) {
+  Tensors steps = unbind(projected);
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    Tensor& slot = steps[reverse ? steps.size() - 1 - i : i];
+    state = step(slot, state);
+    slot = state[0];
+  }
+  return stack(steps);
+}
+
+Tensors stepwise_lstm(const Tensor& projected, const Tensor& weight, const Tensor& hidden, const Tensor& memory,
+                      bool reverse) {
+  Tensors state{hidden, memory};
+  const Tensor outputs = scan(projected, state, reverse, [&](const Tensor& row, const Tensors& before) {
+    return lstm_step(row + linear(before[0], weight), before[1]);
+  });
+  return {outputs, state[1]};
 }
 
 /// One layer in one direction.
@@ -69,34 +98,41 @@ class Cell {
       case Kind::Tanh: return {tanh(projected + recurrent)};
       case Kind::Relu: return {relu(projected + recurrent)};
       case Kind::Gru: return {gru_step(chunk(projected, 3, -1), chunk(recurrent, 3, -1), state[0])};
-      default: return lstm_step(chunk(projected + recurrent, 4, -1), state[1]);
+      default: break;
     }
+    Tensors next = lstm_step(projected + recurrent, state[1]);
+    if (projection_.defined()) next[0] = linear(next[0], projection_);
+    return next;
   }
 
   /// The hidden state after each step of `sequence` [time, ...]. `state` ends as that after the last step taken.
   Tensor run(const Tensor& sequence, Tensors& state, bool reverse) const {
-    Tensors steps = unbind(project(sequence));
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      Tensor& slot = steps[reverse ? steps.size() - 1 - i : i];
-      state = step(slot, state);
-      slot = state[0];
+    const Tensor projected = project(sequence);
+    if (!can_fuse(projected, state)) {
+      return scan(projected, state, reverse,
+                  [&](const Tensor& row, const Tensors& before) { return step(row, before); });
     }
-    return stack(steps);
+    const Tensors results = nn::fused_lstm(projected, hidden_weight_, state[0], state[1], reverse, stepwise_lstm);
+    state = {select(results[0], 0, reverse ? 0 : -1), results[1]};
+    return results[0];
   }
 
  private:
+  bool can_fuse(const Tensor& projected, const Tensors& state) const {
+    // Packing the weight costs about as much as a few steps.
+    constexpr int64_t kFewestSteps = 3;
+    if (kind_ != Kind::Lstm || projection_.defined() || projected.size(0) < kFewestSteps) return false;
+    if (projected.numel() == 0 || hidden_weight_.shape() != Shape{projected.size(-1), projected.size(-1) / 4})
+      return false;
+    return std::ranges::all_of(std::array{projected, hidden_weight_, state[0], state[1]},
+                               [](const Tensor& x) { return x.device().is_cpu() && x.dtype() == DType::Float32; });
+  }
+
   static Tensor gru_step(const Tensors& from_input, const Tensors& from_hidden, const Tensor& hidden) {
     const Tensor reset = sigmoid(from_input[0] + from_hidden[0]);
     const Tensor keep = sigmoid(from_input[1] + from_hidden[1]);
     const Tensor candidate = tanh(from_input[2] + reset * from_hidden[2]);
     return candidate + keep * (hidden - candidate);
-  }
-
-  /// The gates are input, forget, candidate and output.
-  Tensors lstm_step(const Tensors& gates, const Tensor& memory) const {
-    const Tensor updated = sigmoid(gates[1]) * memory + sigmoid(gates[0]) * tanh(gates[2]);
-    const Tensor hidden = sigmoid(gates[3]) * tanh(updated);
-    return {projection_.defined() ? linear(hidden, projection_) : hidden, updated};
   }
 
   Kind kind_;
@@ -140,10 +176,14 @@ Tensors recurrent(std::string_view mode, const Tensor& input, const Tensors& sta
   const bool transposed = batch_first && input.dim() == 3;
   Tensor sequence = transposed ? transpose(input, 0, 1) : input;
   if (sequence.size(0) == 0) fail("`input` {} has no time steps", input.shape());
-  const Shape leading = input.dim() == 3 ? Shape{count, sequence.size(1)} : Shape{count};
+  const bool is_batched = input.dim() == 3;
+  const Shape leading = is_batched ? Shape{count, sequence.size(1)} : Shape{count};
+  if (!is_batched) sequence = unsqueeze(sequence, 1);
   // For each tensor of the state, its slice for each cell.
   std::vector<Tensors> parts;
-  for (const Tensor& whole : cells[0].initial_state(state, leading, input)) parts.push_back(unbind(whole));
+  for (const Tensor& whole : cells[0].initial_state(state, leading, input)) {
+    parts.push_back(unbind(is_batched ? whole : unsqueeze(whole, 1)));
+  }
 
   for (int64_t layer = 0; layer < num_layers; ++layer) {
     if (layer > 0) sequence = dropout(sequence, dropout_p);
@@ -158,6 +198,7 @@ Tensors recurrent(std::string_view mode, const Tensor& input, const Tensors& sta
   }
   Tensors results{transposed ? transpose(sequence, 0, 1) : sequence};
   for (const Tensors& part : parts) results.push_back(stack(part));
+  for (Tensor& result : results) result = is_batched ? result : squeeze(result, 1);
   return results;
 }
 
