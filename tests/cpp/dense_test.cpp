@@ -5,9 +5,11 @@
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
+#include "nn/lstm_sequence.hpp"
 #include "treadle/autograd.hpp"
 #include "treadle/ops/convolution.hpp"
 #include "treadle/ops/creation.hpp"
+#include "treadle/ops/join.hpp"
 #include "treadle/ops/matmul.hpp"
 #include "treadle/ops/pointwise.hpp"
 #include "treadle/ops/pooling.hpp"
@@ -42,21 +44,58 @@ TEST_P(Dense, MatmulAgreesWithIntegers) {
   }
 }
 
+void check_convolution(DType dtype, const Shape& input, const Shape& weight, int64_t stride) {
+  const auto convolve = [&](const Tensor& x, const Tensor& w) {
+    return conv2d(x, w, {}, stride, 1, 1, input[1] / weight[1]);
+  };
+  const Tensor x = integers(input, dtype).requires_grad_();
+  const Tensor w = integers(weight, dtype).requires_grad_();
+  const Tensor y = convolve(x, w);
+  EXPECT_TRUE(equal(y, convolve(x.to(DType::Int64), w.to(DType::Int64)).to(dtype)));
+  const Tensor g = integers(y.shape(), dtype);
+  y.backward(g);
+  const Tensor dx = integers(x.shape(), dtype);
+  const Tensor dw = integers(w.shape(), dtype);
+  EXPECT_EQ(inner(x.grad(), dx), inner(g, convolve(dx, w)));
+  EXPECT_EQ(inner(w.grad(), dw), inner(g, convolve(x, dw)));
+}
+
 TEST_P(Dense, ConvolutionAgreesWithIntegersAndItsGradientsAreItsTransposes) {
-  for (const DType dtype : {DType::Float32, DType::Float64}) {
-    for (const int64_t stride : {1, 2}) {
-      const Tensor x = integers({2, 5, 13, 37}, dtype).requires_grad_();
-      const Tensor w = integers({11, 5, 3, 3}, dtype).requires_grad_();
-      const Tensor y = conv2d(x, w, {}, stride, 1);
-      EXPECT_TRUE(equal(y, conv2d(x.to(DType::Int64), w.to(DType::Int64), {}, stride, 1).to(dtype)));
-      const Tensor g = integers(y.shape(), dtype);
-      y.backward(g);
-      const Tensor dx = integers(x.shape(), dtype);
-      const Tensor dw = integers(w.shape(), dtype);
-      EXPECT_EQ(inner(x.grad(), dx), inner(g, conv2d(dx, w, {}, stride, 1)));
-      EXPECT_EQ(inner(w.grad(), dw), inner(g, conv2d(x, dw, {}, stride, 1)));
+  for (const int64_t stride : {1, 2}) {
+    check_convolution(DType::Float64, {2, 5, 13, 37}, {11, 5, 3, 3}, stride);
+    check_convolution(DType::Float32, {2, 5, 13, 37}, {11, 5, 3, 3}, stride);
+    check_convolution(DType::Float32, {2, 16, 13, 21}, {48, 16, 3, 3}, stride);
+    check_convolution(DType::Float32, {2, 20, 13, 37}, {20, 1, 3, 3}, stride);
+  }
+}
+
+TEST_P(Dense, TransposedCopiesKeepEveryElement) {
+  for (const DType dtype : {DType::Int16, DType::Float32, DType::Float64}) {
+    for (const Shape& shape : {Shape{3, 40}, Shape{5, 7}, Shape{9, 70}, Shape{37, 19}}) {
+      const Tensor rows = unsqueeze(arange(shape[0]), 1);
+      const Tensor columns = unsqueeze(arange(shape[1]), 1);
+      const Tensor x = (rows * 100 + t(columns)).to(dtype);
+      EXPECT_TRUE(equal(contiguous(t(x)), (t(rows) * 100 + columns).to(dtype)));
     }
   }
+}
+
+TEST_P(Dense, FusedLstmAgreesWithItsEquations) {
+  const Tensors inputs{randn({5, 3, 84}), randn({84, 21}) / 4, randn({3, 21}), randn({3, 21})};
+  for (const Tensor& input : inputs) input.requires_grad_();
+  Tensor hidden = inputs[2];
+  Tensor memory = inputs[3];
+  for (const Tensor& projected : unbind(inputs[0])) {
+    const Tensors gates = chunk(projected + linear(hidden, inputs[1]), 4, 1);
+    memory = sigmoid(gates[1]) * memory + sigmoid(gates[0]) * tanh(gates[2]);
+    hidden = sigmoid(gates[3]) * tanh(memory);
+  }
+  const Tensors fused = nn::fused_lstm(inputs[0], inputs[1], inputs[2], inputs[3], /*reverse=*/false, nullptr);
+  const Tensor last = select(fused[0], 0, -1);
+  EXPECT_TRUE(allclose(last, hidden, 0, 1e-5));
+  const Tensors found = autograd::grad({sum(last + fused[1])}, inputs);
+  const Tensors expected = autograd::grad({sum(hidden + memory)}, inputs);
+  for (std::size_t i = 0; i < inputs.size(); ++i) EXPECT_TRUE(allclose(found[i], expected[i], 0, 1e-5)) << i;
 }
 
 TEST_P(Dense, VectorisedPoolingAgreesWithFloat64) {

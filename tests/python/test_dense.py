@@ -89,9 +89,10 @@ def test_matmul_of_strided_and_broadcast_batches(dtype, device, threads):
 
 
 @pytest.mark.parametrize("by_columns", [False, True])
-def test_matmul_large_enough_for_the_library(by_columns, device):
-    a, b = integers(1001, 650), integers(650, 1003)
-    x, y = stored(a, by_columns, treadle.float32, device), stored(b, not by_columns, treadle.float32, device)
+@pytest.mark.parametrize(("rows", "dtype"), [(1001, treadle.float32), (1, treadle.bfloat16), (70, treadle.bfloat16)])
+def test_matmul_large_enough_for_the_library(rows, dtype, by_columns, device):
+    a, b = integers(rows, 651), integers(651, 1003)
+    x, y = stored(a, by_columns, dtype, device), stored(b, not by_columns, dtype, device)
     assert_equal(x @ y, a.astype(np.float32) @ b.astype(np.float32))
 
 
@@ -151,7 +152,16 @@ FOR_THE_LIBRARY = {
     "small planes": ((9, 130, 9, 9), (129, 130, 3, 3), {"padding": 1}),
     "tiny planes": ((50, 33, 3, 3), (35, 33, 3, 3), {"padding": 1}),
     "grouped and strided": ((16, 130, 20, 18), (140, 65, 3, 3), {"padding": 1, "stride": 2, "groups": 2}),
-    "depthwise": ((4, 48, 66, 66), (48, 1, 5, 5), {"groups": 48, "padding": 2}),
+}
+WITH_CHANNELS_LAST = {
+    "Winograd, odd sizes": ((3, 16, 9, 13), (48, 16, 3, 3), {"padding": 1}),
+    "Winograd, one block": ((2, 32, 8, 8), (224, 32, 3, 3), {"padding": 1}),
+    "Winograd, many blocks": ((2, 48, 23, 40), (16, 48, 3, 3), {"padding": (0, 2)}),
+    "Winograd, a strip to a block": ((1, 16, 5, 150), (32, 16, 3, 3), {"padding": (2, 0)}),
+    "depthwise": ((2, 24, 35, 37), (24, 1, 5, 5), {"groups": 24, "padding": 2}),
+    "depthwise, tiny": ((3, 40, 2, 3), (40, 1, 3, 3), {"groups": 40, "padding": 1}),
+    "depthwise, strided": ((2, 17, 41, 30), (17, 1, 3, 4), {"groups": 17, "stride": (2, 3), "dilation": (3, 2)}),
+    "depthwise, with gaps": ((1, 8, 50, 22), (8, 1, 2, 1), {"groups": 8, "stride": (4, 3), "padding": (3, 0)}),
 }
 
 
@@ -176,6 +186,28 @@ def test_convolution_and_its_gradients(problem, dtype, threads):
 @pytest.mark.parametrize("problem", FOR_THE_LIBRARY.values(), ids=FOR_THE_LIBRARY)
 def test_convolution_large_enough_for_the_library(problem):
     check_convolution(*problem, treadle.float32, "cpu")
+
+
+@pytest.mark.parametrize("problem", WITH_CHANNELS_LAST.values(), ids=WITH_CHANNELS_LAST)
+def test_convolution_with_channels_in_the_lanes(problem, threads):
+    check_convolution(*problem, treadle.float32, "cpu")
+
+
+def test_an_infinity_stays_one_in_a_wide_convolution():
+    x, w, g = np.ones((1, 16, 14, 14)), np.ones((16, 16, 3, 3)), np.ones((1, 16, 12, 12))
+    x[0, 3, 1, 6] = g[0, 2, 5, 5] = np.inf
+    leaves = [tensor(array).requires_grad_() for array in (x, w)]
+    y = F.conv2d(*leaves)
+    y.backward(tensor(g))
+    assert_equal(y, reference.conv2d(x, w))
+    assert_equal(leaves[0].grad, reference.conv_transpose2d(g, w))
+    assert_equal(leaves[1].grad, reference.conv2d_weight_gradient(x, g, (3, 3)))
+
+
+def test_a_wide_convolution_is_as_precise_as_a_plain_sum():
+    x, w = treadle.randn(2, 64, 12, 12), treadle.randn(32, 64, 3, 3)
+    exact = F.conv2d(x.double(), w.double())
+    assert (F.conv2d(x, w) - exact).abs().max() < 1e-6 * exact.abs().max()
 
 
 WINDOWS = [(2, 2, 0), (3, 2, 1), (3, 1, 1), ((1, 2), (2, 3), 0)]
@@ -220,6 +252,27 @@ def test_attention_takes_one_kernel_between_its_products():
     assert kernels_of(lambda: F.scaled_dot_product_attention(q, k, v)) == 3
     y = F.scaled_dot_product_attention(q, k, v, is_causal=True)
     assert kernels_of(lambda: y.backward(g)) == 5
+
+
+@pytest.mark.parametrize("keys", [1, 200, 300, 400])
+@pytest.mark.parametrize("mask_shape", [None, (), (1,), (300, 1), (2, 1, -1), (300, -1)], ids=str)
+def test_long_attention_in_blocks_is_attention(keys, mask_shape):
+    shapes = [(2, 300, 4), (keys, 4), (2, keys, 3)]
+    if mask_shape is not None:
+        shapes.append(tuple(keys if size < 0 else size for size in mask_shape))
+    leaves = [treadle.randn(shape, dtype=treadle.float64, requires_grad=True) for shape in shapes]
+    q, k, v, *mask = leaves
+    hidden = treadle.ones(300, keys, dtype=treadle.bool).triu(1)
+    expected = (q @ k.T / 2 + sum(mask)).masked_fill(hidden, -np.inf).softmax(-1) @ v
+    found = F.scaled_dot_product_attention(*leaves, is_causal=True)
+    g = treadle.randn_like(found)
+    treadle.testing.assert_close(found, expected)
+    treadle.testing.assert_close(treadle.autograd.grad(found, leaves, g), treadle.autograd.grad(expected, leaves, g))
+
+
+def test_long_attention_takes_four_kernels_for_each_block():
+    q = treadle.rand(4096, 4)
+    assert kernels_of(lambda: F.scaled_dot_product_attention(q, q, q)) == 4 * 4096 // 128
 
 
 def test_attention_in_float16_does_not_overflow(device):

@@ -131,6 +131,14 @@ def test_no_unsafe_algebra(dtype, device):
     assert_values((x * 512).exp().log(), [inf, nan, inf])
 
 
+@pytest.mark.parametrize("source", [treadle.float32, treadle.float64])
+@pytest.mark.parametrize("target", [treadle.int32, treadle.int64])
+def test_a_float_that_fits_no_integer_becomes_the_lowest_on_the_cpu(source, target):
+    lowest = treadle.iinfo(target).min
+    x = treadle.tensor([nan, inf, -inf, 1e30, -float(lowest), float(lowest), -2.9] * 9, dtype=source)
+    assert x.to(target).tolist() == ([lowest] * 6 + [-2]) * 9
+
+
 def test_max_pooling_passes_on_nan_and_minus_infinity(device):
     x = treadle.tensor([[[[1.0, nan, -inf, -inf], [9.0, 2.0, -inf, -inf]]]], device=device, requires_grad=True)
     y = F.max_pool2d(x, 2)

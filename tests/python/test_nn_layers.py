@@ -101,6 +101,39 @@ def test_lstm_and_gru_follow_their_equations():
     np.testing.assert_allclose(gru(treadle.tensor(x))[1][0].tolist(), hidden)
 
 
+def lstm_results(layer, x, state):
+    """The outputs, the gradients of everything, and those of a penalty on the gradients."""
+    dtype = layer.weight_hh_l0.dtype
+    inputs = [part.to(dtype).requires_grad_() for part in (x.clone(), *state.clone())]
+    leaves = [*inputs, *layer.parameters()]
+    # The second call starts from a state that depends on the weights.
+    output, (hidden, memory) = layer(inputs[0], layer(inputs[0], inputs[1:])[1])
+    loss = output.mul_(2).sin().sum() + hidden.square().sum() + memory.cos().sum()
+    first = treadle.autograd.grad(loss, leaves, retain_graph=True)
+    penalty = sum(gradient.square().mean() for gradient in treadle.autograd.grad(loss, leaves, create_graph=True))
+    return [value.float() for value in (output, hidden, memory, *first, *treadle.autograd.grad(penalty, leaves))]
+
+
+@pytest.mark.parametrize(("batch", "size"), [((), 1), ((3,), 21), ((19,), 64), ((1,), 130), ((9,), 161)])
+def test_an_lstm_in_one_kernel_agrees_with_its_steps_in_float64(batch, size):
+    layer = nn.LSTM(3, size, num_layers=2, bidirectional=True)
+    x, state = treadle.randn(4, *batch, 3), treadle.randn(2, 4, *batch, size)
+    for found, expected in zip(lstm_results(layer, x, state), lstm_results(layer.double(), x, state), strict=True):
+        assert_close(found, expected, rtol=0, atol=2e-5 * expected.abs().max().item())
+
+
+def test_an_lstms_kernels_do_not_grow_with_its_sequence():
+    def kernels(steps):
+        layer, x = nn.LSTM(3, 8), treadle.randn(steps, 2, 3)
+        treadle.synchronize()
+        before = treadle.stats()["kernels"]
+        layer(x)[0].sum().backward()
+        treadle.synchronize()
+        return treadle.stats()["kernels"] - before
+
+    assert kernels(5) == kernels(50)
+
+
 def test_recurrent_dropout_acts_between_layers_in_training():
     layer, x, y = nn.GRU(3, 4, 2, dropout=1.0), treadle.randn(5, 3), treadle.randn(5, 3)
     assert treadle.equal(layer(x)[0], layer(y)[0])
