@@ -84,14 +84,14 @@ _LAZY_NAMES = {
     "autocast": "amp",
     "batch_parallel": "_control",
     "benchmark": "_benchmark",
-    "get_autocast_dtype": "amp",
-    "get_float32_matmul_precision": "backends",
-    "is_autocast_enabled": "amp",
+    "get_autocast_dtype": "_settings",
+    "get_float32_matmul_precision": "_settings",
+    "is_autocast_enabled": "_settings",
     "load": "serialization",
     "repeat": "_control",
     "save": "serialization",
     "set_default_tensor_type": "_settings",
-    "set_float32_matmul_precision": "backends",
+    "set_float32_matmul_precision": "_settings",
     "use_deterministic_algorithms": "_settings",
 }
 

@@ -48,7 +48,7 @@ class _GradMode:
     _enabled: bool
     _outer: tuple[bool, Any]
 
-    def __new__(cls, function: Any = None, *, mode: bool = True) -> Any:
+    def __new__(cls, function: Any = None, /) -> Any:
         return _decorate(function, cls._enabled) if callable(function) else object.__new__(cls)
 
     def __enter__(self) -> None:
@@ -81,6 +81,9 @@ class inference_mode(_GradMode):
     """The same as `no_grad`, or with a false `mode` as `enable_grad`."""
 
     _enabled = False
+
+    def __new__(cls, mode: Any = True) -> Any:
+        return super().__new__(cls, mode)
 
     def __init__(self, mode: bool = True) -> None:
         self._enabled = not mode

@@ -127,7 +127,7 @@ class Members:
         if dtype is Tensor:
             return self.to("cpu", _C.default_dtype())
         if isinstance(dtype, _types.TensorType):
-            return self.to(dtype.device_type, dtype.dtype)
+            return self.to(dtype._device_type, dtype.dtype)
         if not isinstance(dtype, str):
             return self.to(dtype)
         for candidate, word in _types.TYPE_WORDS.items():

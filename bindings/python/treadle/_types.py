@@ -73,17 +73,17 @@ class TensorType(type):
     """A class such as `FloatTensor`, which makes and recognises tensors of one dtype on one kind of device."""
 
     dtype: _C.dtype
-    device_type: str
+    _device_type: str
 
     def __call__(cls, *arguments: Any) -> Tensor:
-        return typed_tensor(arguments, cls.dtype, cls.device_type)
+        return typed_tensor(arguments, cls.dtype, cls._device_type)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor) and (instance.dtype, instance.device.type) == (cls.dtype, cls.device_type)
+        return isinstance(instance, Tensor) and (instance.dtype, instance.device.type) == (cls.dtype, cls._device_type)
 
 
 def tensor_type(dtype: _C.dtype, device_type: str = "cpu") -> TensorType:
-    members = {"dtype": dtype, "device_type": device_type, "__module__": "treadle"}
+    members = {"dtype": dtype, "_device_type": device_type, "__module__": "treadle"}
     return TensorType(f"{TYPE_WORDS[dtype]}Tensor", (), members)
 
 

@@ -15,9 +15,7 @@ from treadle._C import Tensor
 if TYPE_CHECKING:
     from treadle.optim import Optimizer
 
-__all__ = ["GradScaler", "autocast", "get_autocast_dtype", "is_autocast_enabled"]
-
-_DEFAULT_DTYPES = {"cpu": treadle.bfloat16, "cuda": treadle.float16}
+__all__ = ["GradScaler", "autocast"]
 
 
 class _Scopes(threading.local):
@@ -28,16 +26,6 @@ class _Scopes(threading.local):
 
 
 _scopes = _Scopes()
-
-
-def is_autocast_enabled(device_type: str = "cuda") -> bool:
-    """Whether this thread is under `autocast` for the type of device."""
-    return _C.autocast_dtype(device_type) is not None
-
-
-def get_autocast_dtype(device_type: str) -> _C.dtype:
-    """The dtype of the enclosing `autocast`, or else the default for the type of device."""
-    return _C.autocast_dtype(device_type) or _DEFAULT_DTYPES[device_type]
 
 
 def _is_present(device_type: str, name: str) -> bool:
@@ -59,7 +47,7 @@ class autocast:
         if not isinstance(device_type, str):
             raise ValueError(f"autocast: `device_type` must be a string such as 'cuda', not {device_type!r}")
         self.device = treadle.device(device_type).type
-        self.fast_dtype = dtype or get_autocast_dtype(self.device)
+        self.fast_dtype = dtype or treadle.get_autocast_dtype(self.device)
         self._enabled = bool(enabled) and _is_present(self.device, "autocast")
         if self._enabled and self.fast_dtype not in (treadle.float16, treadle.bfloat16):
             if self.fast_dtype != treadle.float32:

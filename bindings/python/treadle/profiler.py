@@ -4,12 +4,13 @@ import contextlib
 import enum
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import treadle
 from treadle import _C
 
-__all__ = ["Event", "EventList", "ProfilerActivity", "profile", "record_function"]
+__all__ = ["Event", "ProfilerActivity", "profile", "record_function"]
 
 
 class ProfilerActivity(enum.Enum):
@@ -20,7 +21,8 @@ class ProfilerActivity(enum.Enum):
     XPU = 2
 
 
-class Event(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Event:
     """One event, or the sum of `count` like ones. Times are in microseconds."""
 
     #: "kernel", "transfer", "flush", "compile" or "label".
@@ -30,7 +32,7 @@ class Event(NamedTuple):
     #: A kernel's result, as "float32[64, 10]".
     detail: str
     device: treadle.device
-    count: int  # type: ignore[assignment]
+    count: int
     start: float
     time: float
     bytes: int
@@ -42,7 +44,7 @@ class Event(NamedTuple):
         return self.name
 
 
-class EventList(list[Event]):
+class _EventList(list[Event]):
     """Events, which print as their profile's table."""
 
     def __init__(self, fields: Iterable[tuple[Any, ...]], owner: "profile") -> None:
@@ -105,13 +107,13 @@ class profile:
             raise RuntimeError("profile: its results are ready once it has stopped; read them after the `with` block")
         return self._finished
 
-    def events(self) -> EventList:
+    def events(self) -> _EventList:
         """Every event, in the order of their starts."""
-        return EventList(self._report.events(), self)
+        return _EventList(self._report.events(), self)
 
-    def key_averages(self, group_by_input_shape: bool = False, group_by_stack_n: int = 0) -> EventList:
+    def key_averages(self, group_by_input_shape: bool = False, group_by_stack_n: int = 0) -> _EventList:
         """Like events added up, the longest first."""
-        return EventList(self._report.totals(), self)
+        return _EventList(self._report.totals(), self)
 
     def busy_share(self, device: treadle.device | str | None = None) -> float:
         """The share of the time in which a kernel ran, on `device` or on any."""

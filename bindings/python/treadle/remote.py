@@ -8,10 +8,10 @@ from typing import NamedTuple
 import treadle
 from treadle import _C
 
-__all__ = ["Origin", "connect", "origin"]
+__all__ = ["connect", "origin"]
 
 
-class Origin(NamedTuple):
+class _Origin(NamedTuple):
     """What a remote device really is: its server's ``grpc://host:port``, and its name there, such as ``xla:3``."""
 
     address: str
@@ -30,6 +30,6 @@ def connect(
     return _C.remote_connect(address, token or "", os.fspath(ca_file or ""))
 
 
-def origin(device: treadle.device | str) -> Origin:
+def origin(device: treadle.device | str) -> _Origin:
     """The server that a remote device belongs to, and which of its devices it is."""
-    return Origin(*_C.remote_origin(device))
+    return _Origin(*_C.remote_origin(device))

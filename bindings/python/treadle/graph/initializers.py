@@ -12,7 +12,6 @@ from treadle.graph._shapes import TensorShape
 from treadle.graph._tensors import Tensor
 
 __all__ = [
-    "Initializer",
     "constant",
     "glorot_normal",
     "glorot_uniform",
@@ -30,7 +29,7 @@ __all__ = [
 _TRUNCATED_DEVIATION = 0.8796256610342398
 
 
-class Initializer:
+class _Initializer:
     """Calls `make(shape, dtype)`."""
 
     def __init__(self, make: Callable[[list[int], Any], Tensor], dtype: Any) -> None:
@@ -40,28 +39,28 @@ class Initializer:
         return self._make(TensorShape(shape).as_list(), dtype or self.dtype)
 
 
-def zeros(dtype: Any = float32) -> Initializer:
-    return Initializer(_arrays.zeros, dtype)
+def zeros(dtype: Any = float32) -> _Initializer:
+    return _Initializer(_arrays.zeros, dtype)
 
 
-def ones(dtype: Any = float32) -> Initializer:
-    return Initializer(_arrays.ones, dtype)
+def ones(dtype: Any = float32) -> _Initializer:
+    return _Initializer(_arrays.ones, dtype)
 
 
-def constant(value: Any = 0, dtype: Any = float32) -> Initializer:
-    return Initializer(lambda shape, dtype: _building.constant(value, dtype, shape), dtype)
+def constant(value: Any = 0, dtype: Any = float32) -> _Initializer:
+    return _Initializer(lambda shape, dtype: _building.constant(value, dtype, shape), dtype)
 
 
-def random_uniform(minval: Any = 0, maxval: Any = None, seed: Any = None, dtype: Any = float32) -> Initializer:
-    return Initializer(lambda shape, dtype: random.uniform(shape, minval, maxval, dtype, seed), dtype)
+def random_uniform(minval: Any = 0, maxval: Any = None, seed: Any = None, dtype: Any = float32) -> _Initializer:
+    return _Initializer(lambda shape, dtype: random.uniform(shape, minval, maxval, dtype, seed), dtype)
 
 
-def random_normal(mean: Any = 0.0, stddev: Any = 1.0, seed: Any = None, dtype: Any = float32) -> Initializer:
-    return Initializer(lambda shape, dtype: random.normal(shape, mean, stddev, dtype, seed), dtype)
+def random_normal(mean: Any = 0.0, stddev: Any = 1.0, seed: Any = None, dtype: Any = float32) -> _Initializer:
+    return _Initializer(lambda shape, dtype: random.normal(shape, mean, stddev, dtype, seed), dtype)
 
 
-def truncated_normal(mean: Any = 0.0, stddev: Any = 1.0, seed: Any = None, dtype: Any = float32) -> Initializer:
-    return Initializer(lambda shape, dtype: random.truncated_normal(shape, mean, stddev, dtype, seed), dtype)
+def truncated_normal(mean: Any = 0.0, stddev: Any = 1.0, seed: Any = None, dtype: Any = float32) -> _Initializer:
+    return _Initializer(lambda shape, dtype: random.truncated_normal(shape, mean, stddev, dtype, seed), dtype)
 
 
 def variance_scaling(
@@ -70,7 +69,7 @@ def variance_scaling(
     distribution: str = "truncated_normal",
     seed: Any = None,
     dtype: Any = float32,
-) -> Initializer:
+) -> _Initializer:
     """Draws with the variance `scale` over the number of inputs, of outputs, or their mean, as `mode` says."""
     if mode.lower() not in ("fan_in", "fan_out", "fan_avg"):
         raise ValueError(f"`mode` must be 'fan_in', 'fan_out' or 'fan_avg', not {mode!r}")
@@ -87,20 +86,20 @@ def variance_scaling(
             return random.normal(shape, 0.0, deviation, dtype, seed)
         return random.truncated_normal(shape, 0.0, deviation / _TRUNCATED_DEVIATION, dtype, seed)
 
-    return Initializer(make, dtype)
+    return _Initializer(make, dtype)
 
 
-def glorot_uniform(seed: Any = None, dtype: Any = float32) -> Initializer:
+def glorot_uniform(seed: Any = None, dtype: Any = float32) -> _Initializer:
     return variance_scaling(1.0, "fan_avg", "uniform", seed, dtype)
 
 
-def glorot_normal(seed: Any = None, dtype: Any = float32) -> Initializer:
+def glorot_normal(seed: Any = None, dtype: Any = float32) -> _Initializer:
     return variance_scaling(1.0, "fan_avg", "truncated_normal", seed, dtype)
 
 
-def he_uniform(seed: Any = None) -> Initializer:
+def he_uniform(seed: Any = None) -> _Initializer:
     return variance_scaling(2.0, "fan_in", "uniform", seed)
 
 
-def he_normal(seed: Any = None) -> Initializer:
+def he_normal(seed: Any = None) -> _Initializer:
     return variance_scaling(2.0, "fan_in", "truncated_normal", seed)

@@ -152,14 +152,14 @@ def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12, name: str | N
     return multiply(x, rsqrt(maximum(reduce_sum(square(x), either(axis, dim), True), epsilon)), name or "l2_normalize")
 
 
-class TopKV2(NamedTuple):
+class _TopKV2(NamedTuple):
     values: Tensor
     indices: Tensor
 
 
-def top_k(input: Any, k: Any = 1, sorted: bool = True, name: str | None = None) -> TopKV2:
+def top_k(input: Any, k: Any = 1, sorted: bool = True, name: str | None = None) -> _TopKV2:
     """The `k` greatest of each row, the greatest first."""
-    return TopKV2(*apply("TopKV2", [input], k, name=name).op.outputs)
+    return _TopKV2(*apply("TopKV2", [input], k, name=name).op.outputs)
 
 
 def in_top_k(predictions: Any, targets: Any, k: Any, name: str | None = None) -> Tensor:

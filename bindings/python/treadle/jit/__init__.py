@@ -29,7 +29,7 @@ __all__ = [
     "unused",
 ]
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 #: PyTorch's name for what `trace` and `load` give.
 ScriptModule = Program
@@ -44,7 +44,7 @@ def is_scripting() -> bool:
     return False
 
 
-def script(obj: T, *_args: Any, **_kwargs: Any) -> T:
+def script(obj: _T, *_args: Any, **_kwargs: Any) -> _T:
     """Returns a function as it is, since plain code is fused already. A module is refused: `trace` it."""
     if isinstance(obj, FunctionType):
         return obj
@@ -54,11 +54,11 @@ def script(obj: T, *_args: Any, **_kwargs: Any) -> T:
 # Directions for the TorchScript compiler. Models carry them, and they change nothing in Python or in a trace.
 
 
-def annotate(the_type: Any, the_value: T) -> T:
+def annotate(the_type: Any, the_value: _T) -> _T:
     return the_value
 
 
-def export(fn: T) -> T:
+def export(fn: _T) -> _T:
     return fn
 
 

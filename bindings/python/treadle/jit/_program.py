@@ -11,7 +11,7 @@ import treadle
 from treadle import _C, Tensor
 from treadle.nn.modules.module import Module
 from treadle.nn.parameter import Parameter
-from treadle.serialization import _PATHS, FileLike, _binary_file
+from treadle.serialization import _PATHS, _binary_file, _FileLike
 
 Path = tuple[str, ...]
 
@@ -46,7 +46,7 @@ class Program(Module):
         """The calls, for people."""
         return self._current().code
 
-    def save(self, f: FileLike) -> None:
+    def save(self, f: _FileLike) -> None:
         """Writes one safetensors file to a binary file object, or to a path, which is replaced in one step."""
         if isinstance(f, _PATHS):
             self._current().save_to_path(os.fsencode(f))
@@ -104,14 +104,14 @@ def _adopt(program: Program, index: int, name: str, role: str, tensor: Tensor) -
     return path
 
 
-def save(m: Program, f: FileLike) -> None:
+def save(m: Program, f: _FileLike) -> None:
     """The same as `m.save(f)`."""
     if not isinstance(m, Program):
         raise TypeError(f"jit.save: expected a Program, but got {type(m).__name__}; make one with jit.trace")
     Program.save(m, f)
 
 
-def load(f: FileLike, map_location: str | treadle.device | None = None) -> Program:
+def load(f: _FileLike, map_location: str | treadle.device | None = None) -> Program:
     """Reads a program from a path or a binary file object. No code from the file runs.
 
     It goes to the device `map_location`. Without one it goes to the type of device that it was traced on, or to the CPU

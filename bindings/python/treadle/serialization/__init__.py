@@ -14,13 +14,13 @@ from treadle.serialization._placement import MapLocation, Place, placement
 
 __all__ = ["load", "save"]
 
-FileLike = str | bytes | os.PathLike | IO[bytes]
+_FileLike = str | bytes | os.PathLike | IO[bytes]
 _PATHS = (str, bytes, os.PathLike)
 
 
 def save(
     obj: object,
-    f: FileLike,
+    f: _FileLike,
     pickle_module: Any = pickle,
     pickle_protocol: int = pickle.DEFAULT_PROTOCOL,
     _use_new_zipfile_serialization: bool = True,
@@ -46,7 +46,7 @@ def save(
 
 
 def load(
-    f: FileLike,
+    f: _FileLike,
     map_location: MapLocation = None,
     pickle_module: Any = None,
     *,

@@ -18,10 +18,10 @@ class Compose:
     def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
         self.transforms = transforms
 
-    def __call__(self, image: Any) -> Any:
+    def __call__(self, img: Any) -> Any:
         for transform in self.transforms:
-            image = transform(image)
-        return image
+            img = transform(img)
+        return img
 
     def __repr__(self) -> str:
         return "".join(["Compose(\n", *(f"    {transform}\n" for transform in self.transforms), ")"])
@@ -35,8 +35,8 @@ class Lambda:
             raise TypeError(f"Lambda: expected a function, but got {type(lambd).__name__}")
         self.lambd = lambd
 
-    def __call__(self, image: Any) -> Any:
-        return self.lambd(image)
+    def __call__(self, img: Any) -> Any:
+        return self.lambd(img)
 
     def __repr__(self) -> str:
         return "Lambda()"

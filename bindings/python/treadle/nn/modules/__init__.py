@@ -12,6 +12,7 @@ from treadle.nn.modules.activation import (
     LogSigmoid,
     LogSoftmax,
     Mish,
+    MultiheadAttention,
     PReLU,
     ReLU,
     ReLU6,
@@ -21,13 +22,13 @@ from treadle.nn.modules.activation import (
     Softplus,
     Tanh,
 )
-from treadle.nn.modules.attention import MultiheadAttention
-from treadle.nn.modules.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d, InstanceNorm1d, InstanceNorm2d
+from treadle.nn.modules.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from treadle.nn.modules.container import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from treadle.nn.modules.conv import Conv1d, Conv2d, ConvTranspose2d
 from treadle.nn.modules.distance import CosineSimilarity
 from treadle.nn.modules.dropout import Dropout, Dropout1d, Dropout2d
 from treadle.nn.modules.flatten import Flatten, Unflatten
+from treadle.nn.modules.instancenorm import InstanceNorm1d, InstanceNorm2d
 from treadle.nn.modules.linear import Identity, Linear
 from treadle.nn.modules.loss import (
     BCELoss,

@@ -7,6 +7,7 @@ from typing import Any
 from treadle import Tensor
 from treadle.nn import functional as F
 from treadle.nn import init
+from treadle.nn.modules._attention import MultiheadAttention
 from treadle.nn.modules.module import Module
 from treadle.nn.modules.utils import _new_parameter, _settings
 
@@ -22,6 +23,7 @@ __all__ = [
     "LogSigmoid",
     "LogSoftmax",
     "Mish",
+    "MultiheadAttention",
     "PReLU",
     "ReLU",
     "ReLU6",

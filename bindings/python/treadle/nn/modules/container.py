@@ -15,7 +15,8 @@ from treadle.nn.parameter import Parameter
 
 __all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
-L = TypeVar("L", bound="_List")
+_L = TypeVar("_L", bound="_List")
+_Modules = TypeVar("_Modules", bound="_ListOfModules")
 
 _PLAIN_CALL = Module.__call__
 
@@ -39,10 +40,6 @@ class _List(Module):
     def _name_at(self, index: int) -> str:
         return str(self._position(index))
 
-    def _renumber(self, items: list[Any]) -> None:
-        self._members.clear()
-        self.extend(items)
-
     def __len__(self) -> int:
         return len(self._members)
 
@@ -60,24 +57,32 @@ class _List(Module):
     def __setitem__(self, index: int, item: Any) -> None:
         self._put(self._name_at(index), item)
 
+    def __iadd__(self: _L, items: Iterable[Any]) -> _L:
+        return self.extend(items)
+
+    def append(self: _L, item: Any) -> _L:
+        self._put(str(len(self)), item)
+        return self
+
+    def extend(self: _L, items: Iterable[Any]) -> _L:
+        for item in list(items):
+            self.append(item)
+        return self
+
+
+class _ListOfModules(_List):
+    """A list whose members can also be moved and removed."""
+
+    def _renumber(self, items: list[Any]) -> None:
+        self._members.clear()
+        self.extend(items)
+
     def __delitem__(self, index: int | slice) -> None:
         items = list(self)
         del items[index]
         self._renumber(items)
 
-    def __iadd__(self: L, items: Iterable[Any]) -> L:
-        return self.extend(items)
-
-    def append(self: L, item: Any) -> L:
-        self._put(str(len(self)), item)
-        return self
-
-    def extend(self: L, items: Iterable[Any]) -> L:
-        for item in list(items):
-            self.append(item)
-        return self
-
-    def insert(self: L, index: int, item: Any) -> L:
+    def insert(self: _Modules, index: int, item: Any) -> _Modules:
         position = operator.index(index)
         items = list(self)
         items.insert(position, self.append(item)[-1])
@@ -90,7 +95,7 @@ class _List(Module):
         return item
 
 
-class Sequential(_List):
+class Sequential(_ListOfModules):
     """Applies its layers in turn. An `OrderedDict` gives them names."""
 
     def __init__(self, *args: Any) -> None:
@@ -133,7 +138,7 @@ class Sequential(_List):
     __rmul__ = __mul__
 
 
-class ModuleList(_List):
+class ModuleList(_ListOfModules):
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
         self.extend(() if modules is None else modules)
@@ -189,7 +194,7 @@ class _Dict(Module):
     def clear(self) -> None:
         self._members.clear()
 
-    def update(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+    def update(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]], /) -> None:
         for key, item in dict(items).items():
             self[key] = item
 
@@ -233,7 +238,7 @@ class ParameterDict(_OfParameters, _Dict):
     def __setitem__(self, key: str, item: Any) -> None:
         self._put(key, item)
 
-    def update(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+    def update(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]], /) -> None:
         # PyTorch sorts the keys of a plain dict here, and an optimizer's saved state depends on the order.
         super().update(sorted(items.items()) if type(items) is dict else items)
 

@@ -9,7 +9,7 @@ from treadle import Tensor
 from treadle._C import private
 from treadle.nn import functional as F
 from treadle.nn.modules.module import Module
-from treadle.nn.modules.utils import Sizes, _listed, _new_parameter, _pair, _repeated, _settings
+from treadle.nn.modules.utils import _listed, _new_parameter, _pair, _repeated, _settings, _Sizes
 
 __all__ = ["Conv1d", "Conv2d", "ConvTranspose2d"]
 
@@ -24,10 +24,10 @@ class _ConvNd(Module):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Sizes | str = 0,
-        dilation: Sizes = 1,
+        kernel_size: _Sizes,
+        stride: _Sizes = 1,
+        padding: _Sizes | str = 0,
+        dilation: _Sizes = 1,
         groups: int = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
@@ -118,13 +118,13 @@ class ConvTranspose2d(_ConvNd):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Sizes = 0,
-        output_padding: Sizes = 0,
+        kernel_size: _Sizes,
+        stride: _Sizes = 1,
+        padding: _Sizes = 0,
+        output_padding: _Sizes = 0,
         groups: int = 1,
         bias: bool = True,
-        dilation: Sizes = 1,
+        dilation: _Sizes = 1,
         padding_mode: str = "zeros",
         device: Any = None,
         dtype: Any = None,

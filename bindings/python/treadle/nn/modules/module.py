@@ -16,7 +16,7 @@ from treadle.nn.parameter import Buffer, Parameter
 
 __all__ = ["Module"]
 
-M = TypeVar("M", bound="Module")
+_M = TypeVar("_M", bound="Module")
 
 _NAME_LISTS = ("_parameter_names", "_buffer_names", "_module_names")
 
@@ -92,7 +92,7 @@ class Module:
         if "_module_names" in self.__dict__:
             self._release(name)
 
-    def __copy__(self: M) -> M:
+    def __copy__(self: _M) -> _M:
         twin = type(self).__new__(type(self))
         lists = {names: self.__dict__[names].copy() for names in (*_NAME_LISTS, "_non_persistent_buffers_set")}
         twin.__dict__.update(self.__dict__, **lists)
@@ -216,7 +216,7 @@ class Module:
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
-    def apply(self: M, fn: Callable[[Module], Any]) -> M:
+    def apply(self: _M, fn: Callable[[Module], Any]) -> _M:
         """Calls `fn` on every module, children first."""
         for child in self.children():
             child.apply(fn)
@@ -225,7 +225,7 @@ class Module:
 
     # Training.
 
-    def train(self: M, mode: bool = True) -> M:
+    def train(self: _M, mode: bool = True) -> _M:
         if not isinstance(mode, bool):
             raise ValueError(f"train: the mode must be True or False, not {mode!r}")
         self.training = mode
@@ -233,10 +233,10 @@ class Module:
             child.train(mode)
         return self
 
-    def eval(self: M) -> M:
+    def eval(self: _M) -> _M:
         return self.train(False)
 
-    def requires_grad_(self: M, requires_grad: bool = True) -> M:
+    def requires_grad_(self: _M, requires_grad: bool = True) -> _M:
         for parameter in self.parameters():
             parameter.requires_grad_(requires_grad)
         return self
@@ -253,7 +253,7 @@ class Module:
 
     # Devices and dtypes. A parameter stays the same object, so optimizers and ties between weights still hold.
 
-    def _apply(self: M, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> M:
+    def _apply(self: _M, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _M:
         for child in self.children() if recurse else ():
             child._apply(fn)
         with treadle.no_grad():
@@ -267,7 +267,7 @@ class Module:
                 self._buffers[name] = fn(buffer)
         return self
 
-    def to(self: M, *args: Any, memory_format: Any = None, **kwargs: Any) -> M:
+    def to(self: _M, *args: Any, memory_format: Any = None, **kwargs: Any) -> _M:
         """Takes the arguments of `Tensor.to`. Only floating and complex tensors change their dtype.
 
         `memory_format` is a hint on speed, and is ignored.
@@ -286,28 +286,28 @@ class Module:
 
         return self._apply(convert)
 
-    def cpu(self: M) -> M:
+    def cpu(self: _M) -> _M:
         return self._apply(Tensor.cpu)
 
-    def cuda(self: M, device: Any = None) -> M:
+    def cuda(self: _M, device: Any = None) -> _M:
         return self._apply(lambda tensor: tensor.cuda(device))
 
-    def type(self: M, dst_type: Any) -> M:
+    def type(self: _M, dst_type: Any) -> _M:
         return self._apply(lambda tensor: tensor.type(dst_type))
 
-    def _floats_to(self: M, dtype: treadle.dtype) -> M:
+    def _floats_to(self: _M, dtype: treadle.dtype) -> _M:
         return self._apply(lambda tensor: tensor.to(dtype) if tensor.dtype.is_floating_point else tensor)
 
-    def float(self: M) -> M:
+    def float(self: _M) -> _M:
         return self._floats_to(treadle.float32)
 
-    def double(self: M) -> M:
+    def double(self: _M) -> _M:
         return self._floats_to(treadle.float64)
 
-    def half(self: M) -> M:
+    def half(self: _M) -> _M:
         return self._floats_to(treadle.float16)
 
-    def bfloat16(self: M) -> M:
+    def bfloat16(self: _M) -> _M:
         return self._floats_to(treadle.bfloat16)
 
     # State. A subclass adds state of any type by defining `get_extra_state()` and `set_extra_state(state)`.

@@ -9,7 +9,7 @@ from treadle import Tensor
 from treadle.nn import functional as F
 from treadle.nn import init
 from treadle.nn.modules.module import Module
-from treadle.nn.modules.utils import Sizes, _listed, _new_parameter, _settings, _single
+from treadle.nn.modules.utils import _listed, _new_parameter, _settings, _single, _Sizes
 
 __all__ = ["GroupNorm", "LayerNorm", "RMSNorm"]
 
@@ -36,7 +36,7 @@ class LayerNorm(_Affine):
 
     def __init__(
         self,
-        normalized_shape: Sizes,
+        normalized_shape: _Sizes,
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
@@ -93,7 +93,7 @@ class RMSNorm(Module):
 
     def __init__(
         self,
-        normalized_shape: Sizes,
+        normalized_shape: _Sizes,
         eps: float | None = None,
         elementwise_affine: bool = True,
         device: Any = None,

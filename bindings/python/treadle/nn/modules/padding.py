@@ -5,7 +5,7 @@ from __future__ import annotations
 from treadle import Tensor
 from treadle.nn import functional as F
 from treadle.nn.modules.module import Module
-from treadle.nn.modules.utils import Sizes, _repeated
+from treadle.nn.modules.utils import _repeated, _Sizes
 
 __all__ = ["ReflectionPad2d", "ReplicationPad2d", "ZeroPad2d"]
 
@@ -13,7 +13,7 @@ __all__ = ["ReflectionPad2d", "ReplicationPad2d", "ZeroPad2d"]
 class _Pad2d(Module):
     _mode: str
 
-    def __init__(self, padding: Sizes) -> None:
+    def __init__(self, padding: _Sizes) -> None:
         super().__init__()
         self.padding = _repeated(padding, 4)
 

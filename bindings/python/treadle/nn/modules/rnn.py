@@ -22,19 +22,28 @@ def _plain_mode(nonlinearity: str) -> str:
     return f"RNN_{nonlinearity.upper()}"
 
 
+def _state_parts(state: Any) -> list[Tensor]:
+    if state is None:
+        return []
+    return [state] if isinstance(state, Tensor) else list(state)
+
+
+def _state_from(parts: Sequence[Tensor]) -> Any:
+    return parts[0] if len(parts) == 1 else tuple(parts)
+
+
 class _Recurrent(Module):
-    def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool) -> None:
+    def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
         if hidden_size <= 0:
             raise ValueError(f"{type(self).__name__}: `hidden_size` must be positive, not {hidden_size}")
-        self.mode = mode
         self.input_size = input_size
         self.hidden_size = hidden_size
         self.bias = bias
         self._weight_names: list[str] = []
 
-    def _add_cell(self, suffix: str, input_size: int, proj_size: int, device: Any, dtype: Any) -> None:
-        rows = _GATES[self.mode] * self.hidden_size
+    def _add_cell(self, suffix: str, gates: int, input_size: int, proj_size: int, device: Any, dtype: Any) -> None:
+        rows = gates * self.hidden_size
         shapes: dict[str, tuple[int, ...]] = {
             "weight_ih": (rows, input_size),
             "weight_hh": (rows, proj_size or self.hidden_size),
@@ -55,14 +64,6 @@ class _Recurrent(Module):
     def _weights(self) -> list[Tensor]:
         return [getattr(self, name) for name in self._weight_names]
 
-    def _unpack(self, state: Any) -> list[Tensor]:
-        if state is None:
-            return []
-        return [state] if isinstance(state, Tensor) else list(state)
-
-    def _pack(self, state: Sequence[Tensor]) -> Any:
-        return tuple(state) if self.mode == "LSTM" else state[0]
-
 
 class RNNBase(_Recurrent):
     """Runs over [time, batch, features]. Returns the last layer's outputs, and the final state of every layer."""
@@ -81,7 +82,7 @@ class RNNBase(_Recurrent):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        super().__init__(mode, input_size, hidden_size, bias)
+        super().__init__(input_size, hidden_size, bias)
         name = type(self).__name__
         if num_layers <= 0:
             raise ValueError(f"{name}: `num_layers` must be positive, not {num_layers}")
@@ -91,6 +92,7 @@ class RNNBase(_Recurrent):
             raise ValueError(f"{name}: only an LSTM takes `proj_size`")
         if not 0 <= proj_size < hidden_size:
             raise ValueError(f"{name}: `proj_size` must be from 0 to {hidden_size - 1}, not {proj_size}")
+        self.mode = mode
         self.num_layers = num_layers
         self.batch_first = batch_first
         self.dropout = float(dropout)
@@ -100,14 +102,14 @@ class RNNBase(_Recurrent):
         for layer in range(num_layers):
             features = input_size if layer == 0 else (proj_size or hidden_size) * len(directions)
             for direction in directions:
-                self._add_cell(f"_l{layer}{direction}", features, proj_size, device, dtype)
+                self._add_cell(f"_l{layer}{direction}", _GATES[mode], features, proj_size, device, dtype)
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
         dropout = self.dropout if self.training else 0.0
         layout = self.num_layers, bool(self.bidirectional), bool(self.batch_first)
-        output, *state = private.recurrent(self.mode, input, self._unpack(hx), self._weights(), *layout, dropout)
-        return output, self._pack(state)
+        output, *state = private.recurrent(self.mode, input, _state_parts(hx), self._weights(), *layout, dropout)
+        return output, _state_from(state)
 
     @property
     def all_weights(self) -> list[list[Tensor]]:
@@ -153,16 +155,20 @@ class GRU(RNNBase):
 class RNNCellBase(_Recurrent):
     """Takes one step on [batch, features], and returns the new state."""
 
-    def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool, device: Any, dtype: Any) -> None:
-        super().__init__(mode, input_size, hidden_size, bias)
-        self._add_cell("", input_size, 0, device, dtype)
+    _mode: str
+
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias)
+        self._add_cell("", num_chunks, input_size, 0, device, dtype)
         if not bias:
             self.register_parameter("bias_ih", None)
             self.register_parameter("bias_hh", None)
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        return self._pack(private.recurrent_cell(self.mode, input, self._unpack(hx), self._weights()))
+        return _state_from(private.recurrent_cell(self._mode, input, _state_parts(hx), self._weights()))
 
     def extra_repr(self) -> str:
         return _listed(self.input_size, self.hidden_size, _settings(self, bias=True))
@@ -178,7 +184,8 @@ class RNNCell(RNNCellBase):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        super().__init__(_plain_mode(nonlinearity), input_size, hidden_size, bias, device, dtype)
+        self._mode = _plain_mode(nonlinearity)
+        super().__init__(input_size, hidden_size, bias, _GATES[self._mode], device, dtype)
         self.nonlinearity = nonlinearity
 
     def extra_repr(self) -> str:
@@ -186,14 +193,18 @@ class RNNCell(RNNCellBase):
 
 
 class LSTMCell(RNNCellBase):
+    _mode = "LSTM"
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
     ) -> None:
-        super().__init__("LSTM", input_size, hidden_size, bias, device, dtype)
+        super().__init__(input_size, hidden_size, bias, _GATES[self._mode], device, dtype)
 
 
 class GRUCell(RNNCellBase):
+    _mode = "GRU"
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
     ) -> None:
-        super().__init__("GRU", input_size, hidden_size, bias, device, dtype)
+        super().__init__(input_size, hidden_size, bias, _GATES[self._mode], device, dtype)

@@ -11,7 +11,7 @@ import treadle
 from treadle import Tensor
 from treadle.nn import functional as F
 from treadle.nn import init
-from treadle.nn.modules.attention import MultiheadAttention
+from treadle.nn.modules.activation import MultiheadAttention
 from treadle.nn.modules.container import ModuleList
 from treadle.nn.modules.dropout import Dropout
 from treadle.nn.modules.linear import Linear
@@ -26,11 +26,11 @@ __all__ = [
     "TransformerEncoderLayer",
 ]
 
-Activation = str | Callable[[Tensor], Tensor]
-Mask = Tensor | None
+_Activation = str | Callable[[Tensor], Tensor]
+_Mask = Tensor | None
 
 
-def _activation(activation: Activation) -> Callable[[Tensor], Tensor]:
+def _activation(activation: _Activation) -> Callable[[Tensor], Tensor]:
     if not isinstance(activation, str):
         return activation
     if activation not in ("relu", "gelu"):
@@ -53,7 +53,7 @@ class _TransformerLayer(Module):
         nhead: int,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: Activation = F.relu,
+        activation: _Activation = F.relu,
         layer_norm_eps: float = 1e-5,
         batch_first: bool = False,
         norm_first: bool = False,
@@ -79,14 +79,14 @@ class _TransformerLayer(Module):
     def _residual(self, x: Tensor, norm: Module, block: Callable[..., Tensor], *args: Any) -> Tensor:
         return x + block(norm(x), *args) if self.norm_first else norm(x + block(x, *args))
 
-    def _sa_block(self, x: Tensor, attn_mask: Mask, key_padding_mask: Mask, is_causal: bool = False) -> Tensor:
+    def _sa_block(self, x: Tensor, attn_mask: _Mask, key_padding_mask: _Mask, is_causal: bool = False) -> Tensor:
         return self.dropout1(_attend(self.self_attn, x, x, attn_mask, key_padding_mask, is_causal))
 
     def _feed_forward(self, x: Tensor) -> Tensor:
         return self.linear2(self.dropout(self.activation(self.linear1(x))))
 
 
-def _attend(attention: Module, x: Tensor, source: Tensor, mask: Mask, padding: Mask, is_causal: bool) -> Tensor:
+def _attend(attention: Module, x: Tensor, source: Tensor, mask: _Mask, padding: _Mask, is_causal: bool) -> Tensor:
     return attention(
         x, source, source, attn_mask=mask, key_padding_mask=padding, need_weights=False, is_causal=is_causal
     )[0]
@@ -96,7 +96,7 @@ class TransformerEncoderLayer(_TransformerLayer):
     _attentions = ("self_attn",)
 
     def forward(
-        self, src: Tensor, src_mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool = False
+        self, src: Tensor, src_mask: _Mask = None, src_key_padding_mask: _Mask = None, is_causal: bool = False
     ) -> Tensor:
         x = self._residual(src, self.norm1, self._sa_block, src_mask, src_key_padding_mask, is_causal)
         return self._residual(x, self.norm2, self._ff_block)
@@ -112,10 +112,10 @@ class TransformerDecoderLayer(_TransformerLayer):
         self,
         tgt: Tensor,
         memory: Tensor,
-        tgt_mask: Mask = None,
-        memory_mask: Mask = None,
-        tgt_key_padding_mask: Mask = None,
-        memory_key_padding_mask: Mask = None,
+        tgt_mask: _Mask = None,
+        memory_mask: _Mask = None,
+        tgt_key_padding_mask: _Mask = None,
+        memory_key_padding_mask: _Mask = None,
         tgt_is_causal: bool = False,
         memory_is_causal: bool = False,
     ) -> Tensor:
@@ -126,7 +126,7 @@ class TransformerDecoderLayer(_TransformerLayer):
         return self._residual(x, self.norm3, self._ff_block)
 
     def _mha_block(
-        self, x: Tensor, mem: Tensor, attn_mask: Mask, key_padding_mask: Mask, is_causal: bool = False
+        self, x: Tensor, mem: Tensor, attn_mask: _Mask, key_padding_mask: _Mask, is_causal: bool = False
     ) -> Tensor:
         return self.dropout2(_attend(self.multihead_attn, x, mem, attn_mask, key_padding_mask, is_causal))
 
@@ -151,7 +151,7 @@ class TransformerEncoder(Module):
         self.norm = norm
 
     def forward(
-        self, src: Tensor, mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool | None = None
+        self, src: Tensor, mask: _Mask = None, src_key_padding_mask: _Mask = None, is_causal: bool | None = None
     ) -> Tensor:
         for layer in self.layers:
             src = layer(src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal))
@@ -171,10 +171,10 @@ class TransformerDecoder(Module):
         self,
         tgt: Tensor,
         memory: Tensor,
-        tgt_mask: Mask = None,
-        memory_mask: Mask = None,
-        tgt_key_padding_mask: Mask = None,
-        memory_key_padding_mask: Mask = None,
+        tgt_mask: _Mask = None,
+        memory_mask: _Mask = None,
+        tgt_key_padding_mask: _Mask = None,
+        memory_key_padding_mask: _Mask = None,
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
@@ -203,7 +203,7 @@ class Transformer(Module):
         num_decoder_layers: int = 6,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: Activation = F.relu,
+        activation: _Activation = F.relu,
         custom_encoder: Module | None = None,
         custom_decoder: Module | None = None,
         layer_norm_eps: float = 1e-5,
@@ -240,12 +240,12 @@ class Transformer(Module):
         self,
         src: Tensor,
         tgt: Tensor,
-        src_mask: Mask = None,
-        tgt_mask: Mask = None,
-        memory_mask: Mask = None,
-        src_key_padding_mask: Mask = None,
-        tgt_key_padding_mask: Mask = None,
-        memory_key_padding_mask: Mask = None,
+        src_mask: _Mask = None,
+        tgt_mask: _Mask = None,
+        memory_mask: _Mask = None,
+        src_key_padding_mask: _Mask = None,
+        tgt_key_padding_mask: _Mask = None,
+        memory_key_padding_mask: _Mask = None,
         src_is_causal: bool | None = None,
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,

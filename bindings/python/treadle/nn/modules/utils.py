@@ -11,7 +11,7 @@ from treadle.nn.parameter import Parameter
 __all__: list[str] = []
 
 #: One size for all dimensions, or one for each.
-Sizes = int | Iterable[int]
+_Sizes = int | Iterable[int]
 
 
 def _repeated(value: Any, count: int) -> tuple[Any, ...]:

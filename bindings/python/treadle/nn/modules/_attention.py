@@ -11,8 +11,6 @@ from treadle.nn.modules.linear import Linear
 from treadle.nn.modules.module import Module
 from treadle.nn.modules.utils import _new_parameter
 
-__all__ = ["MultiheadAttention"]
-
 
 class MultiheadAttention(Module):
     """Attention with several heads over [length, batch, features]. A bool mask is true where a key is hidden."""
