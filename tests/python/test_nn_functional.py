@@ -35,7 +35,9 @@ def test_idle_dropout_returns_its_input():
     assert F.dropout(x, training=False, inplace=True) is x
 
 
-@pytest.mark.parametrize("function", [F.leaky_relu, F.elu, F.silu, F.relu6, F.hardswish, F.dropout])
+@pytest.mark.parametrize(
+    "function", [F.leaky_relu, F.elu, F.silu, F.relu6, F.hardswish, F.hardsigmoid, F.mish, F.dropout]
+)
 def test_in_place_form_has_the_same_gradient(function):
     results = []
     for inplace in (False, True):

@@ -1,7 +1,6 @@
 """Every name in surface.txt exists, none is public by accident, and every op of the table has a record."""
 
 import importlib
-import pkgutil
 import types
 from pathlib import Path
 
@@ -11,9 +10,15 @@ import treadle
 from op_harness import resolve
 from op_records import all_records
 from processes import run_python
+from public_names import beyond_pytorch, defined_in, public_modules
 
-LINES = [line.split(":") for line in Path(__file__).with_name("surface.txt").read_text().splitlines() if line[0] != "#"]
-PATHS = [f"{prefix}.{name}".removeprefix("treadle.") for prefix, names in LINES for name in names.split()]
+
+def paths_in(file):
+    lines = (line.split(":") for line in Path(__file__).with_name(file).read_text().splitlines() if line[0] != "#")
+    return [f"{prefix}.{name}" for prefix, names in lines for name in names.split()]
+
+
+PATHS = [path.removeprefix("treadle.") for path in paths_in("surface.txt")]
 #: The namespaces of the table, and where each appears.
 PLACES = {"function": "", "functional": "nn.functional.", "linalg": "linalg."}
 #: In the table, but no functions of tensors.
@@ -52,17 +57,25 @@ def test_submodules_are_imported_or_reached_as_attributes(module):
 
 
 def test_a_module_lists_its_public_names_or_shows_only_treadles():
-    found = (module.name for module in pkgutil.walk_packages(treadle.__path__, "treadle."))
     strays = []
-    for module in map(importlib.import_module, ["treadle", *(name for name in found if "._" not in name)]):
+    for module in public_modules():
         if hasattr(module, "__all__"):
-            strays += [f"{module.__name__}.{name}" for name in module.__all__ if not hasattr(module, name)]
+            missing = [name for name in module.__all__ if not hasattr(module, name)]
+            unlisted = [name for name in defined_in(module) if name[0] != "_" and name not in module.__all__]
+            strays += [f"{module.__name__}.{name}" for name in missing + unlisted]
             continue
         for name, value in vars(module).items():
             home = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", "treadle")
             if not name.startswith("_") and not home.startswith("treadle"):
                 strays.append(f"{module.__name__}.{name}")
     assert not strays
+
+
+@pytest.mark.peer
+def test_what_is_public_is_pytorchs_or_listed(torch):
+    found, listed = beyond_pytorch(), set(paths_in("extras.txt"))
+    assert not sorted(found - listed), "a public name has to stay for ever: make these private, or list them"
+    assert not sorted(listed - found), "these are gone, or PyTorch has them now"
 
 
 def test_names_are_listed_before_they_are_imported():

@@ -1,6 +1,7 @@
 #include <Python.h>
 #include <structmember.h>
 
+#include <algorithm>
 #include <map>
 
 #include "arguments.hpp"
@@ -205,6 +206,20 @@ PyTypeObject* make_op_type(bool is_method) {
   return reinterpret_cast<PyTypeObject*>(owned(PyType_FromSpec(&spec)).release().ptr());
 }
 
+/// Every op that can work in place does so as a method. PyTorch has only a few of those forms as functions too.
+bool has_in_place_name(std::string_view name, table::Place place) {
+  constexpr std::string_view kFunctions[] = {
+      "abs",     "acos",  "acosh",      "arccos", "arccosh",  "arcsin",    "arcsinh",    "arctan", "arctanh", "asin",
+      "asinh",   "atan",  "atanh",      "ceil",   "clamp",    "clamp_max", "clamp_min",  "clip",   "cos",     "cosh",
+      "deg2rad", "erf",   "exp",        "exp2",   "expm1",    "floor",     "frac",       "log",    "log10",   "log1p",
+      "log2",    "logit", "nan_to_num", "neg",    "negative", "rad2deg",   "reciprocal", "relu",   "round",   "rsqrt",
+      "sigmoid", "sin",   "sinh",       "sqrt",   "square",   "tan",       "tanh",       "trunc",  "xlogy"};
+  constexpr std::string_view kFunctionals[] = {"elu", "hardtanh", "leaky_relu", "relu", "selu"};
+  if (place == table::kFunction) return std::ranges::count(kFunctions, name) > 0;
+  if (place == table::kFunctional) return std::ranges::count(kFunctionals, name) > 0;
+  return true;
+}
+
 void define_place(nb::handle owner, const std::string& path, table::Place place, PyTypeObject* type) {
   std::map<std::string, Overloads*> by_name;
   const auto add = [&](const table::Op& op, bool in_place, Signature::Extras extras) {
@@ -226,7 +241,7 @@ void define_place(nb::handle owner, const std::string& path, table::Place place,
     add(op, false,
         {returns_tensors && (place == table::kFunction || place == table::kLinalg),
          has_in_place && place == table::kFunctional});
-    if (has_in_place) add(op, true, {});
+    if (has_in_place && has_in_place_name(op.name, place)) add(op, true, {});
   }
 }
 
