@@ -1,4 +1,5 @@
 import collections
+import copy
 import gc
 import multiprocessing
 import os
@@ -307,3 +308,12 @@ def test_training_with_workers_makes_no_more_plans():
 def test_bad_arguments(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+def test_streams_are_chained_and_their_loader_can_be_copied(lib):
+    class Digits(lib.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(range(3))
+
+    loader = copy.deepcopy(lib.utils.data.DataLoader(Digits() + Digits(), 4))
+    assert [batch.tolist() for batch in loader] == [[0, 1, 2, 0], [1, 2]]

@@ -103,16 +103,13 @@ nb::object to_python(const State& state, nb::handle rebuild) {
   return state.label().empty() ? value : rebuild(state.label(), value);
 }
 
-/// Python gets copies, of this size at most, and never a view: a file object may keep what it is given.
-constexpr std::size_t kPieceBytes = 1 << 20;
-
 Shape to_shape(const std::vector<int64_t>& sizes) { return {sizes.begin(), sizes.end()}; }
 
 const Section kSection{[](nb::module_& module) {
   module.def(
       "save_to_path",
       [](nb::handle object, const nb::bytes& path, nb::handle describe) {
-        save(StateReader(describe).convert(object), std::string(path.c_str(), path.size()));
+        save(StateReader(describe).convert(object), to_path(path));
       },
       nb::arg().none(), nb::arg(), nb::arg());
   module.def(
@@ -138,31 +135,5 @@ const Section kSection{[](nb::module_& module) {
 }};
 
 }  // namespace
-
-Sink python_sink(nb::handle file) {
-  return [file](const void* data, std::size_t size) {
-    for (const char* next = static_cast<const char*>(data); size > 0;) {
-      const std::size_t piece = std::min(size, kPieceBytes);
-      const nb::object result = file.attr("write")(nb::bytes(next, piece));
-      // An unbuffered file may take a part; some file objects do not say.
-      const std::size_t done = PyLong_CheckExact(result.ptr()) ? std::min(piece, nb::cast<std::size_t>(result)) : piece;
-      if (done == 0) fail(ErrorKind::Io, "the file object takes no more bytes");
-      next += done;
-      size -= done;
-    }
-  };
-}
-
-Source python_source(nb::handle file, int64_t size, bool is_whole_file) {
-  const auto read = [file](void* data, std::size_t wanted) {
-    for (char* next = static_cast<char*>(data); wanted > 0;) {
-      const nb::bytes piece(file.attr("read")(std::min(wanted, kPieceBytes)));
-      if (piece.size() == 0 || piece.size() > wanted) fail("it is truncated: a tensor lacks {} bytes", wanted);
-      next = std::copy_n(piece.c_str(), piece.size(), next);
-      wanted -= piece.size();
-    }
-  };
-  return {read, size, is_whole_file};
-}
 
 }  // namespace treadle::python

@@ -1,10 +1,9 @@
-#include <nanobind/ndarray.h>
-
 #include "array_view.hpp"
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
 #include "core_types.hpp"
+#include "dlpack.hpp"
 #include "engine/op_call.hpp"
 #include "ops/mutation.hpp"
 #include "ops/options.hpp"
@@ -71,13 +70,6 @@ Tensor from_numpy(nb::handle array) {
   return from_memory(view.buffer.buf, view.shape(), strides, dtype, kCpu, keep_alive(array));
 }
 
-nb::dlpack::dtype dlpack_dtype(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  constexpr Code kCodes[] = {Code::Bool, Code::Int, Code::Float, Code::Complex};
-  const Code code = dtype == DType::UInt8 ? Code::UInt : kCodes[static_cast<int>(kind_of(dtype))];
-  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * itemsize(dtype)), 1};
-}
-
 nb::object to_numpy(const Tensor& tensor, bool force) {
   const OpCall call("numpy");
   const Tensor x = force ? tensor.detach().cpu() : tensor;
@@ -88,12 +80,7 @@ nb::object to_numpy(const Tensor& tensor, bool force) {
   if (x.dtype() == DType::BFloat16) fail(ErrorKind::Type, "NumPy has no bfloat16; use .float() first");
   if (x.numel() == 0)
     return nb::module_::import_("numpy").attr("empty")(wrap_size(x.shape()), std::string(to_string(x.dtype())).c_str());
-  auto* memory = new std::shared_ptr<void>(share_memory(x));
-  const nb::capsule owner(memory, [](void* shared) noexcept { delete static_cast<std::shared_ptr<void>*>(shared); });
-  const SmallVector<std::size_t, 6> shape(x.shape().begin(), x.shape().end());
-  return nb::ndarray<nb::numpy>(memory->get(), shape.size(), shape.data(), owner, x.strides().data(),
-                                dlpack_dtype(x.dtype()))
-      .cast(nb::rv_policy::reference);
+  return shared_array<nb::numpy>(x, {nb::device::cpu::value, 0}).cast(nb::rv_policy::reference);
 }
 
 nb::object nested_list(const std::byte*& next, const Tensor& like, std::size_t dim) {

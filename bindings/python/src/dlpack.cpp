@@ -1,8 +1,5 @@
-#include <nanobind/ndarray.h>
+#include "dlpack.hpp"
 
-#include <vector>
-
-#include "binding.hpp"
 #include "core/base.hpp"
 #include "core/fail.hpp"
 #include "engine/op_call.hpp"
@@ -21,18 +18,9 @@ template <class... Arguments>
   throw nb::buffer_error(fmt::format(format, arguments...).c_str());
 }
 
-nb::dlpack::dtype to_dlpack(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  constexpr Code kCodes[] = {Code::Bool, Code::Int, Code::Float, Code::Complex};
-  Code code = kCodes[static_cast<int>(kind_of(dtype))];
-  if (dtype == DType::UInt8) code = Code::UInt;
-  if (dtype == DType::BFloat16) code = Code::Bfloat;
-  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * itemsize(dtype)), 1};
-}
-
 DType from_dlpack(nb::dlpack::dtype foreign) {
   for (int code = 0; code < kDTypeCount; ++code)
-    if (to_dlpack(static_cast<DType>(code)) == foreign) return static_cast<DType>(code);
+    if (dlpack_dtype(static_cast<DType>(code)) == foreign) return static_cast<DType>(code);
   const bool is_unsigned = foreign.code == static_cast<std::uint8_t>(nb::dlpack::dtype_code::UInt);
   refuse("from_dlpack: Treadle has no {} of {} bits",
          is_unsigned ? "unsigned integer" : fmt::format("dtype with DLPack's code {}", foreign.code),
@@ -74,14 +62,7 @@ nb::object export_capsule(const Tensor& original, nb::handle stream, nb::handle 
     refuse("__dlpack__: a tensor on the CPU has no stream");
 
   // Sharing waits for the device, and finished work is in order with any stream that the consumer names.
-  using Memory = std::shared_ptr<void>;
-  auto* memory = new Memory(share_memory(tensor));
-  const nb::capsule owner(memory, [](void* held) noexcept { delete static_cast<Memory*>(held); });
-
-  const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  const nb::dlpack::device device = to_dlpack(tensor.device());
-  const nb::ndarray<nb::array_api> array(memory->get(), shape.size(), shape.data(), owner, tensor.strides().data(),
-                                         to_dlpack(tensor.dtype()), device.device_type, device.device_id);
+  const auto array = shared_array<nb::array_api>(tensor, to_dlpack(tensor.device()));
   return nb::cast(array).attr("__dlpack__")("max_version"_a = max_version);
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "binding.hpp"
 #include "core/fail.hpp"
+#include "core_types.hpp"
 #include "engine/op_call.hpp"
 #include "optim/update.hpp"
 #include "treadle/ops/creation.hpp"
@@ -41,20 +41,13 @@ nb::object find(nb::handle dict, nb::handle key) {
 /// Calls `visit` with each item of an iterable; it makes no iterator for a list.
 template <class Visit>
 void for_each(nb::handle items, const Visit& visit) {
-  const nb::object sequence = nb::steal(PySequence_Fast(items.ptr(), "an optimizer expected a list"));
-  if (!sequence.is_valid()) throw nb::python_error();
+  const nb::object sequence = owned(PySequence_Fast(items.ptr(), "an optimizer expected a list"));
   for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(sequence.ptr()); ++i) {
     visit(nb::borrow(PySequence_Fast_GET_ITEM(sequence.ptr(), i)));
   }
 }
 
-const Tensor& tensor_in(nb::handle object) {
-  const Tensor* tensor = as_tensor(object);
-  if (!tensor) fail(ErrorKind::Type, "an optimizer expected a tensor, but got {}", Py_TYPE(object.ptr())->tp_name);
-  return *tensor;
-}
-
-void convert(nb::handle object, Tensor& tensor) { tensor = tensor_in(object); }
+void convert(nb::handle object, Tensor& tensor) { tensor = to_tensor(object); }
 void convert(nb::handle object, bool& flag) { flag = static_cast<bool>(nb::bool_(object)); }
 void convert(nb::handle object, int64_t& count) { count = static_cast<int64_t>(nb::int_(object)); }
 void convert(nb::handle object, double& number) {
@@ -154,7 +147,7 @@ void step(nb::handle groups, nb::handle states) {
     bool is_stateless = false;
     if constexpr (std::is_same_v<Options, SGDOptions>) is_stateless = options.momentum == 0;
     for_each(find(group, key<"params">()), [&](nb::handle object) {
-      const Tensor& parameter = tensor_in(object);
+      const Tensor& parameter = to_tensor(object);
       const Tensor gradient = parameter.grad();
       if (!gradient.defined()) return;
       if (is_stateless) {
@@ -171,7 +164,7 @@ void step(nb::handle groups, nb::handle states) {
 void zero_grads(nb::handle groups, nb::handle set_to_none) {
   const bool drops = static_cast<bool>(nb::bool_(set_to_none));
   for_each(groups, [&](nb::handle group) {
-    for_each(find(group, key<"params">()), [&](nb::handle object) { zero_grad(tensor_in(object), drops); });
+    for_each(find(group, key<"params">()), [&](nb::handle object) { zero_grad(to_tensor(object), drops); });
   });
 }
 
@@ -202,7 +195,7 @@ void step_lbfgs(nb::handle group, nb::handle entries, nb::handle closure) {
   read<"ro">(entries, state.inverse_curvatures);
   read<"H_diag">(entries, state.hessian_scale);
   read<"prev_flat_grad">(entries, state.gradient);
-  update_all(optimizer.options, optimizer.parameters(), [&] { return Tensor(tensor_in(closure())); }, state);
+  update_all(optimizer.options, optimizer.parameters(), [&] { return Tensor(to_tensor(closure())); }, state);
   entries["func_evals"] = state.evaluations;
   entries["n_iter"] = state.iterations;
   entries["d"] = state.direction;

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "core_types.hpp"
+#include "files.hpp"
 
 namespace treadle::python {
 namespace {
@@ -42,9 +43,8 @@ const Section kSection{[](nb::module_& module) {
       .def("bound_by", &Report::bound_by)
       .def("verdict", &Report::verdict)
       .def("table", &Report::table)
-      .def("export_chrome_trace", [](const Report& report, const nb::bytes& path) {
-        report.export_chrome_trace(std::string(path.c_str(), path.size()));
-      });
+      .def("export_chrome_trace",
+           [](const Report& report, const nb::bytes& path) { report.export_chrome_trace(to_path(path)); });
   nb::class_<profiler::Profile>(module, "Profile").def(nb::init()).def("stop", &profiler::Profile::stop);
   nb::class_<profiler::Label>(module, "ProfileLabel").def(nb::init<std::string>());
 }};

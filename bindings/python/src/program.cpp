@@ -176,8 +176,6 @@ nb::list list_weights(const Program& program) {
   return weights;
 }
 
-std::string to_path(const nb::bytes& path) { return {path.c_str(), path.size()}; }
-
 const Section kSection{[](nb::module_& module) {
   nb::class_<Program>(module, "Program")
       .def("__call__", call)

@@ -1,10 +1,13 @@
 #include <Python.h>
+#include <nanobind/stl/optional.h>
 #include <structmember.h>
 
 #include <vector>
 
 #include "core/fail.hpp"
+#include "core/geometry.hpp"
 #include "core_types.hpp"
+#include "engine/op_call.hpp"
 #include "tensor/impl.hpp"
 #include "tracing.hpp"
 #include "treadle/ops/view.hpp"
@@ -56,15 +59,14 @@ int clear(PyObject* self) {
   return 0;
 }
 
-/// `Tensor(tensor)`, `Tensor(data)` and `Tensor(*sizes)`.
+/// `Tensor(tensor)`, `Tensor(data)` and `Tensor(*sizes)`, with the keywords `size` and `device`.
 PyObject* construct(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
   return guarded([&] {
-    if (keywords && PyDict_Size(keywords) > 0)
-      fail(ErrorKind::Type, "Tensor() takes no keywords; use treadle.tensor()");
+    const nb::dict named = keywords ? nb::borrow<nb::dict>(keywords) : nb::dict();
     const Tensor* given = PyTuple_GET_SIZE(arguments) == 1 ? as_tensor(PyTuple_GET_ITEM(arguments, 0)) : nullptr;
-    if (given) return instantiate(type, given->detach());
+    if (given && named.size() == 0) return instantiate(type, given->detach());
     const nb::object made =
-        nb::module_::import_("treadle._types").attr("typed_tensor")(nb::handle(arguments), default_dtype());
+        nb::module_::import_("treadle._types").attr("typed_tensor")(default_dtype(), *nb::handle(arguments), **named);
     return instantiate(type, to_tensor(made).detach());
   });
 }
@@ -103,6 +105,20 @@ Tensor reversed_dimensions(const Tensor& x) {
   Dims order;
   for (int64_t d = rank(x); d-- > 0;) order.push_back(d);
   return permute(x, order);
+}
+
+nb::object stride(const Tensor& x, std::optional<int64_t> dim) {
+  const OpCall call("stride");
+  if (!dim) return nb::tuple(wrap_size(x.strides()));
+  x.size(*dim);  // which refuses any dimension of a 0-dim tensor
+  return nb::int_(x.strides()[wrap_dim(*dim, x.dim())]);
+}
+
+nb::object make_subclass(nb::handle subclass, nb::handle data, bool requires_grad) {
+  auto* wanted = reinterpret_cast<PyTypeObject*>(subclass.ptr());
+  if (!subclass.is_type() || !PyType_IsSubtype(wanted, tensor_type))
+    fail(ErrorKind::Type, "expected a subclass of Tensor");
+  return instantiate(wanted, to_tensor(data).detach().requires_grad_(requires_grad));
 }
 
 PyGetSetDef* properties() {
@@ -191,16 +207,11 @@ void define_tensor_type(nb::module_& module) {
                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots.data()};
   nb::object type = owned(PyType_FromSpec(&spec));
   type.attr("__doc__") = "An array of numbers on a device, with its place in the autograd graph.";
-  type.attr("_make_subclass") =
-      owned(PyStaticMethod_New(nb::cpp_function(
-                                   [](nb::handle subclass, nb::handle data, bool requires_grad) {
-                                     auto* wanted = reinterpret_cast<PyTypeObject*>(subclass.ptr());
-                                     if (!subclass.is_type() || !PyType_IsSubtype(wanted, tensor_type))
-                                       fail(ErrorKind::Type, "expected a subclass of Tensor");
-                                     return instantiate(wanted, to_tensor(data).detach().requires_grad_(requires_grad));
-                                   },
-                                   nb::arg("cls"), nb::arg("data"), nb::arg("requires_grad") = false)
-                                   .ptr()));
+  type.attr("stride") =
+      nb::cpp_function(stride, nb::is_method(), nb::name("stride"), nb::arg("dim") = nb::none(),
+                       "The distance in elements between neighbours along each dimension, or along dim.");
+  type.attr("_make_subclass") = owned(PyStaticMethod_New(
+      nb::cpp_function(make_subclass, nb::arg("cls"), nb::arg("data"), nb::arg("requires_grad") = false).ptr()));
   module.attr("Tensor") = type;
   tensor_type = reinterpret_cast<PyTypeObject*>(type.release().ptr());
 }

@@ -204,6 +204,10 @@ nb::object wrap_size(const Shape& shape) {
   nb::object size = owned(size_type->tp_alloc(size_type, std::ssize(shape)));
   for (Py_ssize_t d = 0; d < std::ssize(shape); ++d)
     PyTuple_SET_ITEM(size.ptr(), d, wrap(Scalar(shape[d])).release().ptr());
+#if PY_VERSION_HEX >= 0x030E0000
+  // A tuple remembers its hash, and would take the zero that it was allocated with for one.
+  reinterpret_cast<PyTupleObject*>(size.ptr())->ob_hash = -1;
+#endif
   return size;
 }
 

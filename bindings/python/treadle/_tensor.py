@@ -9,19 +9,7 @@ from typing import Any
 
 from treadle import _C, _searching, _types
 from treadle._C import Tensor
-
-
-class HookHandle:
-    """Removes a hook, when asked to or at the end of a `with` block."""
-
-    def __init__(self, remove: Callable[[], None]) -> None:
-        self.remove = remove
-
-    def __enter__(self) -> HookHandle:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self.remove()
+from treadle._handle import RemovableHandle
 
 
 @functools.cache
@@ -32,6 +20,7 @@ def _derivative_class(name: str) -> type:
 def _rebuild(
     cls: type[Tensor], data: bytes, dtype: _C.dtype, shape: tuple[int, ...], device: str, requires_grad: bool
 ) -> Tensor:
+    """Pickles call this by name, so it must not move."""
     return Tensor._make_subclass(cls, _C.from_bytes(data, dtype).view(shape).to(device), requires_grad)
 
 
@@ -40,7 +29,7 @@ class Members:
 
     # NumPy then leaves `array * tensor` to the tensor.
     __array_priority__ = 1000
-    is_sparse = is_mps = False
+    is_mps = is_nested = is_quantized = is_sparse = False
     layout = _types.strided
     nonzero = _searching.nonzero
     unique = _searching.unique
@@ -70,6 +59,10 @@ class Members:
     def mH(self: Any) -> Tensor:
         """The conjugate transpose of each matrix."""
         return self.mT.conj()
+
+    @property
+    def is_xla(self: Any) -> bool:
+        return self.device.type == "xla"
 
     @property
     def itemsize(self: Any) -> int:
@@ -106,9 +99,9 @@ class Members:
         """Returns the tensor: copies to a GPU go through pinned memory anyway."""
         return self
 
-    def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+    def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Calls `hook` with this tensor's gradient; a tensor that it returns is used instead."""
-        return HookHandle(_C.register_hook(self, hook))
+        return RemovableHandle(_C.register_hook(self, hook))
 
     def new_tensor(
         self: Any, data: Any, *, dtype: _C.dtype | None = None, device: Any = None, requires_grad: bool = False
@@ -117,8 +110,8 @@ class Members:
         device = self.device if device is None else device
         return _C.tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
 
-    def new(self: Any, *arguments: Any) -> Tensor:
-        return _types.typed_tensor(arguments, self.dtype, self.device)
+    def new(self: Any, *arguments: Any, size: Any = None, device: Any = None) -> Tensor:
+        return _types.typed_tensor(self.dtype, *arguments, size=size, device=self.device if device is None else device)
 
     def type(self: Any, dtype: Any = None, non_blocking: bool = False) -> Any:
         """The name of this tensor's type, or the tensor converted to a dtype, a tensor type or such a name."""

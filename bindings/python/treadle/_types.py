@@ -62,11 +62,19 @@ TYPE_WORDS = {
 }  # fmt: skip
 
 
-def typed_tensor(arguments: tuple[Any, ...], dtype: _C.dtype, device: Any = "cpu") -> Tensor:
+def typed_tensor(dtype: _C.dtype, *arguments: Any, size: Any = None, device: Any = None) -> Tensor:
     """What `FloatTensor(*arguments)` makes: integers are sizes, and anything else is data."""
-    if len(arguments) == 1 and not isinstance(arguments[0], (int, Size)):
+    device = "cpu" if device is None else device
+    if size is not None:
+        arguments = (*arguments, Size(size))
+    if len(arguments) == 1 and not _is_size(arguments[0]):
         return _C.tensor(arguments[0], dtype=dtype, device=device)
     return function.empty(*(arguments or (0,)), dtype=dtype, device=device)
+
+
+def _is_size(argument: object) -> bool:
+    """NumPy's integers are. Its arrays and tensors have `__index__` too, but are data."""
+    return isinstance(argument, Size) or (hasattr(argument, "__index__") and not hasattr(argument, "__len__"))
 
 
 class TensorType(type):
@@ -75,18 +83,21 @@ class TensorType(type):
     dtype: _C.dtype
     _device_type: str
 
-    def __call__(cls, *arguments: Any) -> Tensor:
-        return typed_tensor(arguments, cls.dtype, cls._device_type)
+    def __call__(cls, *arguments: Any, size: Any = None, device: Any = None) -> Tensor:
+        return typed_tensor(cls.dtype, *arguments, size=size, device=cls._device_type if device is None else device)
 
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, Tensor) and (instance.dtype, instance.device.type) == (cls.dtype, cls._device_type)
 
 
-def tensor_type(dtype: _C.dtype, device_type: str = "cpu") -> TensorType:
-    members = {"dtype": dtype, "_device_type": device_type, "__module__": "treadle"}
-    return TensorType(f"{TYPE_WORDS[dtype]}Tensor", (), members)
+def tensor_types(device_type: str, *dtypes: _C.dtype) -> list[TensorType]:
+    members = {"_device_type": device_type, "__module__": "treadle" if device_type == "cpu" else "treadle.cuda"}
+    return [TensorType(f"{TYPE_WORDS[dtype]}Tensor", (), {"dtype": dtype, **members}) for dtype in dtypes]
 
 
-BoolTensor, ByteTensor, IntTensor, LongTensor, HalfTensor, FloatTensor, DoubleTensor = map(
-    tensor_type, (_C.bool, _C.uint8, _C.int32, _C.int64, _C.float16, _C.float32, _C.float64)
+BoolTensor, ByteTensor, CharTensor, ShortTensor, IntTensor, LongTensor = tensor_types(
+    "cpu", _C.bool, _C.uint8, _C.int8, _C.int16, _C.int32, _C.int64
+)
+HalfTensor, BFloat16Tensor, FloatTensor, DoubleTensor = tensor_types(
+    "cpu", _C.float16, _C.bfloat16, _C.float32, _C.float64
 )

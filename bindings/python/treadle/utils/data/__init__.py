@@ -4,6 +4,7 @@ from treadle.utils.data._collate import default_collate, default_convert
 from treadle.utils.data._workers import get_worker_info
 from treadle.utils.data.dataloader import DataLoader
 from treadle.utils.data.dataset import (
+    ChainDataset,
     ConcatDataset,
     Dataset,
     IterableDataset,
@@ -24,6 +25,7 @@ from treadle.utils.data.sampler import (
 
 __all__ = [
     "BatchSampler",
+    "ChainDataset",
     "ConcatDataset",
     "DataLoader",
     "Dataset",

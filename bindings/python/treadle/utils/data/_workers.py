@@ -53,7 +53,7 @@ class _Channel:
         import pickle
         import socket
 
-        with open(os.memfd_create("treadle-batch"), "w+b") as file:
+        with open(treadle._C.open_memory_file(), "w+b") as file:
             pickle.dump(message, file, pickle.HIGHEST_PROTOCOL)
             file.seek(0)
             socket.send_fds(self.socket, [b"m"], [file.fileno()])

@@ -68,7 +68,7 @@ class DataLoader(Generic[_Sample]):
         _refuse(batch_size is None and drop_last, "`drop_last` needs a `batch_size`")
 
         if is_stream:
-            sampler = repeat(None)
+            sampler = _Endless()
         elif sampler is None:
             sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
         if batch_sampler is not None:
@@ -107,6 +107,13 @@ class DataLoader(Generic[_Sample]):
 
     def _tasks(self) -> Any:
         return self.sampler if self.batch_sampler is None else self.batch_sampler
+
+
+class _Endless:
+    """The sampler of a stream. Unlike `repeat` itself, it can be copied and pickled in every version of Python."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return repeat(None)
 
 
 class _Epoch:

@@ -7,13 +7,22 @@ import os
 import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, Generic, TypeVar
 
 import treadle
 from treadle._C import Generator, Tensor, private
 
-__all__ = ["ConcatDataset", "Dataset", "IterableDataset", "Subset", "TensorDataset", "random_split", "read_idx"]
+__all__ = [
+    "ChainDataset",
+    "ConcatDataset",
+    "Dataset",
+    "IterableDataset",
+    "Subset",
+    "TensorDataset",
+    "random_split",
+    "read_idx",
+]
 
 _Sample = TypeVar("_Sample", covariant=True)
 _BatchReader = Callable[[list[int]], Any]
@@ -37,6 +46,22 @@ class IterableDataset(Dataset[_Sample]):
 
     def __iter__(self) -> Iterator[_Sample]:
         raise NotImplementedError(f"{type(self).__name__} defines no __iter__()")
+
+    def __add__(self, other: Dataset[_Sample]) -> Any:
+        return ChainDataset([self, other])
+
+
+class ChainDataset(IterableDataset[Any]):
+    """Several streams, one after another."""
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = datasets
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(self.datasets)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.datasets))
 
 
 def _batch_reader_of(dataset: Any) -> _BatchReader | None:
