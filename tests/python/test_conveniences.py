@@ -78,5 +78,12 @@ def test_crops_and_flips():
     crop, flip = transforms.RandomCrop((3, 4), padding=(1, 0)), transforms.RandomHorizontalFlip()
     assert {tuple(crop(image)[0].tolist()) for _ in range(50)} == {(0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 0)}
     assert {tuple(flip(image.numpy())[0]) for _ in range(50)} == {(1, 2, 3, 4), (4, 3, 2, 1)}
+    assert transforms.RandomVerticalFlip(1)(image)[0].tolist() == [9, 10, 11, 12]
+    assert transforms.Pad((1, 0, 2, 0), padding_mode="reflect")(image)[0].tolist() == [2, 1, 2, 3, 4, 3, 2]
+    third, too_large = (
+        transforms.RandomResizedCrop(size, (area, area), (1, 1)) for size, area in ((2, 1 / 3), (3, 1.5))
+    )
+    assert {third(image)[0, 0].item() for _ in range(50)} == {1, 2, 3, 5, 6, 7}
+    assert too_large(image).tolist() == image[:, :3].tolist()
     with pytest.raises(ValueError, match="5 pixels of 3"):
         transforms.RandomCrop(5)(image)

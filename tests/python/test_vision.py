@@ -2,7 +2,9 @@ import gzip
 import hashlib
 import http.server
 import io
+import pickle
 import struct
+import tarfile
 import threading
 import zlib
 
@@ -13,6 +15,7 @@ import treadle
 from idx_files import idx_bytes
 from treadle.utils.data import DataLoader
 from treadle.vision import datasets, transforms
+from treadle.vision.transforms import v2
 from treadle.vision.utils import make_grid, save_image
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 4, 3), dtype=np.uint8)
@@ -124,6 +127,55 @@ def test_target_transform_and_replaced_data(folder):
     dataset.data, dataset.targets = dataset.data[dataset.targets == 1], [7, 8]
     ((images, labels),) = DataLoader(dataset, 4)
     assert (images.shape, labels.tolist()) == ((2, 1, 4, 3), [-7, -8])
+
+
+def test_cifar_is_downloaded_unpacked_and_checked(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 3, 32, 32), dtype=np.uint8)
+    files = {"batch": {"data": pixels.reshape(2, -1), "labels": [1, 0]}, "meta": {"names": ["cat", "dog"]}}
+    sums, published = {}, tmp_path / "published.tar.gz"
+    with tarfile.open(published, "w:gz") as archive:
+        for name, contents in files.items():
+            (tmp_path / name).write_bytes(pickle.dumps(contents))
+            sums[name] = hashlib.md5(pickle.dumps(contents)).hexdigest()
+            archive.add(tmp_path / name, f"{datasets.CIFAR10.base_folder}/{name}")
+
+    class Small(datasets.CIFAR10):
+        url, tgz_md5 = published.as_uri(), hashlib.md5(published.read_bytes()).hexdigest()
+        train_list, test_list = [["batch", sums["batch"]]] * 2, []
+        meta = dict(filename="meta", key="names", md5=sums["meta"])  # noqa: RUF012
+
+    dataset = Small(tmp_path / "data", transform=transforms.PILToTensor(), download=True)
+    image, label = dataset[3]
+    assert (len(dataset), image.tolist(), dataset.classes[label]) == (4, pixels[1].tolist(), "cat")
+    published.unlink()
+    (tmp_path / "data" / Small.base_folder / "batch").write_bytes(pickle.dumps(None))
+    with pytest.raises(RuntimeError, match="batch is missing or corrupt"):
+        Small(tmp_path / "data")
+    assert Small(tmp_path / "data", download=True).targets == [1, 0, 1, 0]
+
+
+def test_a_folder_of_pictures(tmp_path):
+    pytest.importorskip("PIL")
+    for level, name in enumerate(["bees/b.PNG", "bees/a.png", "ants/more/c.png"]):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        save_image(treadle.full((2, 2), level / 255), tmp_path / name)
+    (tmp_path / "ants" / "notes.txt").touch()
+    dataset = datasets.ImageFolder(tmp_path, transforms.Compose([transforms.Grayscale(), transforms.PILToTensor()]))
+    ((images, labels),) = DataLoader(dataset, 3)
+    assert (images[:, :, 0, 0].tolist(), labels.tolist()) == ([[2], [1], [0]], [0, 1, 1])
+    (tmp_path / "wasps").mkdir()
+    with pytest.raises(FileNotFoundError, match="'wasps'"):
+        datasets.ImageFolder(tmp_path)
+
+
+def test_conversions_between_kinds_of_image():
+    pytest.importorskip("PIL")
+    for pixels in (IMAGES, IMAGES[0]):
+        image = transforms.ToPILImage()(pixels)
+        tensor = v2.Compose([v2.ToImage(), v2.ToDtype(treadle.float32, scale=True)])(image)
+        assert tensor.tolist() == transforms.ToTensor()(pixels).tolist()
+        np.testing.assert_array_equal(transforms.ToPILImage()(tensor), pixels)
+    np.testing.assert_allclose(transforms.Grayscale(3)(treadle.eye(3)[:, None])[2], [[0.2989, 0.587, 0.114]], 1e-6)
 
 
 def test_transforms_of_a_colour_image():

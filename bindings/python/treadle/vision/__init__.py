@@ -1,4 +1,4 @@
-"""The everyday part of torchvision: MNIST and Fashion-MNIST, the transforms that they need, and grids of images."""
+"""The everyday part of torchvision: small data sets, folders of pictures, their transforms, and grids of images."""
 
 from treadle.vision import datasets, transforms, utils
 

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import treadle
 from treadle._C import Tensor, private
-from treadle.utils.data import Dataset
-from treadle.vision.transforms import _for_grey_batches
+from treadle.vision.datasets._labelled import LabelledImages, Transform, as_image
+from treadle.vision.transforms.transforms import _for_grey_batches
 
 __all__ = ["MNIST", "FashionMNIST"]
 
 
-class MNIST(Dataset[tuple[Any, Any]]):
+class MNIST(LabelledImages):
     """Handwritten digits, 28 by 28 in grey: 60,000 to train on and 10,000 to test.
 
     The four IDX files, gzipped or plain, are in `root/MNIST/raw` or in `root` itself. `download=True` fetches those
@@ -42,12 +41,12 @@ class MNIST(Dataset[tuple[Any, Any]]):
         self,
         root: str | os.PathLike[str],
         train: bool = True,
-        transform: Callable[[Any], Any] | None = None,
-        target_transform: Callable[[Any], Any] | None = None,
+        transform: Transform = None,
+        target_transform: Transform = None,
         download: bool = False,
     ) -> None:
-        self.root = os.path.expanduser(os.fsdecode(root))
-        self.train, self.transform, self.target_transform = train, transform, target_transform
+        super().__init__(root, transform, target_transform)
+        self.train = train
         if download:
             self.download()
         try:
@@ -84,16 +83,8 @@ class MNIST(Dataset[tuple[Any, Any]]):
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         image, label = self.data[index], int(self.targets[index])
         if isinstance(image, Tensor) and (transform_batch := _for_grey_batches(self.transform)):
-            image = transform_batch(image[None])[0]
-        else:
-            image = _image_maker()(image.cpu().clone().numpy() if isinstance(image, Tensor) else image)
-            if self.transform is not None:
-                image = self.transform(image)
-        return image, label if self.target_transform is None else self.target_transform(label)
-
-    def __repr__(self) -> str:
-        half = "train" if self.train else "test"
-        return f"{type(self).__name__}({len(self)} {half} images from {self.root!r}, transform={self.transform})"
+            return transform_batch(image[None])[0], self._target(label)
+        return self._sample(as_image(image.cpu().clone().numpy() if isinstance(image, Tensor) else image), label)
 
     def _missing_from(self, folder: str) -> list[tuple[str, str | None]]:
         def is_there(name: str) -> bool:
@@ -132,14 +123,3 @@ class FashionMNIST(MNIST):
         *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
         *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
     ]
-
-
-@functools.cache
-def _image_maker() -> Callable[[Any], Any]:
-    """From an array to the kind of image that samples have."""
-    import importlib
-
-    try:
-        return importlib.import_module("PIL.Image").fromarray
-    except ImportError:
-        return lambda array: array

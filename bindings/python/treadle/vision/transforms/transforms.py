@@ -1,4 +1,4 @@
-"""Functions from an image to the input of a model."""
+"""The transforms. Those that change an image's size, or move its pixels, come from `_geometry`."""
 
 from __future__ import annotations
 
@@ -7,9 +7,32 @@ from typing import Any
 
 import treadle
 from treadle._C import Tensor
-from treadle.vision._geometry import CenterCrop, RandomCrop, RandomHorizontalFlip, Resize
+from treadle.vision.transforms._geometry import (
+    CenterCrop,
+    Pad,
+    RandomCrop,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    RandomVerticalFlip,
+    Resize,
+)
 
-__all__ = ["CenterCrop", "Compose", "Lambda", "Normalize", "RandomCrop", "RandomHorizontalFlip", "Resize", "ToTensor"]
+__all__ = [
+    "CenterCrop",
+    "Compose",
+    "Grayscale",
+    "Lambda",
+    "Normalize",
+    "PILToTensor",
+    "Pad",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "RandomVerticalFlip",
+    "Resize",
+    "ToPILImage",
+    "ToTensor",
+]
 
 
 class Compose:
@@ -49,18 +72,63 @@ class ToTensor:
     """
 
     def __call__(self, pic: Any) -> Tensor:
-        import numpy
-
-        if not isinstance(pic, numpy.ndarray):
-            if not hasattr(pic, "getbands"):
-                raise TypeError(f"ToTensor: expected a Pillow image or a NumPy array, but got {type(pic).__name__}")
-            pic = numpy.asarray(pic.convert("L") if pic.mode == "1" else pic)
-        if pic.ndim not in (2, 3):
-            raise ValueError(f"ToTensor: an image has 2 or 3 dimensions, but this has the shape {list(pic.shape)}")
-        return _unit_range(treadle.tensor(pic[None] if pic.ndim == 2 else pic.transpose(2, 0, 1), device="cpu"))
+        return _unit_range(_pixels_of("ToTensor", pic))
 
     def __repr__(self) -> str:
         return "ToTensor()"
+
+
+class PILToTensor:
+    """A Pillow image as [channels, height, width] of the same numbers."""
+
+    def __call__(self, pic: Any) -> Tensor:
+        return _pixels_of("PILToTensor", pic)
+
+    def __repr__(self) -> str:
+        return "PILToTensor()"
+
+
+class ToPILImage:
+    """Undoes `ToTensor`. It also takes an array [height, width] or [height, width, channels]."""
+
+    def __init__(self, mode: str | None = None) -> None:
+        self.mode = mode
+
+    def __call__(self, pic: Any) -> Any:
+        from PIL import Image
+
+        pixels = pic.detach().cpu() if isinstance(pic, Tensor) else _pixels_of("ToPILImage", pic)
+        if pixels.is_floating_point():
+            pixels = (pixels * 255).to(treadle.uint8)
+        image = Image.fromarray((pixels if pixels.dim() == 2 else pixels.permute(1, 2, 0).squeeze(2)).numpy())
+        if self.mode not in (None, image.mode):
+            raise NotImplementedError(f"ToPILImage: `mode` is {self.mode!r}, but this image's is {image.mode!r}")
+        return image
+
+    def __repr__(self) -> str:
+        return "ToPILImage()"
+
+
+class Grayscale:
+    """The brightness of an image, in one channel or in three equal ones."""
+
+    def __init__(self, num_output_channels: int = 1) -> None:
+        if num_output_channels not in (1, 3):
+            raise ValueError(f"Grayscale: `num_output_channels` must be 1 or 3, not {num_output_channels}")
+        self.num_output_channels = num_output_channels
+
+    def __call__(self, img: Any) -> Any:
+        if hasattr(img, "getbands"):
+            return img.convert("L").convert("L" if self.num_output_channels == 1 else "RGB")
+        if not isinstance(img, Tensor) or img.dim() < 3 or img.shape[-3] not in (1, 3):
+            raise TypeError("Grayscale: expected a Pillow image, or a tensor [..., 1 or 3, height, width]")
+        if img.shape[-3] == 3:
+            red, green, blue = img.split(1, -3)
+            img = (0.2989 * red + 0.587 * green + 0.114 * blue).to(img.dtype)
+        return img.repeat_interleave(self.num_output_channels, -3)
+
+    def __repr__(self) -> str:
+        return f"Grayscale(num_output_channels={self.num_output_channels})"
 
 
 class Normalize:
@@ -87,6 +155,19 @@ class Normalize:
 
     def __repr__(self) -> str:
         return f"Normalize(mean={self.mean}, std={self.std})"
+
+
+def _pixels_of(caller: str, pic: Any) -> Tensor:
+    """A Pillow image or an array as [channels, height, width]."""
+    import numpy
+
+    if not isinstance(pic, numpy.ndarray):
+        if not hasattr(pic, "getbands"):
+            raise TypeError(f"{caller}: expected a Pillow image or a NumPy array, but got {type(pic).__name__}")
+        pic = numpy.asarray(pic.convert("L") if pic.mode == "1" else pic)
+    if pic.ndim not in (2, 3):
+        raise ValueError(f"{caller}: an image has 2 or 3 dimensions, but this has the shape {list(pic.shape)}")
+    return treadle.tensor(pic[None] if pic.ndim == 2 else pic.transpose(2, 0, 1), device="cpu")
 
 
 def _numbers(values: Any) -> list[float]:
