@@ -108,3 +108,22 @@ def test_bad_arguments_are_named(call, message):
 
 def test_validation_can_be_turned_off():
     assert Uniform(0, 1, validate_args=False).log_prob(treadle.tensor(2.0)).item() == -math.inf
+
+
+def test_divergences_and_independent_events(lib):
+    kinds = lib.distributions
+    narrow, wide = kinds.Normal(lib.zeros(3, 2), 1.0), kinds.Normal(lib.ones(3, 2), 2.0)
+    divergence = math.log(2) + 2 / 8 - 1 / 2
+    assert kinds.kl_divergence(narrow, wide)[0].tolist() == pytest.approx([divergence] * 2)
+
+    pairs, wide_pairs = kinds.Independent(narrow, 1), kinds.Independent(wide, 1)
+    assert (pairs.batch_shape, pairs.event_shape, pairs.rsample((4,)).shape) == ((3,), (2,), (4, 3, 2))
+    assert pairs.log_prob(lib.zeros(2)).tolist() == pytest.approx([-math.log(math.tau)] * 3)
+    assert kinds.kl_divergence(pairs, wide_pairs).tolist() == pytest.approx([2 * divergence] * 3)
+
+    sure, even = (kinds.Categorical(logits=lib.tensor([0, logit])) for logit in (-math.inf, 0.0))
+    assert [kinds.kl_divergence(*pair).item() for pair in ((sure, even), (even, sure))] == pytest.approx(
+        [math.log(2), math.inf]
+    )
+    with pytest.raises(NotImplementedError):
+        kinds.kl_divergence(narrow, even)

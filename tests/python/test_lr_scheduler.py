@@ -13,6 +13,8 @@ SCHEDULES = {
     "linear": lambda s, o, **k: s.LinearLR(o, 0.25, 0.75, 7, **k),
     "constant": lambda s, o, **k: s.ConstantLR(o, 0.25, 7, **k),
     "cosine": lambda s, o, **k: s.CosineAnnealingLR(o, 4, 0.01, **k),
+    "polynomial": lambda s, o, **k: s.PolynomialLR(o, 8, 2.0, **k),
+    "restarts": lambda s, o, **k: s.CosineAnnealingWarmRestarts(o, 2, 2, 0.01, **k),
     "lambda": lambda s, o, **k: s.LambdaLR(o, [lambda epoch: 1 / (1 + epoch), lambda epoch: 0.5**epoch], **k),
     "one_cycle": lambda s, o, **k: s.OneCycleLR(o, [1.0, 2.0], total_steps=12, **k),
     "three_phases": lambda s, o, **k: s.OneCycleLR(
@@ -51,6 +53,8 @@ def follow(optimizer, schedulers, epochs):
         ("linear", [0.25 + 0.5 * min(epoch, 7) / 7 for epoch in range(10)]),
         ("constant", [0.25] * 7 + [1, 1]),
         ("cosine", [0.01 + 0.99 * math.cos(math.pi * epoch / 8) ** 2 for epoch in range(14)]),
+        ("polynomial", [(1 - min(epoch, 8) / 8) ** 2 for epoch in range(11)]),
+        ("restarts", [1, 0.505, 1, 0.01 + 0.99 * math.cos(math.pi / 8) ** 2, 0.505]),
         ("lambda", [1, 1 / 2, 1 / 3]),
         ("three_phases", [0.04, 0.04 + 0.96 / 2.6, 0.04 + 0.96 * 2 / 2.6, 1 - 0.96 * 0.4 / 2.6]),
         ("sequential", [0.1, 0.4, 0.7, 1, 0.5, 0.25, 0.125, 1]),
@@ -108,6 +112,12 @@ def test_goes_on_from_the_state_of_pytorch(name, torch):
     ours.load_state_dict(theirs.state_dict())
     our_scheduler.load_state_dict(their_scheduler.state_dict())
     assert follow(ours, [our_scheduler], 7) == pytest.approx(follow(theirs, [their_scheduler], 7), rel=1e-12)
+
+
+def test_restarts_take_fractions_of_an_epoch(lib):
+    scheduler = lib.optim.lr_scheduler.CosineAnnealingWarmRestarts(make_optimizer(lib), 1, 3)
+    scheduler.step(2.5)
+    assert (scheduler.get_last_lr(), scheduler.last_epoch) == (pytest.approx([0.5, 0.05]), 2)
 
 
 def follow_metrics(library, metrics, **options):

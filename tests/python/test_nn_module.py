@@ -294,3 +294,25 @@ def test_data_parallel_wraps_one_device():
     assert list(wrapped.state_dict()) == ["module.weight", "module.bias"]
     with pytest.raises(NotImplementedError, match="device_ids"):
         nn.DataParallel(wrapped, [0, 1])
+
+
+def test_a_subclass_has_the_private_names_that_pytorch_leaves_free(lib):
+    class Watcher(lib.nn.Identity):
+        def __init__(self):
+            super().__init__()
+            self._hooks = [self.register_forward_hook(lambda module, inputs, output: output + 1)]
+
+        def __setstate__(self, state):
+            super().__setstate__(state)
+            self._hooks[0].remove()
+
+    original = Watcher()
+    assert isinstance(original._hooks[0], lib.utils.hooks.RemovableHandle)
+    assert [module(1) for module in (copy.deepcopy(original), original)] == [1, 2]
+
+
+def test_a_model_without_values_gets_memory(lib):
+    with lib.device("meta"):
+        model = lib.nn.BatchNorm1d(2)
+    model.to_empty(device="cpu").reset_parameters()
+    assert (model.weight.tolist(), model.running_var.tolist()) == ([1, 1], [1, 1])

@@ -41,6 +41,9 @@ def test_every_form_of_import_gives_treadles_own_modules(run):
         assert (Linear, Parameter, Dataset) == (nn.Linear, nn.Parameter, treadle.utils.data.Dataset)
         assert StepLR is treadle.optim.lr_scheduler.StepLR
         assert torchvision is treadle.vision and datasets is treadle.vision.datasets
+        from torch.autograd.gradcheck import gradcheck
+        from torch.nn.utils.weight_norm import weight_norm
+        assert (gradcheck, weight_norm) == (torch.autograd.gradcheck, nn.utils.weight_norm)
         assert importlib.import_module("torch.linalg") is treadle.linalg
     """
     assert run(source) == (0, "", "")
@@ -139,6 +142,7 @@ def test_children_see_treadle_however_they_start(run):
             return torch.__name__, (x * 2).tolist()
 
         if __name__ == "__main__":
+            mp.set_sharing_strategy("file_system")
             for method in ("fork", "spawn", "forkserver"):
                 with mp.get_context(method).Pool(1) as pool:
                     print(pool.apply(work, [torch.ones(1)]))

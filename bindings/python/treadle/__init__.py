@@ -45,6 +45,7 @@ from treadle._C import num_threads as get_num_threads
 from treadle._C.function import *
 from treadle._functions import (
     as_tensor,
+    broadcast_shapes,
     compile,
     get_rng_state,
     initial_seed,
@@ -57,13 +58,16 @@ from treadle._functions import (
 from treadle._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from treadle._searching import nonzero, unique
 from treadle._types import (
+    BFloat16Tensor,
     BoolTensor,
     ByteTensor,
+    CharTensor,
     DoubleTensor,
     FloatTensor,
     HalfTensor,
     IntTensor,
     LongTensor,
+    ShortTensor,
     channels_last,
     contiguous_format,
     finfo,
@@ -86,12 +90,14 @@ _LAZY_NAMES = {
     "benchmark": "_benchmark",
     "get_autocast_dtype": "_settings",
     "get_float32_matmul_precision": "_settings",
+    "get_num_interop_threads": "_settings",
     "is_autocast_enabled": "_settings",
     "load": "serialization",
     "repeat": "_control",
     "save": "serialization",
     "set_default_tensor_type": "_settings",
     "set_float32_matmul_precision": "_settings",
+    "set_num_interop_threads": "_settings",
     "use_deterministic_algorithms": "_settings",
 }
 

@@ -63,3 +63,9 @@ def get_rng_state() -> Tensor:
 
 def set_rng_state(new_state: Tensor) -> None:
     default_generator.set_state(new_state)
+
+
+def broadcast_shapes(*shapes: int | Sequence[int]) -> _C.Size:
+    """The shape that tensors of these shapes would broadcast to."""
+    tensors = [_C.function.empty(shape, device="meta") for shape in shapes or [()]]
+    return _C.function.broadcast_tensors(*tensors)[0].shape

@@ -25,6 +25,14 @@ def are_deterministic_algorithms_enabled() -> bool:
     return _deterministic
 
 
+def set_num_interop_threads(num: int, /) -> None:
+    """A limit that is always kept, since a thread's kernels run one after another."""
+
+
+def get_num_interop_threads() -> int:
+    return 1
+
+
 def set_default_tensor_type(t: _types.TensorType | str) -> None:
     """Sets the default dtype and device from a type such as `FloatTensor`, or from its name."""
     example = function.empty(0).type(t)

@@ -30,11 +30,10 @@ _ABSENT = {
     "torch.distributions": "constraints transforms",
     "torch.nn": "attention quantized",
     "torch.nn.utils": "parametrizations parametrize prune",
-    "torch.nn.utils.rnn": "PackedSequence pack_padded_sequence pack_sequence pad_packed_sequence",
     "torch.optim": "swa_utils",
-    "torch.utils": "benchmark checkpoint cpp_extension hooks model_zoo",
+    "torch.utils": "benchmark checkpoint cpp_extension model_zoo",
     "torchvision": "io models ops",
-    "torchvision.transforms": "functional transforms v2",
+    "torchvision.transforms": "functional",
 }
 
 #: PyTorch defines names in modules under these prefixes and gathers them in a package. Treadle has just the package.
@@ -51,7 +50,6 @@ _GATHERED = {
     "torch.optim.": "treadle.optim",
     "torch.utils.data.": "treadle.utils.data",
     "torchvision.datasets.": "treadle.vision.datasets",
-    "torchvision.transforms.transforms": "treadle.vision.transforms",
 }
 
 
@@ -66,6 +64,7 @@ def _stand_in(name: str) -> Absent:
     module.__spec__ = ModuleSpec(name, None, is_package=True)
     if name == "torch.multiprocessing":
         vars(module)["spawn"] = Absent(f"{name}.spawn")  # PyTorch's is a function, and the standard one a module
+        vars(module)["set_sharing_strategy"] = lambda new_strategy: None  # tensors are passed by copy
     return module
 
 
@@ -117,6 +116,11 @@ class _Importer:
         if not hasattr(module, "__path__"):
             module.__path__ = []  # or nothing under its name would reach the finder
         sys.modules[blank.__name__] = module  # an import gives what is here once the loader returns
+        # Importing `torch.autograd.gradcheck` afresh would put that module in the place of the function of its name.
+        for name, value in list(vars(module).items()):
+            hidden = sys.modules.get(f"{module.__name__}.{name}")
+            if hidden is not None and hidden is not value:
+                sys.modules[f"{blank.__name__}.{name}"] = hidden
 
 
 class _InstallOnUnpickling:

@@ -17,6 +17,7 @@ __all__ = [
     "Function",
     "Variable",
     "backward",
+    "detect_anomaly",
     "enable_grad",
     "grad",
     "gradcheck",
@@ -79,6 +80,20 @@ def set_detect_anomaly(mode: bool, check_nan: bool = True) -> contextlib.Abstrac
     return contextlib.nullcontext()
 
 
-def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
-    """The old spelling of `data.detach().requires_grad_(requires_grad)`."""
-    return data.detach().requires_grad_(requires_grad)
+def detect_anomaly(check_nan: bool = True) -> contextlib.AbstractContextManager[None]:
+    """The same as `set_detect_anomaly(True)`."""
+    return set_detect_anomaly(True)
+
+
+class _AnyTensor(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor)
+
+
+class Variable(metaclass=_AnyTensor):
+    """The old spelling of `data.detach().requires_grad_(requires_grad)`. Every tensor is an instance of it."""
+
+    def __new__(cls, data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Any:
+        if volatile:
+            warnings.warn("Variable: `volatile` has no effect; use `with no_grad():`", stacklevel=2)
+        return data.detach().requires_grad_(requires_grad)

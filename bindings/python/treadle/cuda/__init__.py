@@ -7,13 +7,21 @@ from __future__ import annotations
 
 import importlib
 import time
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from treadle import _C, _functions
+from treadle import _C, _functions, _types
 from treadle._C import OutOfMemoryError
 
 __all__ = [
+    "BoolTensor",
+    "ByteTensor",
+    "DoubleTensor",
     "Event",
+    "FloatTensor",
+    "HalfTensor",
+    "IntTensor",
+    "LongTensor",
     "OutOfMemoryError",
     "current_device",
     "device",
@@ -22,6 +30,8 @@ __all__ = [
     "get_device_capability",
     "get_device_name",
     "get_device_properties",
+    "get_rng_state",
+    "get_rng_state_all",
     "is_available",
     "is_bf16_supported",
     "manual_seed",
@@ -32,10 +42,16 @@ __all__ = [
     "memory_reserved",
     "reset_peak_memory_stats",
     "set_device",
+    "set_rng_state",
+    "set_rng_state_all",
     "synchronize",
 ]
 
 _DeviceLike = _C.device | str | int | None
+
+BoolTensor, ByteTensor, IntTensor, LongTensor, HalfTensor, FloatTensor, DoubleTensor = _types.tensor_types(
+    "cuda", _C.bool, _C.uint8, _C.int32, _C.int64, _C.float16, _C.float32, _C.float64
+)
 
 
 def __getattr__(name: str) -> Any:
@@ -131,6 +147,24 @@ def manual_seed(seed: int) -> None:
 
 
 manual_seed_all = manual_seed
+
+
+def get_rng_state(device: _DeviceLike = "cuda") -> _C.Tensor:
+    """The state of the one random stream that all devices share."""
+    return _functions.get_rng_state()
+
+
+def set_rng_state(new_state: _C.Tensor, device: _DeviceLike = "cuda") -> None:
+    _functions.set_rng_state(new_state)
+
+
+def get_rng_state_all() -> list[_C.Tensor]:
+    return [get_rng_state(index) for index in range(device_count())]
+
+
+def set_rng_state_all(new_states: Iterable[_C.Tensor]) -> None:
+    for index, state in enumerate(new_states):
+        set_rng_state(state, index)
 
 
 def memory_allocated(device: _DeviceLike = None) -> int:

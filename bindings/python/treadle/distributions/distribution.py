@@ -40,6 +40,10 @@ class Distribution:
         raise self._lacks("mean")
 
     @property
+    def mode(self) -> Tensor:
+        raise self._lacks("mode")
+
+    @property
     def variance(self) -> Tensor:
         raise self._lacks("variance")
 

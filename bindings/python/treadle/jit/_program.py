@@ -72,7 +72,7 @@ class Program(Module):
 
     def __getstate__(self) -> dict[str, Any]:
         self._current()
-        return self.__dict__
+        return super().__getstate__()
 
     def _get_name(self) -> str:
         return f"Program[{self._compiled.name}]"

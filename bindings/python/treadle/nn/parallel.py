@@ -89,10 +89,10 @@ class DistributedDataParallel(Module):
         return distributed.DataParallel(*self._tensors(), init_sync, self.broadcast_buffers, self.bucket_bytes_cap)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_replica": None}
+        return super().__getstate__() | {"_replica": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        super().__setstate__(state)
         self._replica = self._replicate(init_sync=False)
 
     @property

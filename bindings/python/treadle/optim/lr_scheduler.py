@@ -13,12 +13,14 @@ from treadle.optim.optimizer import Optimizer
 __all__ = [
     "ConstantLR",
     "CosineAnnealingLR",
+    "CosineAnnealingWarmRestarts",
     "ExponentialLR",
     "LRScheduler",
     "LambdaLR",
     "LinearLR",
     "MultiStepLR",
     "OneCycleLR",
+    "PolynomialLR",
     "ReduceLROnPlateau",
     "SequentialLR",
     "StepLR",
@@ -220,6 +222,20 @@ class ConstantLR(_Scaling):
         return self.factor if epoch < self.total_iters else 1
 
 
+class PolynomialLR(_Scaling):
+    """Scales the rates by (1 - epoch / `total_iters`) ** `power`, until the epoch `total_iters`."""
+
+    def __init__(self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1) -> None:
+        self.total_iters, self.power = total_iters, power
+        super().__init__(optimizer, last_epoch)
+
+    def _ratio(self, epoch: int) -> float:
+        return self._factor(epoch) / self._factor(epoch - 1) if 0 < epoch <= self.total_iters else 1
+
+    def _factor(self, epoch: int) -> float:
+        return (1 - min(epoch, self.total_iters) / self.total_iters) ** self.power
+
+
 def _half_cosine(progress: float) -> float:
     """Falls from 1 to 0 as `progress` goes from 0 to 1."""
     return (1 + math.cos(math.pi * progress)) / 2
@@ -243,6 +259,46 @@ class CosineAnnealingLR(LRScheduler):
     def _rates_from_start(self) -> list[float]:
         height = _half_cosine(self.last_epoch / self.T_max)
         return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
+
+
+class CosineAnnealingWarmRestarts(LRScheduler):
+    """Lowers the rates to `eta_min` along half a cosine, again and again. `step` also takes a fraction of an epoch.
+
+    The first descent takes `T_0` epochs, and each later one `T_mult` times as many as the one before.
+    """
+
+    def __init__(
+        self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
+        if not all(isinstance(count, int) and count > 0 for count in (T_0, T_mult)):
+            raise ValueError(
+                f"CosineAnnealingWarmRestarts: `T_0` and `T_mult` must be positive integers, not {T_0} and {T_mult}"
+            )
+        self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
+        self.T_i, self.T_cur = self._place_of(last_epoch)
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        height = _half_cosine(self.T_cur / self.T_i)
+        return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
+
+    def step(self, epoch: float | None = None) -> None:
+        if epoch is not None:
+            if epoch < 0:
+                raise ValueError(f"CosineAnnealingWarmRestarts: the epoch {epoch} is negative")
+            self.T_i, self.T_cur = self._place_of(epoch)
+        elif self.T_cur + 1 < self.T_i:
+            self.T_cur += 1
+        else:
+            self.T_i, self.T_cur = self.T_i * self.T_mult, self.T_cur + 1 - self.T_i
+        super().step(None if epoch is None else math.floor(epoch))
+
+    def _place_of(self, epoch: float) -> tuple[int, float]:
+        """The length of the descent that `epoch` is in, and how much of it has passed."""
+        length = self.T_0
+        while epoch >= length:
+            epoch, length = epoch - length, length * self.T_mult
+        return length, epoch
 
 
 class LambdaLR(LRScheduler):

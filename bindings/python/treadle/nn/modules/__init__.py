@@ -43,7 +43,15 @@ from treadle.nn.modules.loss import (
 )
 from treadle.nn.modules.module import Module
 from treadle.nn.modules.normalization import GroupNorm, LayerNorm, RMSNorm
-from treadle.nn.modules.padding import ReflectionPad2d, ReplicationPad2d, ZeroPad2d
+from treadle.nn.modules.padding import (
+    ConstantPad1d,
+    ConstantPad2d,
+    ReflectionPad1d,
+    ReflectionPad2d,
+    ReplicationPad1d,
+    ReplicationPad2d,
+    ZeroPad2d,
+)
 from treadle.nn.modules.pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from treadle.nn.modules.rnn import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
 from treadle.nn.modules.sparse import Embedding
@@ -54,7 +62,7 @@ from treadle.nn.modules.transformer import (
     TransformerEncoder,
     TransformerEncoderLayer,
 )
-from treadle.nn.modules.upsampling import Upsample
+from treadle.nn.modules.upsampling import Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
 
 __all__ = [
     "ELU",
@@ -73,6 +81,8 @@ __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
+    "ConstantPad1d",
+    "ConstantPad2d",
     "Conv1d",
     "Conv2d",
     "ConvTranspose2d",
@@ -118,7 +128,9 @@ __all__ = [
     "RNNCellBase",
     "ReLU",
     "ReLU6",
+    "ReflectionPad1d",
     "ReflectionPad2d",
+    "ReplicationPad1d",
     "ReplicationPad2d",
     "Sequential",
     "SiLU",
@@ -134,5 +146,7 @@ __all__ = [
     "TransformerEncoderLayer",
     "Unflatten",
     "Upsample",
+    "UpsamplingBilinear2d",
+    "UpsamplingNearest2d",
     "ZeroPad2d",
 ]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import treadle
 from treadle import Tensor
+from treadle._handle import RemovableHandle
 
 
 class Hook(NamedTuple):
@@ -15,26 +17,13 @@ class Hook(NamedTuple):
     always_call: bool = False
 
 
-class RemovableHandle:
-    """Takes a hook off again, by `remove()` or at the end of a `with` block."""
-
-    def __init__(self, hooks: list[Hook], hook: Hook) -> None:
-        self._hooks = hooks
-        self._hook = hook
-
-    def remove(self) -> None:
-        self._hooks[:] = [hook for hook in self._hooks if hook is not self._hook]
-
-    def __enter__(self) -> RemovableHandle:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
+def remove_hook(hooks: list[Hook], hook: Hook) -> None:
+    hooks[:] = [other for other in hooks if other is not hook]
 
 
 def add_hook(hooks: list[Hook], hook: Hook, prepend: bool) -> RemovableHandle:
     hooks.insert(0 if prepend else len(hooks), hook)
-    return RemovableHandle(hooks, hook)
+    return RemovableHandle(functools.partial(remove_hook, hooks, hook))
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:

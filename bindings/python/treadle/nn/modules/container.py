@@ -111,7 +111,7 @@ class Sequential(_ListOfModules):
         for name in self._module_names:
             layer = attributes[name]
             # Going round `__call__` where it would add nothing halves the cost of a layer.
-            plain = layer._hooks is None and type(layer).__call__ is _PLAIN_CALL and not _tracers
+            plain = layer._call_hooks is None and type(layer).__call__ is _PLAIN_CALL and not _tracers
             input = layer.forward(input) if plain else layer(input)
         return input
 

@@ -64,17 +64,6 @@ class _ConvNd(Module):
     def reset_parameters(self) -> None:
         private.reset_linear(self.weight, self.bias)
 
-    def _padded(self, input: Tensor) -> Tensor:
-        """For the padding modes that a convolution cannot apply itself."""
-        if self.padding == "valid":
-            return input
-        if self.padding == "same":
-            totals = [dilation * (size - 1) for dilation, size in zip(self.dilation, self.kernel_size)]
-        else:
-            totals = [2 * amount for amount in self.padding]
-        amounts = [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
-        return F.pad(input, amounts, self.padding_mode)
-
     def extra_repr(self) -> str:
         zeros, ones = (0,) * self._rank, (1,) * self._rank
         return _listed(
@@ -86,26 +75,42 @@ class _ConvNd(Module):
         )
 
 
-class Conv1d(_ConvNd):
+class _Conv(_ConvNd):
+    _convolve: Any
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Private in PyTorch too, but subclasses call it with a weight of their own."""
+        if self.padding_mode == "zeros":
+            return self._convolve(input, weight, bias, self.stride, self.padding, self.dilation, self.groups)
+        return self._convolve(self._padded(input), weight, bias, self.stride, 0, self.dilation, self.groups)
+
+    def _padded(self, input: Tensor) -> Tensor:
+        """For the padding modes that a convolution cannot apply itself."""
+        if self.padding == "valid":
+            return input
+        if self.padding == "same":
+            totals = [dilation * (size - 1) for dilation, size in zip(self.dilation, self.kernel_size)]
+        else:
+            totals = [2 * amount for amount in self.padding]
+        amounts = [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+        return F.pad(input, amounts, self.padding_mode)
+
+
+class Conv1d(_Conv):
     """Convolves [batch, channels, length]."""
 
     _rank = 1
-
-    def forward(self, input: Tensor) -> Tensor:
-        if self.padding_mode == "zeros":
-            return F.conv1d(input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
-        return F.conv1d(self._padded(input), self.weight, self.bias, self.stride, 0, self.dilation, self.groups)
+    _convolve = staticmethod(F.conv1d)
 
 
-class Conv2d(_ConvNd):
+class Conv2d(_Conv):
     """Convolves [batch, channels, height, width]."""
 
     _rank = 2
-
-    def forward(self, input: Tensor) -> Tensor:
-        if self.padding_mode == "zeros":
-            return F.conv2d(input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
-        return F.conv2d(self._padded(input), self.weight, self.bias, self.stride, 0, self.dilation, self.groups)
+    _convolve = staticmethod(F.conv2d)
 
 
 class ConvTranspose2d(_ConvNd):

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import treadle
 from treadle import Tensor
+from treadle._handle import RemovableHandle
 from treadle.nn.modules import _state
-from treadle.nn.modules._hooks import Hook, Hooks, RemovableHandle, add_hook
+from treadle.nn.modules._hooks import Hook, Hooks, add_hook
 from treadle.nn.modules._members import MembersOf
 from treadle.nn.parameter import Buffer, Parameter
 
@@ -40,7 +41,7 @@ class Module:
     _buffer_names: dict[str, None]
     _module_names: dict[str, None]
     _non_persistent_buffers_set: set[str]
-    _hooks: Hooks | None
+    _call_hooks: Hooks | None
     _parameters = MembersOf("_parameter_names")
     _buffers = MembersOf("_buffer_names")
     _modules = MembersOf("_module_names")
@@ -49,17 +50,17 @@ class Module:
 
     def __init__(self) -> None:
         self.__dict__.update(
-            {names: {} for names in _NAME_LISTS}, training=True, _hooks=None, _non_persistent_buffers_set=set()
+            {names: {} for names in _NAME_LISTS}, training=True, _call_hooks=None, _non_persistent_buffers_set=set()
         )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._hooks is None and not _tracers:
+        if self._call_hooks is None and not _tracers:
             return self.forward(*args, **kwargs)
         tracer = _tracers.get(get_ident())
         return tracer(self, args, kwargs) if tracer else self._call_with_hooks(args, kwargs)
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self.forward(*args, **kwargs) if self._hooks is None else self._hooks.call(self, args, kwargs)
+        return self.forward(*args, **kwargs) if self._call_hooks is None else self._call_hooks.call(self, args, kwargs)
 
     # Members.
 
@@ -70,17 +71,17 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = self.__dict__
         if isinstance(value, Parameter):
-            self._release(name, unless="_parameter_names")
+            self._release_name(name, unless="_parameter_names")
             self.register_parameter(name, value)
         elif name in attributes.get("_parameter_names", ()):
             self.register_parameter(name, value)
         elif isinstance(value, Module):
-            self._release(name, unless="_module_names")
+            self._release_name(name, unless="_module_names")
             self._modules[name] = value
         elif name in attributes.get("_module_names", ()):
             self.add_module(name, value)
         elif isinstance(value, Buffer):
-            self._release(name, unless="_buffer_names")
+            self._release_name(name, unless="_buffer_names")
             self.register_buffer(name, value, value.persistent)
         elif name in attributes.get("_buffer_names", ()):
             self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
@@ -90,7 +91,13 @@ class Module:
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
         if "_module_names" in self.__dict__:
-            self._release(name)
+            self._release_name(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(self.__dict__)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
 
     def __copy__(self: _M) -> _M:
         twin = type(self).__new__(type(self))
@@ -102,7 +109,7 @@ class Module:
         if "_module_names" not in self.__dict__:
             raise AttributeError(f"cannot assign '{name}' before Module.__init__() is called")
 
-    def _release(self, name: str, unless: str = "") -> None:
+    def _release_name(self, name: str, unless: str = "") -> None:
         """Frees `name` for another use."""
         self._require_init(name)
         for names in _NAME_LISTS:
@@ -144,7 +151,7 @@ class Module:
 
     register_module = add_module
 
-    def _find(self, path: str, kind: Any) -> Any:
+    def _member_at(self, path: str, kind: Any) -> Any:
         member: Any = self
         for name in path.split(".") if path else ():
             member = getattr(member, name)
@@ -153,13 +160,13 @@ class Module:
         return member
 
     def get_submodule(self, target: str) -> Module:
-        return self._find(target, Module)
+        return self._member_at(target, Module)
 
     def get_parameter(self, target: str) -> Parameter:
-        return self._find(target, Parameter)
+        return self._member_at(target, Parameter)
 
     def get_buffer(self, target: str) -> Tensor:
-        return self._find(target, Tensor)
+        return self._member_at(target, Tensor)
 
     # Walking the tree. What is shared comes once, under its first name.
 
@@ -286,6 +293,10 @@ class Module:
 
         return self._apply(convert)
 
+    def to_empty(self: _M, *, device: Any, recurse: bool = True) -> _M:
+        """Gives the tensors new memory on `device`, and copies no value: for a model that was made on "meta"."""
+        return self._apply(lambda tensor: treadle.empty_like(tensor, device=device), recurse)
+
     def cpu(self: _M) -> _M:
         return self._apply(Tensor.cpu)
 
@@ -353,9 +364,9 @@ class Module:
     # Hooks. What a hook returns, unless it is None, replaces what it was shown.
 
     def _all_hooks(self) -> Hooks:
-        if self._hooks is None:
-            self._hooks = Hooks()
-        return self._hooks
+        if self._call_hooks is None:
+            self._call_hooks = Hooks()
+        return self._call_hooks
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False

@@ -113,7 +113,7 @@ class _AdaptiveAvgPoolNd(Module):
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     def forward(self, input: Tensor) -> Tensor:
-        return F.adaptive_avg_pool2d(input.unsqueeze(-2), (1, *_single(self.output_size))).squeeze(-2)
+        return F.adaptive_avg_pool1d(input, self.output_size)
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):

@@ -8,6 +8,7 @@ from typing import Any
 from treadle import Tensor
 from treadle._C import private
 from treadle.nn import init
+from treadle.nn.modules._packed import run_packed
 from treadle.nn.modules.module import Module
 from treadle.nn.modules.utils import _listed, _new_parameter, _settings
 
@@ -105,7 +106,11 @@ class RNNBase(_Recurrent):
                 self._add_cell(f"_l{layer}{direction}", _GATES[mode], features, proj_size, device, dtype)
         self.reset_parameters()
 
-    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
+        """`input` is a tensor or a `PackedSequence`, and the outputs are of the same kind."""
+        if hasattr(input, "batch_sizes"):
+            packed, state = run_packed(self, input, _state_parts(hx))
+            return packed, _state_from(state)
         dropout = self.dropout if self.training else 0.0
         layout = self.num_layers, bool(self.bidirectional), bool(self.batch_first)
         output, *state = private.recurrent(self.mode, input, _state_parts(hx), self._weights(), *layout, dropout)

@@ -26,6 +26,11 @@ def _pair(value: Any) -> tuple[Any, ...]:
     return _repeated(value, 2)
 
 
+def _triple(value: Any) -> tuple[Any, ...]:
+    """Private in PyTorch too, like the two above, but hand-written layers call them."""
+    return _repeated(value, 3)
+
+
 def _new_parameter(shape: Iterable[int], device: Any, dtype: Any, wanted: bool = True) -> Any:
     """A parameter that is still to be initialised, or None if it is not `wanted`."""
     return Parameter(treadle.empty(tuple(shape), device=device, dtype=dtype)) if wanted else None
