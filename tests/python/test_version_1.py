@@ -1,0 +1,60 @@
+"""Files that the first release saved give what they gave then. If one fails, mend the code, and never the file."""
+
+import io
+
+import pytest
+
+import treadle
+import treadle.graph as tf
+from checkpoint_support import join, split
+from op_harness import flatten
+from treadle.testing import assert_close
+from version_1_files import DATA, Training, graph_training, load
+
+
+def assert_as_then(name, actual, expected):
+    assert_close(actual, expected, rtol=1e-4, atol=1e-5, equal_nan=True, msg=lambda cause: f"{name}: {cause}")
+
+
+@pytest.mark.parametrize("kind", ["op", "construct", "node"])
+def test_traced_and_exported_programs_run(kind):
+    for name, call in load(f"each_{kind}_v1.safetensors.gz").items():
+        program = treadle.jit.load(io.BytesIO(call["program"]))
+        treadle.manual_seed(0)
+        assert_as_then(name, flatten(program(*call["inputs"])), call["outputs"])
+
+
+def test_whole_modules_run():
+    for name, call in load("each_module_v1.safetensors.gz", weights_only=False).items():
+        assert_as_then(name, flatten(call["module"](*call["args"], **call["kwargs"])), call["outputs"])
+
+
+def test_training_resumes():
+    for name, run in load("each_training_v1.safetensors.gz").items():
+        training = Training(name)
+        training.load_state_dict(run["saved"])
+        assert_as_then(name, training.train(), run["later"])
+
+
+def test_a_saver_resumes():
+    with tf.Graph().as_default(), tf.Session() as session:
+        weights, train = graph_training()
+        session.run(tf.global_variables_initializer())
+        for _ in range(3):
+            session.run(train)
+        expected = session.run(weights).tolist()
+
+        tf.train.Saver().restore(session, tf.train.latest_checkpoint(DATA / "saver_v1"))
+        assert session.run(tf.train.get_or_create_global_step()) == 2
+        session.run(train)
+        assert session.run(weights).tolist() == pytest.approx(expected)
+
+
+def test_a_saver_refuses_a_later_version(tmp_path):
+    header, body = split((DATA / "saver_v1" / "model.ckpt-2").read_bytes())
+    header["__metadata__"]["treadle.checkpoint.version"] = "2"
+    (tmp_path / "later").write_bytes(join(header, body))
+    with tf.Graph().as_default(), tf.Session() as session:
+        graph_training()
+        with pytest.raises(RuntimeError, match=r"later.*version 2.*a newer Treadle"):
+            tf.train.Saver().restore(session, tmp_path / "later")
