@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <locale>
 #include <sstream>
 
 #include "treadle/ops/creation.hpp"
@@ -53,6 +54,25 @@ TEST(Checkpoint, AStreamHoldsOneAfterAnother) {
   EXPECT_EQ(load(stream, kCpu).as<Tensor>().to_vector<float>(), (Floats{1, 1}));
   EXPECT_EQ(load(stream).as<std::string>(), "second");
   EXPECT_THROW(load(stream), Error);
+}
+
+struct DecimalCommas : std::numpunct<char> {
+  char do_decimal_point() const override { return ','; }
+  char do_thousands_sep() const override { return '.'; }
+  std::string do_grouping() const override { return "\3"; }
+};
+
+TEST(Checkpoint, AccentsAndDecimalCommasChangeNothing) {
+  const std::string path = testing::TempDir() + "treadle modèle";
+  const std::locale outer = std::locale::global(std::locale(std::locale::classic(), new DecimalCommas));
+  save(State::List{1234.5, full({1000}, 1234.5)}, path);
+  const State::List items = load(path).as<State::List>();
+  std::ostringstream text;
+  text << select(items[1].as<Tensor>(), 0, 999);
+  std::locale::global(outer);
+  std::filesystem::remove(path);
+  EXPECT_EQ(items[0].as<double>(), 1234.5);
+  EXPECT_EQ(text.str(), "tensor(1234.5000)");
 }
 
 TEST(Checkpoint, MistakesAreErrors) {

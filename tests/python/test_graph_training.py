@@ -106,6 +106,24 @@ def test_a_checkpoint_is_a_plain_file_that_can_move(session, tmp_path):
     assert treadle.load(tf.train.latest_checkpoint(tmp_path / "new"))["layer/w"].tolist() == [1, 2]
 
 
+@treadle_only
+def test_the_list_of_checkpoints_can_be_edited(tmp_path):
+    def latest(line, encoding="utf-8"):
+        (tmp_path / "checkpoint").write_text(f'{line}\r\n\r\nall_model_checkpoint_paths: "new"\r\n', encoding)
+        return os.path.basename(tf.train.latest_checkpoint(tmp_path))
+
+    (tmp_path / "new").touch()
+    (tmp_path / "été").touch()
+    assert latest('model_checkpoint_path: "été"', "utf-8-sig") == "été"
+    assert latest("# the best\n\tmodel_checkpoint_path :'été' # \"new\"\nlast_preserved_timestamp: 1.5") == "été"
+    assert latest(r'model_checkpoint_path: "\303\251t\303\251"') == "été"
+    with pytest.warns(UserWarning, match="'ete' as the latest checkpoint, but there is no such file"):
+        assert latest('model_checkpoint_path: "ete"') == "new"
+    for mistake in ("model_checkpoint_path: été", 'model_checkpoint_path: "été', 'checkpoint_path: "été"', '"été"'):
+        with pytest.raises(ValueError, match=r"line 1 of .*checkpoint' names no checkpoint"):
+            latest(mistake)
+
+
 def test_summaries_reach_tensorboard(session, tmp_path):
     from event_files import curve, read
 

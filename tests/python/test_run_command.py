@@ -51,6 +51,12 @@ def test_it_writes_or_prints_the_answer():
     assert treadle("run", "linear.pt", "x.npy") == "tensor([[210., 430.]])\n"
 
 
+def test_an_answer_that_cannot_be_printed_is_a_failure():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([COMMAND, "run", "linear.pt", "x.npy"], stdout=full, stderr=subprocess.PIPE, timeout=60)
+    assert done.returncode == 1 and b"No space left" in done.stderr
+
+
 def test_it_runs_on_a_server():
     with Server() as server:
         assert treadle("run", "linear.pt", "x.npy", "--device", server.address) == "tensor([[210., 430.]])\n"

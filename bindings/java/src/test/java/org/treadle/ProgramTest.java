@@ -3,6 +3,7 @@ package org.treadle;
 import static org.junit.jupiter.api.Assertions.*;
 import static org.treadle.Expect.*;
 
+import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -93,6 +94,14 @@ class ProgramTest {
     assertEquals(TreadleException.Kind.FILE_NOT_FOUND, absent.kind());
     failure(IllegalArgumentException.class, "zero", () -> Program.load(path + "\0s"));
     failure(IllegalArgumentException.class, "surrogate", () -> Program.load(path + "\ud83e"));
+  }
+
+  @Test
+  void findsAPathWhoseNameIsNotInTheLocalesEncoding(@TempDir Path folder) throws Exception {
+    Path latin1 = Path.of(URI.create(folder.toUri() + "mod%E8le%20+%25"));
+    Program.load(LINEAR).save(latin1);
+    assertTrue(Files.exists(latin1));
+    expectProduct(Program.load(latin1), 10, 100);
   }
 
   @Test

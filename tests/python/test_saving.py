@@ -1,0 +1,114 @@
+"""What every kind of save promises: a failure loses nothing, and neither the path nor the locale matters."""
+
+import os
+import signal
+import sys
+import tempfile
+import threading
+
+import numpy as np
+import pytest
+
+import treadle
+from processes import COMMAND, JAR, ROOT, run
+
+# SAVE KIND PATH SIZE [LIMIT ENDING] saves SIZE numbers. At LIMIT bytes, the write fails or the process is killed.
+SAVE = """
+import os, resource, signal, sys, treadle
+kind, path, values = sys.argv[1], sys.argv[2], treadle.ones(int(sys.argv[3]))
+if kind == "checkpoint":
+    save = lambda: treadle.save(values, path)
+elif kind == "program":
+    program = treadle.jit.trace(lambda x: x + values, treadle.ones(1))
+    save = lambda: program.save(path)
+elif kind == "saver":
+    tf = treadle.graph
+    session, variable = tf.Session(), tf.Variable(tf.ones([len(values)]))
+    session.run(variable.initializer)
+    save = lambda: tf.train.Saver(max_to_keep=1).save(session, path)
+if sys.argv[4:]:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[4]),) * 2)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL if sys.argv[5] == "killed" else signal.SIG_IGN)
+save()
+"""
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("kind", ["checkpoint", "program", "saver"])
+def test_a_save_that_fails_or_is_killed_midway_leaves_the_old_files(kind, tmp_path):
+    command = [sys.executable, "-B", "-c", SAVE, kind, tmp_path / "model"]
+    run(*command, 1)
+    before = contents(tmp_path)
+
+    assert "OSError" in run(*command, 10_000, 20_000, "refused", check=False).stderr
+    assert contents(tmp_path) == before
+
+    assert run(*command, 10_000, 20_000, "killed", check=False).returncode == -signal.SIGXFSZ
+    [draft] = tmp_path.glob(".treadle-*.tmp")
+    assert draft.stat().st_size == 20_000
+    draft.unlink()
+    assert contents(tmp_path) == before
+
+
+def test_a_file_without_a_name_is_written_where_it_is(tmp_path):
+    with tempfile.TemporaryFile(dir=tmp_path) as file:
+        treadle.save("kept", f"/dev/fd/{file.fileno()}")
+        assert (treadle.load(file), os.listdir(tmp_path)) == ("kept", [])
+
+
+def test_other_threads_run_during_a_save_and_do_not_change_it(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    state = [treadle.ones(100_000), treadle.ones(1000), treadle.ones(4)[1:]]
+    saving = threading.Thread(target=treadle.save, args=(state, tmp_path / "pipe"))
+    saving.start()
+    with open(tmp_path / "pipe", "rb") as pipe:
+        pipe.peek(1)  # the first tensor is more than the pipe holds, so the others are still to come
+        state[1].data = treadle.zeros(1)
+        state[2].zero_()
+        assert [x.sum().item() for x in treadle.load(pipe)] == [100_000, 1000, 3]
+    saving.join()
+
+
+@pytest.fixture(scope="module")
+def abroad(tmp_path_factory):
+    """A folder with a space and accents in its name, and an environment in which 1234.5 is written 1.234,5."""
+    folder = tmp_path_factory.mktemp("abroad") / "été à 東京"
+    folder.mkdir()
+    (folder / "ascii").write_text("<escape_char> /\nCHARMAP\n<U0000>..<U007F> /x00\nEND CHARMAP\n")
+    (folder / "numbers").write_text('LC_NUMERIC\ndecimal_point ","\nthousands_sep "."\ngrouping 3\nEND LC_NUMERIC\n')
+    # It warns of the categories that are left out.
+    run("localedef", "-c", "-f", folder / "ascii", "-i", folder / "numbers", folder / "commas", check=False)
+    environment = {"LOCPATH": str(folder), "LC_ALL": "", "LANG": "C.UTF-8", "LC_NUMERIC": "commas"}
+    assert run("locale", "decimal_point", environment=environment).stdout == ",\n"
+    return folder, environment | {"TREADLE_CACHE_DIR": str(folder)}
+
+
+IN_PYTHON = """
+import locale, sys, treadle
+locale.setlocale(locale.LC_ALL, "")
+treadle.save({"rate": 1234.5, "step": 1234567}, sys.argv[1])
+print(treadle.load(sys.argv[1]), treadle.tensor([1234.5]))
+treadle.jit.trace(lambda x: x * 1234.5 + 0.25, treadle.ones(2)).save(sys.argv[1])
+print(treadle.jit.load(sys.argv[1])(treadle.tensor([10.0, 100.0])).tolist())
+"""
+
+
+def test_accents_and_decimal_commas_change_nothing(abroad):
+    folder, environment = abroad
+    model, answer = folder / "mon modèle", [12345.25, 123450.25]
+    printed = run(sys.executable, "-c", IN_PYTHON, model, environment=environment).stdout
+    assert printed == f"{{'rate': 1234.5, 'step': 1234567}} tensor([1234.5000])\n{answer}\n"
+    assert treadle.jit.load(model)(treadle.tensor([10.0, 100.0])).tolist() == answer
+
+    np.save(folder / "entrée.npy", [10.0, 100.0])
+    command = [COMMAND, "run", model, folder / "entrée.npy", "-o", folder / "reçu.npy"]
+    run(*command, environment=environment)
+    assert np.load(folder / "reçu.npy").tolist() == answer
+
+    # A JVM sets C's locale from the environment, so this is the C API under it too.
+    java = ["java", "-XX:TieredStopAtLevel=1", "-cp", JAR, ROOT / "examples" / "deploy" / "Main.java"]
+    assert run(*java, model, environment=environment).stdout == f"{answer} on cpu\n"
