@@ -100,7 +100,10 @@ Boxed call_in_place(const table::Op& op, Arguments& arguments) {
       if (const auto* tensor = std::get_if<Tensor>(&argument); tensor && tensor->is_same(target)) argument = before;
     }
     const Arguments held = std::move(arguments);
-    return std::get<Tensor>(op.call(held.data()));
+    Boxed result = op.call(held.data());
+    // A pool gives its indices too, if it is asked to.
+    if (!std::holds_alternative<Tensor>(result)) fail(ErrorKind::Type, "an in-place op must give one tensor");
+    return std::get<Tensor>(std::move(result));
   });
 }
 

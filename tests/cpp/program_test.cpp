@@ -88,6 +88,12 @@ TEST(Replay, WritesInPlace) {
   EXPECT_EQ(std::get<Tensor>(values[0]).to_vector<float>(), (Floats{2, 4}));
 }
 
+TEST(Replay, RefusesToWriteSeveralResultsInPlace) {
+  Call call = make_call("nn.functional.max_pool1d", {kX, number(1)}, {{"return_indices", number(true)}});
+  call.in_place = true;
+  EXPECT_EQ(error_of([&] { evaluate(call, kMatrix); }), "max_pool1d: an in-place op must give one tensor");
+}
+
 TEST(Replay, LetsGoOfValuesSoThatAChainIsOneKernel) {
   Code code = unary_code({4});
   Reference x = code.body.parameters[0];
