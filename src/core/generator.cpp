@@ -1,5 +1,6 @@
 #include "treadle/generator.hpp"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <mutex>
@@ -10,13 +11,18 @@
 
 namespace treadle {
 namespace {
+
 thread_local constinit DrawLog* draw_log = nullptr;
-}
+
+/// One for all generators, so that a forked child can free it: the thread that held it is not there.
+constinit Lock state_lock;
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { state_lock.unlock(); });
+
+}  // namespace
 
 void set_draw_log(DrawLog* log) { draw_log = log; }
 
 struct Generator::Stream {
-  Lock lock;
   State state;
 };
 
@@ -25,13 +31,13 @@ Generator::Generator(std::uint64_t seed) : stream_(std::make_shared<Stream>()) {
 Generator::State Generator::state() const { return advance(0); }
 
 void Generator::set_state(State state) const {
-  const std::lock_guard guard(stream_->lock);
+  const std::lock_guard guard(state_lock);
   stream_->state = state;
   if (draw_log) draw_log->seeded = true;
 }
 
 Generator::State Generator::advance(std::uint64_t count) const {
-  const std::lock_guard guard(stream_->lock);
+  const std::lock_guard guard(state_lock);
   const State start = stream_->state;
   stream_->state.counter += count;
   if (draw_log && count > 0) draw_log->draws.push_back({*this, stream_.get(), start, count});

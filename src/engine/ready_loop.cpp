@@ -73,11 +73,12 @@ void ReadyLoop::copy_inputs(Backend& backend) {
 void ReadyLoop::reserve_draws(int64_t count) {
   const auto rounds = static_cast<std::uint64_t>(count);
   for (const RandomStream& stream : streams_) {
+    const auto reserve = [&](std::uint64_t more) {
+      return treadle::reserve_draws(stream.generator, more * stream.step).counter;
+    };
     // The recorded round has reserved its own. They serve unless another thread has drawn since they began.
-    const bool goes_on = !has_run_ && treadle::reserve_draws(stream.generator, (rounds - 1) * stream.step).counter ==
-                                          stream.first + stream.step;
-    const std::uint64_t start =
-        goes_on ? stream.first : treadle::reserve_draws(stream.generator, rounds * stream.step).counter;
+    const bool goes_on = !has_run_ && reserve(rounds - 1) == stream.first + stream.step;
+    const std::uint64_t start = goes_on ? stream.first : reserve(rounds);
     for (const auto& [argument, before] : stream.counters) arguments_[argument] = static_cast<ir::Word>(start + before);
   }
 }

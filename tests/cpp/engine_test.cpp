@@ -1,4 +1,6 @@
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -37,6 +39,24 @@ TEST(Autograd, GivesFirstAndSecondDerivatives) {
   EXPECT_EQ(slope.to_vector<float>(), (Floats{12, 27}));
   sum(slope).backward();
   EXPECT_EQ(x.grad().to_vector<float>(), (Floats{12, 18}));
+}
+
+TEST(Engine, AForkedChildCanUseAGeneratorThatAnotherThreadWasUsing) {
+  const Generator generator(1);
+  const std::jthread user([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) generator.manual_seed(1);
+  });
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(10);
+      generator.manual_seed(2);
+      _exit(0);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    ASSERT_EQ(status, 0);
+  }
 }
 
 TEST(Engine, ThreadsShareAParameterAndEachOthersPendingWork) {

@@ -6,7 +6,7 @@ import os
 import pytest
 
 import treadle
-from device_fixtures import empty_cache_folder, run, seeded  # noqa: F401
+from device_fixtures import empty_cache_folder, seeded  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import treadle
+from processes import run_python
 from treadle import cuda
 
 PROGRAM = """
@@ -57,12 +58,12 @@ def test_running_out_of_memory_says_how_much_and_loses_nothing():
     assert kept.tolist() == [3, 3, 3]
 
 
-def test_the_cache_is_emptied_before_memory_runs_out(run, calls):
+def test_the_cache_is_emptied_before_memory_runs_out(calls):
     program = "print([treadle.ones(size << 18).cuda()[-1].item() for size in (9, 12)])"
-    assert run(program, STAND_IN_MEBIBYTES=16).stdout == "[1.0, 1.0]\n"
+    assert run_python(program, STAND_IN_MEBIBYTES=16).stdout == "[1.0, 1.0]\n"
 
 
-def test_the_cache_gives_way_to_a_new_kernel(run, calls):
+def test_the_cache_gives_way_to_a_new_kernel(calls):
     program = """
 import warnings
 warnings.simplefilter("error")
@@ -70,7 +71,7 @@ x = treadle.ones(3).cuda()
 treadle.ones(15 << 18).cuda()
 assert (x * 2).tolist() == [2, 2, 2]
 """
-    run(program, STAND_IN_MEBIBYTES=16)
+    run_python(program, STAND_IN_MEBIBYTES=16)
 
 
 def test_memory_is_counted_and_reused():
@@ -148,8 +149,8 @@ def test_events_run_the_work_between_them():
     assert treadle.stats()["kernels"] == before + 1 and start.elapsed_time(end) > 0
 
 
-def test_a_forked_child_is_refused_the_gpu_and_computes_on_the_cpu(run):
-    run("""
+def test_a_forked_child_is_refused_the_gpu_and_computes_on_the_cpu():
+    run_python("""
 import os, pytest
 x = treadle.ones(3).cuda()
 pending = x * 2
@@ -165,9 +166,9 @@ assert os.wait()[1] == 0 and pending.tolist() == [2, 2, 2]
 """)
 
 
-def test_kernels_are_kept_on_disk_in_private_and_damage_is_mended(run, tmp_path):
+def test_kernels_are_kept_on_disk_in_private_and_damage_is_mended(tmp_path):
     def compiles():
-        return int(run(PROGRAM, TREADLE_CACHE_DIR=tmp_path).stdout)
+        return int(run_python(PROGRAM, TREADLE_CACHE_DIR=tmp_path).stdout)
 
     assert [compiles(), compiles()] == [1, 0]
     (entry,) = (tmp_path / "cuda").iterdir()
@@ -181,13 +182,13 @@ def test_kernels_are_kept_on_disk_in_private_and_damage_is_mended(run, tmp_path)
     assert compiles() == 1
 
 
-def test_a_cache_folder_that_cannot_be_made_is_done_without(run, tmp_path):
+def test_a_cache_folder_that_cannot_be_made_is_done_without(tmp_path):
     (tmp_path / "file").touch()
-    assert run(PROGRAM, TREADLE_CACHE_DIR=tmp_path / "file" / "below").stdout == "1\n"
+    assert run_python(PROGRAM, TREADLE_CACHE_DIR=tmp_path / "file" / "below").stdout == "1\n"
 
 
-def test_debugging_shows_times_and_then_source(run):
-    times, source = (run(PROGRAM, TREADLE_DEBUG=level).stderr for level in (2, 3))
+def test_debugging_shows_times_and_then_source():
+    times, source = (run_python(PROGRAM, TREADLE_DEBUG=level).stderr for level in (2, 3))
     assert " us  map [3]: mul" in times and "__global__" not in times
     assert "__global__" in source
 
@@ -200,15 +201,15 @@ def real_libraries(calls, tmp_path):
     return os.environ["LD_LIBRARY_PATH"].replace(str(Path(stand_in).parent), str(tmp_path))
 
 
-def test_nvidias_libraries_have_every_function_that_is_called(run, real_libraries):
+def test_nvidias_libraries_have_every_function_that_is_called(real_libraries):
     program = "print(treadle._C.device_info(treadle.device('cuda')).libraries)"
-    libraries = run(program, LD_LIBRARY_PATH=real_libraries).stdout
+    libraries = run_python(program, LD_LIBRARY_PATH=real_libraries).stdout
     if "could not be loaded" in libraries:
         pytest.skip(libraries)
     assert re.fullmatch(r"CUDA driver 13\.\d+(, \w+ [1-9][\d.]+){4}\n", libraries)
 
 
-def test_nvrtc_works_from_a_folder_that_the_loader_does_not_know(run, real_libraries, tmp_path):
+def test_nvrtc_works_from_a_folder_that_the_loader_does_not_know(real_libraries, tmp_path):
     """As it is in NVIDIA's Python packages. The stand-in then refuses to load the GPU's code."""
     treadle.ones(3, device="cuda").neg().tolist()
     program = """
@@ -217,20 +218,20 @@ with pytest.raises(RuntimeError, match="failed to load a kernel"):
     (treadle.ones(3).cuda() * 2).tolist()
 """
     toolkit = Path(loaded("/libnvrtc.so")).parents[1]
-    run(program, launcher=[loaded("/ld-linux"), "--inhibit-cache"], LD_LIBRARY_PATH=tmp_path, CUDA_HOME=toolkit)
+    run_python(program, launcher=[loaded("/ld-linux"), "--inhibit-cache"], LD_LIBRARY_PATH=tmp_path, CUDA_HOME=toolkit)
 
 
-def test_a_cudnn_whose_cublas_is_missing_is_not_started(run, calls):
+def test_a_cudnn_whose_cublas_is_missing_is_not_started(calls):
     program = """
 import pytest
 images = treadle.ones(16, 16, 8, 8).cuda()
 with pytest.raises(RuntimeError, match=r"cuBLASLt that cuDNN needs.*libcublasLt.so.7"):
     treadle.nn.functional.conv2d(images, images[:, :, :3, :3].cpu().cuda()).cpu()
 """
-    run(program, STAND_IN_CUDNN_CUDA=7000)
+    run_python(program, STAND_IN_CUDNN_CUDA=7000)
 
 
-def test_a_library_that_is_missing_fails_only_what_needs_it(run, calls, tmp_path):
+def test_a_library_that_is_missing_fails_only_what_needs_it(calls, tmp_path):
     (tmp_path / "libcudnn.so.9").symlink_to(loaded("/libm.so"))
     program = """
 import pytest
@@ -244,15 +245,15 @@ assert (before.sum().item(), after.sum().item()) == (2 * images.numel(), 3 * ima
 with pytest.raises(RuntimeError, match="never computed.*(?i:cudnn)"):
     convolved.cpu()
 """
-    run(program, LD_LIBRARY_PATH=f"{tmp_path}:{os.environ['LD_LIBRARY_PATH']}")
+    run_python(program, LD_LIBRARY_PATH=f"{tmp_path}:{os.environ['LD_LIBRARY_PATH']}")
 
 
-def test_a_cache_folder_that_takes_no_more_is_done_without(run, tmp_path):
-    run(PROGRAM, TREADLE_CACHE_DIR=tmp_path)
+def test_a_cache_folder_that_takes_no_more_is_done_without(tmp_path):
+    run_python(PROGRAM, TREADLE_CACHE_DIR=tmp_path)
     (entry,) = (tmp_path / "cuda").iterdir()
     entry.unlink()
     entry.mkdir()  # no file can take its place, even for root
-    assert run(PROGRAM, TREADLE_CACHE_DIR=tmp_path).stdout == "1\n"
+    assert run_python(PROGRAM, TREADLE_CACHE_DIR=tmp_path).stdout == "1\n"
     assert list(entry.parent.iterdir()) == [entry]
 
 
@@ -274,7 +275,7 @@ def test_a_long_wait_can_be_interrupted(calls):
     assert calls("waits") == 0 and results[0].item() == 1001
 
 
-def test_loops_in_shards_can_be_interrupted(run, calls):
+def test_loops_in_shards_can_be_interrupted(calls):
     program = """
 import ctypes, os, signal
 def stop(*_):
@@ -286,7 +287,7 @@ def shard(x):
 signal.signal(signal.SIGALRM, stop)
 treadle.batch_parallel(shard, [treadle.ones(2).cuda()], 2)
 """
-    assert int(run(program).stdout) < 10**6
+    assert int(run_python(program).stdout) < 10**6
 
 
 def test_a_profile_times_kernels_by_events_without_waiting(calls):

@@ -3,7 +3,6 @@
 import pytest
 
 import treadle
-from processes import run_python
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -16,8 +15,3 @@ def empty_cache_folder(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def seeded():
     treadle.manual_seed(0)
-
-
-@pytest.fixture
-def run():
-    return run_python

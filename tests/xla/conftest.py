@@ -6,7 +6,7 @@ tests/python/test_xla.py runs them so, in a process of their own, since the othe
 import pytest
 
 import treadle
-from device_fixtures import empty_cache_folder, run, seeded  # noqa: F401
+from device_fixtures import empty_cache_folder, seeded  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)

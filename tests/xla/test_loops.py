@@ -3,6 +3,7 @@
 import pytest
 
 import treadle
+from processes import run_python
 from treadle.testing import assert_close
 
 
@@ -24,12 +25,12 @@ def test_a_loop_follows_the_cpu_and_a_new_count_compiles_nothing(counted):
         assert (counted("compiles") > 0) == (count == 20)
 
 
-def test_a_loop_is_one_while_with_one_copy_of_its_body(run):
+def test_a_loop_is_one_while_with_one_copy_of_its_body():
     script = """
 x = treadle.eye(3).to("xla")
 assert treadle.repeat(1000, lambda y: [y @ x + 1], [x])[0][0].tolist() == [1001, 1000, 1000]
 """
-    text = run(script, TREADLE_DEBUG=3).stderr
+    text = run_python(script, TREADLE_DEBUG=3).stderr
     assert text.count("stablehlo.while") == text.count("stablehlo.dot_general") == 1
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import treadle
 from op_records import ALL
+from processes import run_python
 from treadle.testing import assert_close
 from treadle.xla.core import xla_model as xm
 
@@ -130,7 +131,7 @@ def test_what_xla_lacks_goes_to_the_cpu_and_is_counted(counted):
     assert_close(found.cpu(), treadle.linalg.svdvals(matrix))
 
 
-def test_what_a_tpu_lacks_runs_on_the_host(run):
+def test_what_a_tpu_lacks_runs_on_the_host():
     script = """
 def compute(device):
     x = treadle.arange(6.0, device=device).requires_grad_()
@@ -148,10 +149,10 @@ assert (whole @ whole).item() == 2**62 and treadle.stats()["fallbacks"] == befor
 x = treadle.ones(2, dtype=treadle.float64, device="xla")
 assert treadle.repeat(10, lambda y: y * 2, x).tolist() == [1024, 1024]
 """
-    run(script, TREADLE_XLA_TPU_LIMITS=1)
+    run_python(script, TREADLE_XLA_TPU_LIMITS=1)
 
 
-def test_float32_keeps_its_precision_unless_the_user_lowers_it(run):
+def test_float32_keeps_its_precision_unless_the_user_lowers_it():
     script = """
 import sys
 x = treadle.ones(1, 1, 4, 4).to("xla")
@@ -159,12 +160,12 @@ for precision in ("highest", "high"):
     treadle.set_float32_matmul_precision(precision)
     (x @ x).tolist(), treadle.nn.functional.conv2d(x, x).tolist()
 """
-    lines = [line for line in run(script, TREADLE_DEBUG=3).stderr.splitlines() if "precision_config" in line]
+    lines = [line for line in run_python(script, TREADLE_DEBUG=3).stderr.splitlines() if "precision_config" in line]
     assert [line.count("precision HIGHEST>") for line in lines] == [2, 2, 0, 0]
     assert [line.count("precision HIGH>") for line in lines] == [0, 0, 2, 2]
 
 
-def test_a_loop_that_keeps_compiling_gets_one_warning(run):
+def test_a_loop_that_keeps_compiling_gets_one_warning():
     script = """
 import warnings
 with warnings.catch_warnings(record=True) as caught:
@@ -173,10 +174,10 @@ with warnings.catch_warnings(record=True) as caught:
         treadle.ones(3, length).to("xla").neg().tolist()
 assert len(caught) == 1 and "`neg` had the shape [3, 12] and now has [3, 13]" in str(caught[0].message), caught
 """
-    run(script)
+    run_python(script)
 
 
-def test_programs_are_kept_on_disk_and_a_bad_cache_costs_only_time(run, tmp_path):
+def test_programs_are_kept_on_disk_and_a_bad_cache_costs_only_time(tmp_path):
     script = """
 x = treadle.arange(5.0).to("xla")
 x.mul_(2)
@@ -185,7 +186,7 @@ print(treadle.stats()["compiles"])
 """
 
     def compiles(folder=tmp_path):
-        return int(run(script, TREADLE_CACHE_DIR=folder).stdout)
+        return int(run_python(script, TREADLE_CACHE_DIR=folder).stdout)
 
     assert [compiles(), compiles()] == [1, 0]
     (entry,) = (tmp_path / "xla").iterdir()
@@ -194,7 +195,7 @@ print(treadle.stats()["compiles"])
     assert compiles(entry / "below a file") == 1
 
 
-def test_a_forked_child_is_told_to_use_the_cpu(run):
+def test_a_forked_child_is_told_to_use_the_cpu():
     script = """
 import os, pytest
 x = treadle.ones(3).to("xla")
@@ -207,10 +208,10 @@ if (child := os.fork()) == 0:
     raise SystemExit(treadle.ones(2).sum().item() != 2)
 assert os.waitpid(child, 0)[1] == 0 and pending.tolist() == [2, 2, 2]
 """
-    run(script)
+    run_python(script)
 
 
-def test_a_process_may_end_with_work_under_way(run):
+def test_a_process_may_end_with_work_under_way():
     script = """
 x = treadle.ones(700, 700).to("xla")
 for _ in range(5):
@@ -218,4 +219,4 @@ for _ in range(5):
     treadle.xla.sync()
 pending = x + 1
 """
-    assert run(script).stderr == ""
+    assert run_python(script).stderr == ""
