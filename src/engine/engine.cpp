@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "core/diagnostics.hpp"
+#include "core/exit.hpp"
 #include "core/fail.hpp"
 #include "engine/batch.hpp"
 #include "engine/op_call.hpp"
@@ -216,6 +217,7 @@ void halt_other_threads() {
     if (std::ranges::count(this_thread().batches, batch) > 0) continue;
     while (!batch->lock().try_lock() && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(50us);
   }
+  drain_for_exit();
 }
 
 bool is_in_round() {

@@ -1,11 +1,10 @@
 // What the engine sees of the XLA back end.
 
-#include <cstdlib>
-
 #include "backends/xla/executable.hpp"
 #include "backends/xla/fallback.hpp"
 #include "backends/xla/shape_watch.hpp"
 #include "backends/xla/stablehlo/primitives.hpp"
+#include "core/exit.hpp"
 #include "core/fail.hpp"
 
 namespace treadle::xla {
@@ -107,8 +106,7 @@ class XlaPlatform final : public engine::Platform {
     Programs& programs = programs_.emplace(client);
     for (int index = 0; index < client.device_count(); ++index)
       backends_.push_back(std::make_unique<XlaBackend>(client, programs, index));
-    // This runs before the plugin's own destructors, which its threads must not be at work for.
-    std::atexit([] {
+    drain_before_exit([] {
       for (const auto& backend : instance().backends_) backend->drain();
     });
   }
