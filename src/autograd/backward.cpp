@@ -227,8 +227,7 @@ class Pass {
 
   SmallVector<Pending, 16> pending_;
   PointerMap index_of_;
-  /// A heap of sequence numbers and negated indices of `pending_`: among equals, the first to get a gradient runs
-  /// first.
+  /// A heap of sequence numbers and negated indices of `pending_`: equals run in the order that they got a gradient.
   SmallVector<std::pair<std::uint64_t, std::int32_t>, 16> queue_;
 
   std::vector<Port> targets_;

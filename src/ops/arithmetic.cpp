@@ -24,18 +24,22 @@ Tensor scaled_sum(const Operand& input, const Operand& other, const Scalar& alph
 /// C's division or remainder, outside the graph.
 Tensor truncating(Prim prim, const Operand& a, const Operand& b, DType dtype) {
   if (dtype == DType::Bool) fail(ErrorKind::NotImplemented, "bool is not supported");
-  if (is_integral(dtype) && b.is_tensor()) {
-    const Tensor divisor = prim::checked(b.tensor(), b != 0, ErrorKind::Runtime, "ZeroDivisionError: a divisor is {}");
+  if (!is_integral(dtype)) return prim::binary(prim, a, b, dtype);
+  // A divisor may wrap to 0 in the dtype that it divides in.
+  if (b.is_tensor()) {
+    const Tensor given = prim::cast(b.tensor(), dtype);
+    const Tensor divisor = prim::checked(given, given != 0, ErrorKind::Runtime, "ZeroDivisionError: a divisor is {}");
     return prim::binary(prim, a, divisor, dtype);
   }
-  if (is_integral(dtype) && b.scalar().equals(0)) fail("ZeroDivisionError: the divisor is 0");
+  const bool is_zero = dtype == DType::Int64 ? b.scalar().equals(0) : b.scalar().as<std::int32_t>() == 0;
+  if (is_zero) fail("ZeroDivisionError: the divisor is 0 as {}", dtype);
   return prim::binary(prim, a, b, dtype);
 }
 
 /// Where C's remainder differs from Python's: it is not zero, and its sign is not the divisor's.
 Tensor signs_differ(const Tensor& rest, const Operand& divisor) {
   if (!divisor.is_tensor()) return divisor.scalar().real() < 0 ? rest > 0 : rest < 0;
-  return (rest != 0) & ((rest < 0) != (divisor < 0));
+  return (rest != 0) & ((rest < 0) != prim::binary(Prim::Lt, divisor, 0, rest.dtype()));
 }
 
 Tensor floored_quotient(const Operand& a, const Operand& b, DType dtype) {
@@ -56,7 +60,7 @@ Tensor with_zero_gradient(const char* name, Tensor result, const Operand& a, con
   return Derivative(name, std::move(result)).wrt(a, zeros).wrt(b, zeros);
 }
 
-Tensor rounded(const char* name, const char* derivative, Prim prim, const Tensor& x) {
+Tensor to_whole(const char* name, const char* derivative, Prim prim, const Tensor& x) {
   const OpCall call(name);
   return is_integral(x.dtype()) ? clone(x) : with_zero_gradient(derivative, prim::unary(prim, x), x);
 }
@@ -292,21 +296,21 @@ Tensor addcdiv(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2
 
 Tensor floor(const Tensor& input) {
   if (is_tracing()) return traced("floor", {input});
-  return rounded("floor", "FloorBackward0", Prim::Floor, input);
+  return to_whole("floor", "FloorBackward0", Prim::Floor, input);
 }
 Tensor ceil(const Tensor& input) {
   if (is_tracing()) return traced("ceil", {input});
-  return rounded("ceil", "CeilBackward0", Prim::Ceil, input);
+  return to_whole("ceil", "CeilBackward0", Prim::Ceil, input);
 }
 Tensor trunc(const Tensor& input) {
   if (is_tracing()) return traced("trunc", {input});
-  return rounded("trunc", "TruncBackward0", Prim::Trunc, input);
+  return to_whole("trunc", "TruncBackward0", Prim::Trunc, input);
 }
 
 Tensor round(const Tensor& input, int64_t decimals) {
   if (is_tracing()) return traced("round", {input, decimals});
   const OpCall call("round");
-  if (decimals == 0) return rounded("round", "RoundBackward0", Prim::Round, input);
+  if (decimals == 0) return to_whole("round", "RoundBackward0", Prim::Round, input);
   require_floating(input);
   const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
   const Tensor x = widened(input);

@@ -36,12 +36,32 @@ Tensor bounded(Prim prim, const Tensor& x, const Operand& bound) {
           bound);
 }
 
+/// Fails where a number would wrap on its way into a result of integers.
+void require_fits(const Operand& x, DType dtype) {
+  if (!x.is_tensor() && is_integral(dtype)) check_fill_value(x.scalar(), dtype);
+}
+
+/// As `bounded`. A number beyond the range of an integer `x` limits nothing on its own side, and does not fit the
+/// other.
+Tensor clamped(Prim prim, const Tensor& x, const Operand& bound) {
+  const DType dtype = result_type(x, bound);
+  if (bound.is_tensor() || !is_integral(dtype)) return bounded(prim, x, bound);
+  const int64_t given = bound.scalar().integer();
+  const int64_t limit = prim == Prim::Max ? std::max(given, lowest_value(dtype).integer())
+                                          : std::min(given, highest_value(dtype).integer());
+  require_fits(limit, dtype);
+  return prim::binary(prim, x, limit, dtype);
+}
+
 }  // namespace
 
 Tensor where(const Tensor& condition, const Operand& input, const Operand& other) {
   if (is_tracing()) return traced("where", {condition, input, other});
   const OpCall call("where");
-  return choose("WhereBackward0", condition, input, other, result_type(input, other));
+  const DType dtype = result_type(input, other);
+  require_fits(input, dtype);
+  require_fits(other, dtype);
+  return choose("WhereBackward0", condition, input, other, dtype);
 }
 
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value) {
@@ -69,8 +89,8 @@ Tensor clamp(const Tensor& input, const std::optional<Operand>& min, const std::
   if (is_tracing()) return traced("clamp", {input, min, max});
   const OpCall call("clamp");
   if (!min && !max) fail("at least one of `min` and `max` must not be None");
-  const Tensor raised = min ? bounded(Prim::Max, input, *min) : input;
-  return max ? bounded(Prim::Min, raised, *max) : raised;
+  const Tensor raised = min ? clamped(Prim::Max, input, *min) : input;
+  return max ? clamped(Prim::Min, raised, *max) : raised;
 }
 
 Tensor relu(const Tensor& input) {

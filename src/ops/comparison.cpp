@@ -85,9 +85,13 @@ Tensor isclose(const Tensor& input, const Tensor& other, double rtol, double ato
   require_same_dtype(input, "input", other, "other");
   if (rtol < 0 || atol < 0) fail("rtol {} and atol {} must not be negative", rtol, atol);
   const NoGrad no_grad;
-  const Tensor b = other.to(floating_dtype(other.dtype()));
-  const Tensor error = abs(input.to(b.dtype()) - b);
-  const Tensor close = (input == other) | (isfinite(error) & (error <= atol + rtol * abs(b)));
+  Tensor close = input == other;
+  // Large integers that differ may round to one float, which no tolerance of 0 should accept.
+  if (rtol > 0 || atol > 0) {
+    const Tensor b = other.to(floating_dtype(other.dtype()));
+    const Tensor error = abs(input.to(b.dtype()) - b);
+    close = close | (isfinite(error) & (error <= atol + rtol * abs(b)));
+  }
   return equal_nan ? close | (isnan(input) & isnan(other)) : close;
 }
 

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numbers>
 
 #include "ops/pointwise_support.hpp"
@@ -74,7 +75,9 @@ Tensor complex_math::pow(const Operand& base, const Operand& exponent, DType dty
   const Tensor z = as_tensor(base, dtype);
   const Tensor w = as_tensor(exponent, dtype);
   const Tensor is_zero = z == 0;
-  return where(is_zero, (w == 0).to(dtype), exp(w * log(where(is_zero, 1, z))));
+  const Tensor pole = as_tensor(Scalar::complex(INFINITY, NAN), dtype);
+  const Tensor of_zero = where(w == 0, 1, where(real(w) > 0, 0, pole));
+  return where(is_zero, of_zero, exp(w * log(where(is_zero, 1, z))));
 }
 
 Tensor complex_math::function(Prim prim, const Tensor& z) {

@@ -121,6 +121,9 @@ Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const Ten
   const OpCall call("linspace");
   if (steps < 0) fail("the number of steps must not be negative, but is {}", steps);
   const DType dtype = options.dtype.value_or(floating_dtype(result_type(start, end)));
+  if (!is_complex(dtype) && (start.imag() != 0 || end.imag() != 0)) {
+    fail("{} cannot hold the numbers from {} to {}", dtype, start, end);
+  }
   const Tensor positions = prim::iota({steps}, DType::Int64, device_of(options)).to(DType::Float64);
   // Each half is measured from its own end, so that both ends are exact.
   const auto between = [&](double first, double last) {

@@ -109,7 +109,11 @@ void write_out(const Tensor& out, const Tensor& result) {
   if (is_tracing()) return static_cast<void>(traced_write("write_out_", {out, result}));
   if (wants_grad(out) || wants_grad(result))
     fail("out= does not support automatic differentiation, but an argument requires grad");
-  if (out.shape() != result.shape()) out.set_data(prim::empty(result.shape(), out.dtype(), out.device()));
+  if (out.shape() != result.shape()) {
+    // Where the elements fit, they stay in place, so that the tensor of which `out` is a view gets them.
+    const bool fits = out.numel() == result.numel() && out.is_contiguous();
+    out.set_data(fits ? prim::reshape(out, result.shape()) : prim::empty(result.shape(), out.dtype(), out.device()));
+  }
   out.update_([&](const Tensor& /*old*/) { return result; });
 }
 

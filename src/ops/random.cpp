@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/options.hpp"
 #include "ops/support.hpp"
 #include "treadle/ops/scan.hpp"
 #include "treadle/ops/sorting.hpp"
@@ -129,10 +130,6 @@ void require_holds(DType dtype, int64_t low, int64_t high) {
   }
 }
 
-Tensor finish(const Tensor& fresh, const TensorOptions& options) {
-  return options.requires_grad ? fresh.requires_grad_() : fresh;
-}
-
 }  // namespace
 
 Tensor rand(const Shape& size, const TensorOptions& options, const Stream& generator) {
@@ -140,7 +137,7 @@ Tensor rand(const Shape& size, const TensorOptions& options, const Stream& gener
   const OpCall call("rand");
   const Sampler sampler(size, options.device, generator);
   const auto draw = [&](DType part) { return sampler.uniform(part); };
-  return finish(draw_parts(options.dtype.value_or(default_dtype()), draw), options);
+  return with_options(draw_parts(options.dtype.value_or(default_dtype()), draw), options);
 }
 
 Tensor randn(const Shape& size, const TensorOptions& options, const Stream& generator) {
@@ -157,10 +154,10 @@ Tensor randint(int64_t low, int64_t high, const Shape& size, const TensorOptions
   require_holds(dtype, low, high - 1);
   const std::uint64_t count = static_cast<std::uint64_t>(high) - static_cast<std::uint64_t>(low);
   const Tensor draws = Sampler(size, options.device, generator).below(count) + low;
-  if (is_integral(dtype)) return finish(draws.to(dtype), options);
+  if (is_integral(dtype)) return with_options(draws.to(dtype), options);
   // A float that cannot hold a draw may round it up to `high`.
   const Tensor rounded = draws.to(dtype);
-  return finish(where(rounded.to(Float64) < high, rounded, low), options);
+  return with_options(where(rounded.to(Float64) < high, rounded, low), options);
 }
 
 Tensor randperm(int64_t n, const TensorOptions& options, const Stream& generator) {
@@ -172,7 +169,7 @@ Tensor randperm(int64_t n, const TensorOptions& options, const Stream& generator
   if (is_floating(dtype) && n - 1 > int64_t{1} << significant_bits(dtype)) {
     fail("{} cannot hold every integer from 0 to {}", dtype, n - 1);
   }
-  return finish(argsort(Sampler({n}, options.device, generator).bits(Int64)).to(dtype), options);
+  return with_options(argsort(Sampler({n}, options.device, generator).bits(Int64)).to(dtype), options);
 }
 
 Tensor rand_like(const Tensor& input, const TensorOptions& options, const Stream& generator) {
@@ -198,7 +195,7 @@ Tensor normal(double mean, double std, const Shape& size, const TensorOptions& o
   if (is_tracing()) return traced("normal", {mean, std, size, generator, options});
   const OpCall call("normal");
   const Sampler sampler(size, options.device, generator);
-  return finish(draw_normal(sampler, options.dtype.value_or(default_dtype()), mean, std), options);
+  return with_options(draw_normal(sampler, options.dtype.value_or(default_dtype()), mean, std), options);
 }
 
 Tensor normal(const Operand& mean, const Operand& std, const Stream& generator) {

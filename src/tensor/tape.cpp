@@ -55,9 +55,8 @@ Saved::Saved(const Tensor& result, Output output) {
 Saved Saved::unpack(Node& owner) const {
   if (tensor_.defined() && impl(tensor_).storage->version != version_) {
     fail(
-        "a {} tensor of shape {} that the gradient needs has been modified by an inplace operation: it is at version "
-        "{}, "
-        "but was saved at version {}. Write to a clone instead",
+        "a {} tensor of shape {} that the gradient needs has been modified by an inplace operation: it is at "
+        "version {}, but was saved at version {}. Write to a clone instead",
         tensor_.dtype(), tensor_.shape(), impl(tensor_).storage->version, version_);
   }
   Saved unpacked = *this;
