@@ -1,10 +1,13 @@
 #include "treadle/ops/interpolate.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ops/selection.hpp"
 #include "ops/support.hpp"
+#include "treadle/ops/join.hpp"
 #include "treadle/ops/pooling.hpp"
+#include "treadle/ops/rearrange.hpp"
 
 namespace treadle {
 namespace {
@@ -43,23 +46,27 @@ struct Axis {
   int64_t to;
   /// The distance between the result's samples, in the input's.
   double step;
+
+  /// How many of the result's samples each of the input's becomes; 0 unless that is one whole number.
+  int64_t whole_factor() const {
+    const int64_t factor = to / from;
+    return factor > 0 && to % from == 0 && step == 1 / static_cast<double>(factor) ? factor : 0;
+  }
+  /// The slices of a tensor of `shape` at `positions`. Clamping keeps them in range, so no check has to wait for them.
+  Selection samples(const Shape& shape, const Tensor& positions) const {
+    return Selection::slices(shape, dim, clamp(positions, 0, from - 1));
+  }
 };
 
-/// The `positions` are in range, so no check has to wait for them.
-Tensor samples_at(const Tensor& x, const Axis& axis, const Tensor& positions) {
-  return take("IndexSelectBackward0", x, Selection::slices(x.shape(), axis.dim, clamp(positions, 0, axis.from - 1)));
-}
-
 Tensor take_nearest(const Tensor& x, const Axis& axis, bool exact) {
-  const int64_t factor = axis.to / axis.from;
-  if (factor > 0 && axis.to % axis.from == 0 && axis.step == 1 / static_cast<double>(factor)) {
+  if (const int64_t factor = axis.whole_factor()) {
     // Repeating each sample is a broadcast, which needs no indices and whose gradient is a plain sum.
     Shape repeated = x.shape();
     repeated.insert(axis.dim + 1, factor);
     return flatten(expand(unsqueeze(x, axis.dim + 1), repeated), axis.dim, axis.dim + 1);
   }
   const Tensor centres = arange(axis.to, {.dtype = DType::Float32, .device = x.device()}) + (exact ? 0.5 : 0.0);
-  return samples_at(x, axis, (centres * axis.step).to(DType::Int64));
+  return take("IndexSelectBackward0", x, axis.samples(x.shape(), (centres * axis.step).to(DType::Int64)));
 }
 
 /// The weight that cubic convolution gives a sample at `distance`, which is at most 2.
@@ -70,7 +77,15 @@ Tensor cubic_weight(const Tensor& distance) {
   return where(distance <= 1, near, far);
 }
 
-Tensor blend_neighbours(const Tensor& x, const Axis& axis, Filter filter, bool align_corners) {
+/// One of the neighbours that each of the result's samples is blended from.
+struct Tap {
+  Tensor positions;
+  /// Along the axis, so that they broadcast.
+  Tensor weights;
+};
+
+/// They have the rank, the dtype and the device of `x`.
+SmallVector<Tap, 4> taps_for(const Tensor& x, const Axis& axis, Filter filter, bool align_corners) {
   const bool cubic = filter == Filter::Cubic;
   Tensor source = arange(axis.to, options_like(x));
   if (align_corners) {
@@ -85,14 +100,54 @@ Tensor blend_neighbours(const Tensor& x, const Axis& axis, Filter filter, bool a
   const Tensor fraction = reshape(source - below, along);
 
   const int reach = cubic ? 2 : 1;
-  Tensor total;
+  SmallVector<Tap, 4> taps;
   for (int offset = 1 - reach; offset <= reach; ++offset) {
-    const Tensor samples = samples_at(x, axis, below.to(DType::Int64) + offset);
     const Tensor distance = abs(fraction - offset);
-    const Tensor term = samples * (cubic ? cubic_weight(distance) : 1 - distance);
+    taps.push_back({below.to(DType::Int64) + offset, cubic ? cubic_weight(distance) : 1 - distance});
+  }
+  return taps;
+}
+
+/// A linear blend by a whole factor. Samples that are `factor` apart have the same weights, and neighbouring sources,
+/// so each such phase is a blend of two slices and needs no indices.
+Tensor blend_slices(const Tensor& x, const Axis& axis, int64_t factor) {
+  Dims amounts(Shape(2 * (x.dim() - axis.dim), 0));
+  std::fill(amounts.end() - 2, amounts.end(), 1);
+  const Tensor padded = pad(x, amounts, "replicate");
+  Tensors phases;
+  for (int64_t phase = 0; phase < factor; ++phase) {
+    const double source = (static_cast<double>(phase) + 0.5) * axis.step + 0.5;
+    const auto below = static_cast<int64_t>(source);
+    const double fraction = source - std::floor(source);
+    phases.push_back(narrow(padded, axis.dim, below, axis.from) * (1 - fraction) +
+                     narrow(padded, axis.dim, below + 1, axis.from) * fraction);
+  }
+  return flatten(stack(phases, axis.dim + 1), axis.dim, axis.dim + 1);
+}
+
+Tensor blend_taps(const Tensor& x, const Axis& axis, Filter filter, bool align_corners) {
+  Tensor total;
+  for (const auto& [positions, weights] : taps_for(x, axis, filter, align_corners)) {
+    const Tensor term = take("IndexSelectBackward0", x, axis.samples(x.shape(), positions)) * weights;
     total = total.defined() ? total + term : term;
   }
   return total;
+}
+
+Tensor blend_neighbours(const Tensor& x, const Axis& axis, Filter filter, bool align_corners) {
+  // Each phase is a kernel of its own.
+  constexpr int64_t kMostPhases = 8;
+  const int64_t factor = filter == Filter::Linear && !align_corners ? axis.whole_factor() : 0;
+  const Tensor blended = factor > 0 && factor <= kMostPhases ? blend_slices(x.detach(), axis, factor)
+                                                             : blend_taps(x.detach(), axis, filter, align_corners);
+  const auto rule = [axis, filter, align_corners, shape = x.shape()](const Tensor& g) {
+    Tensor total = zeros(shape, options_like(g));
+    for (const auto& [positions, weights] : taps_for(g, axis, filter, align_corners)) {
+      total = put(total, {"IndexAddBackward0", axis.samples(shape, positions), g * weights, ir::Combine::Add});
+    }
+    return total;
+  };
+  return Derivative("UpsampleBackward0", blended.detach()).wrt(x, rule);
 }
 
 std::vector<Axis> plan_axes(const Tensor& input, const Dims& size, const std::vector<double>& scale_factor,
@@ -132,16 +187,19 @@ Tensor interpolate(const Tensor& input, const Dims& size, const std::vector<doub
   const OpCall call("interpolate");
   const Mode& how = find_mode(mode, input);
   if (align_corners && !how.blends()) fail(ErrorKind::Value, "`align_corners` does not apply to mode '{}'", mode);
-  const std::vector<Axis> axes = plan_axes(input, size, scale_factor, recompute_scale_factor.value_or(false));
+  std::vector<Axis> axes = plan_axes(input, size, scale_factor, recompute_scale_factor.value_or(false));
   if (how.filter == Filter::Area) return average_areas(input, axes);
   if (how.blends() || input.dtype() != DType::UInt8) require_floating(input);
 
   Tensor x = how.blends() ? widened(input) : input;
-  // The last dimension goes first: its samples are taken one by one, and the others' in whole rows.
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    if (axis->from == axis->to && (axis->step == 1 || how.filter != Filter::Cubic)) continue;
-    x = how.blends() ? blend_neighbours(x, *axis, how.filter, align_corners.value_or(false))
-                     : take_nearest(x, *axis, how.filter == Filter::NearestExact);
+  // The last dimension's samples are taken one by one and the others' in whole rows, so it goes where the tensor is
+  // smallest: after the dimensions that shrink, and before those that grow.
+  std::ranges::reverse(axes);
+  std::ranges::stable_partition(axes, [&](const Axis& axis) { return axis.to < axis.from && axis.dim < x.dim() - 1; });
+  for (const Axis& axis : axes) {
+    if (axis.from == axis.to && (axis.step == 1 || how.filter != Filter::Cubic)) continue;
+    x = how.blends() ? blend_neighbours(x, axis, how.filter, align_corners.value_or(false))
+                     : take_nearest(x, axis, how.filter == Filter::NearestExact);
   }
   return how.blends() && x.dtype() != input.dtype() ? x.to(input.dtype()) : clone(x);
 }

@@ -1,5 +1,4 @@
 #include "ops/support.hpp"
-#include "treadle/ops/join.hpp"
 #include "treadle/ops/rearrange.hpp"
 
 namespace treadle {
@@ -60,33 +59,90 @@ Tensor pad_constant(const Tensor& input, const Dims& amounts, const Scalar& valu
   });
 }
 
-Tensor reflect(const Tensor& x, const Margins& m) {
-  const int64_t size = x.shape()[m.dim];
-  if (m.before >= size || m.after >= size) {
+/// How a tensor goes on beyond its ends.
+enum class Extension : std::uint8_t { Reflect, Replicate, Circular };
+
+Extension parse_extension(std::string_view mode) {
+  if (mode == "reflect") return Extension::Reflect;
+  if (mode == "replicate") return Extension::Replicate;
+  if (mode == "circular") return Extension::Circular;
+  fail(ErrorKind::NotImplemented, "`mode` must be \"constant\", \"reflect\", \"replicate\" or \"circular\", not \"{}\"",
+       mode);
+}
+
+void require_extensible(int64_t size, const Margins& m, Extension how) {
+  const int64_t widest = std::max(m.before, m.after);
+  if (how == Extension::Reflect && widest >= size) {
     fail("reflected padding of ({}, {}) must be less than the {} elements of dimension {}", m.before, m.after, size,
          m.dim);
   }
-  const Tensor head = narrow(x, m.dim, 1, m.added_before());
-  const Tensor tail = narrow(x, m.dim, size - 1 - m.added_after(), m.added_after());
-  return m.crop(cat({flip(head, m.dim), x, flip(tail, m.dim)}, m.dim));
-}
-
-Tensor replicate(const Tensor& x, const Margins& m) {
-  const auto copies = [&](int64_t position, int64_t count) {
-    Shape shape = x.shape();
-    shape[m.dim] = count;
-    return expand(narrow(x, m.dim, position, 1), shape);
-  };
-  return m.crop(cat({copies(0, m.added_before()), x, copies(x.shape()[m.dim] - 1, m.added_after())}, m.dim));
-}
-
-Tensor wrap_round(const Tensor& uncropped, const Margins& m) {
-  const Tensor x = m.crop(uncropped);
-  const int64_t size = x.shape()[m.dim];
-  if (m.before > size || m.after > size) {
+  if (how == Extension::Circular && widest > size) {
     fail("circular padding of ({}, {}) exceeds the {} elements of dimension {}", m.before, m.after, size, m.dim);
   }
-  return cat({slice(x, m.dim, size - m.added_before(), {}), x, slice(x, m.dim, {}, m.added_after())}, m.dim);
+}
+
+/// The view of `padded` that lies between the two margins.
+Tensor between(const Tensor& padded, const Margins& m) {
+  return slice(padded, m.dim, m.added_before(), padded.size(m.dim) - m.added_after());
+}
+
+/// Two views of a padded tensor: a margin, and the elements that it repeats.
+struct Echo {
+  Tensor margin;
+  Tensor source;
+};
+
+SmallVector<Echo, 2> echoes(const Tensor& padded, const Margins& m, Extension how) {
+  const Tensor inside = between(padded, m);
+  const auto end_of = [&](const Tensor& x, bool is_first, int64_t length, int64_t skipped = 0) {
+    return narrow(x, m.dim, is_first ? skipped : x.size(m.dim) - skipped - length, length);
+  };
+  SmallVector<Echo, 2> both;
+  for (const bool is_first : {true, false}) {
+    const int64_t width = is_first ? m.before : m.after;
+    if (width <= 0) continue;
+    const Tensor source = how == Extension::Reflect     ? end_of(inside, is_first, width, /*skipped=*/1)
+                          : how == Extension::Replicate ? end_of(inside, is_first, 1)
+                                                        : end_of(inside, !is_first, width);
+    both.push_back({end_of(padded, is_first, width), source});
+  }
+  return both;
+}
+
+Tensor fold_margins(const Tensor& padded, const AllMargins& margins, Extension how);
+
+/// Adds the margins, and crops nothing. `x` is copied once, however many dimensions grow.
+Tensor extend(const Tensor& x, const AllMargins& margins, Extension how) {
+  Shape shape = x.shape();
+  for (const Margins& m : margins) shape[m.dim] += m.added_before() + m.added_after();
+  const Tensor result = prim::empty(shape, x.dtype(), x.device());
+  // Each view is the one before it, less the margins of one more dimension. They are filled from the inside out.
+  Tensors nested{result};
+  for (const Margins& m : margins) nested.push_back(between(nested.back(), m));
+  prim::write(nested.back(), x);
+  for (std::size_t i = margins.size(); i-- > 0;) {
+    for (const auto& [margin, source] : echoes(nested[i], margins[i], how)) {
+      prim::write(margin, how == Extension::Reflect ? flip(source, margins[i].dim) : source);
+    }
+  }
+  return Derivative("PadBackward0", result).wrt(x, [margins, how](const Tensor& g) {
+    return fold_margins(g, margins, how);
+  });
+}
+
+/// The transpose of `extend`: adds each margin to the elements that it repeats, and drops it.
+Tensor fold_margins(const Tensor& padded, const AllMargins& margins, Extension how) {
+  Tensor rest = prim::copy(padded);
+  for (const Margins& m : margins) {
+    for (const auto& [margin, source] : echoes(rest, m, how)) {
+      const Tensor share = how == Extension::Reflect ? flip(margin, m.dim) : sum_to_size(margin, source.shape());
+      prim::write(source, source + share);
+    }
+    rest = between(rest, m);
+  }
+  return Derivative("PadBackwardBackward0", rest.detach()).wrt(padded, [margins, how](const Tensor& g) {
+    return extend(g, margins, how);
+  });
 }
 
 }  // namespace
@@ -96,18 +152,21 @@ Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, const st
   const OpCall call("pad");
   if (mode == "constant") return pad_constant(input, pad, value.value_or(0));
 
-  const auto extend = mode == "reflect" ? reflect : mode == "replicate" ? replicate : wrap_round;
-  if (extend == wrap_round && mode != "circular") {
-    fail(ErrorKind::NotImplemented,
-         "`mode` must be \"constant\", \"reflect\", \"replicate\" or \"circular\", not \"{}\"", mode);
-  }
+  const Extension how = parse_extension(mode);
   if (value && !value->equals(0)) fail("mode \"{}\" takes no `value`, but got {}", mode, *value);
-  Tensor result = input;
-  for (const Margins& m : parse_margins(input, pad)) {
-    if (input.shape()[m.dim] == 0) fail("cannot extend the empty dimension {} of shape {}", m.dim, input.shape());
-    result = extend(result, m);
+  const AllMargins margins = parse_margins(input, pad);
+  // What is cropped does not wrap round, but it is reflected and replicated.
+  const bool crops_first = how == Extension::Circular;
+  Tensor x = input;
+  for (const Margins& m : margins) {
+    if (input.size(m.dim) == 0) fail("cannot extend the empty dimension {} of shape {}", m.dim, input.shape());
+    if (crops_first) x = m.crop(x);
+    require_extensible(x.size(m.dim), m, how);
   }
-  return result.is_same(input) ? clone(input) : contiguous(result);
+  x = extend(x, margins, how);
+  if (crops_first) return x;
+  for (const Margins& m : margins) x = m.crop(x);
+  return contiguous(x);
 }
 
 namespace {

@@ -207,7 +207,8 @@ const Tensor& put_(const Tensor& x, const Edit& edit) {
   const bool is_recorded = wants_grad(x) || wants_grad(edit.values);
   const bool adds_indirectly = edit.combine == Combine::Add && (is_complex(x.dtype()) || is_narrow(x.dtype()));
   const bool is_large = numel(edit.selection.shape) >= x.numel();
-  if (is_recorded || (adds_indirectly && is_large) || may_overlap_itself(layout_of(x))) {
+  const bool is_complex_part = static_cast<bool>(impl(x).storage->part_of);
+  if (is_recorded || is_complex_part || (adds_indirectly && is_large) || may_overlap_itself(layout_of(x))) {
     return x.update_([&](const Tensor& before) { return put(before, edit); });
   }
   Runs runs = locate(edit.selection, layout_of(x), x.device());
@@ -247,6 +248,15 @@ Tensor nonzero_positions(const Tensor& x) {
   const Tensor flags = prim::cast(x.dtype() == Bool ? x : x != 0, counter);
   const Tensor running = prim::call(Prim::ScanSum, {flags}, {{{length}, counter}}, ir::Fold{1, length}.attributes())[0];
   const auto count = select(running, 0, length - 1).item<int64_t>();
+  // On the CPU, one search costs about as much as scattering this many elements.
+  constexpr int64_t kSearchCost = 5;
+  if (x.device().is_cpu() && count > length / kSearchCost) {
+    // Each element sends its position to the slot of its running count; the zeros share slot 0.
+    const Runs slots{prim::cast(running * prim::reshape(flags, {length}), Int64)};
+    const Tensor positions = record_put(prim::empty({count + 1}, counter, kCpu), slots,
+                                        prim::iota({length}, counter, kCpu), Combine::Assign);
+    return prim::cast(slice(positions, 0, 1, {}), Int64);
+  }
   // Element k lies where the running count first exceeds k.
   return searchsorted(running, prim::iota({count}, counter, x.device()), /*right=*/true);
 }

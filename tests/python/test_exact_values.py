@@ -46,6 +46,37 @@ def test_int64_keeps_its_width(device):
     assert (x[3] ** 39).item() == 3**39
 
 
+def test_bounds_beyond_an_integer_dtype_limit_nothing(device):
+    assert treadle.tensor([-5, 7], dtype=treadle.int32, device=device).clamp(-(2**40), 2**40).tolist() == [-5, 7]
+
+
+def test_a_divisor_is_judged_in_the_dtype_that_it_divides_in(lib):
+    assert (lib.tensor([4], dtype=lib.uint8) % lib.tensor(-3)).item() == 4
+    for dtype, divisor in [(lib.int32, 2**32), (lib.uint8, lib.tensor(256))]:
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+            lib.ones(2, dtype=dtype) // divisor
+
+
+def test_integers_that_round_to_one_float_are_not_close_without_a_tolerance(device):
+    x = treadle.tensor([2**24, 2**53], device=device)
+    assert treadle.isclose(x, x + 1, rtol=0, atol=0).tolist() == [False, False]
+
+
+def test_complex_zero_to_a_negative_power_is_infinite(device):
+    powers = treadle.tensor(0j, device=device) ** treadle.tensor([-1.0, 0.0, 2.5], device=device)
+    assert_values(powers.real, [inf, 1, 0])
+
+
+def test_linspace_does_not_drop_imaginary_parts(lib):
+    with pytest.raises(RuntimeError, match="linspace"):
+        lib.linspace(0, 1j, 3, dtype=lib.float32)
+
+
+def test_more_parts_than_a_shape_can_count_are_refused():
+    with pytest.raises((MemoryError, RuntimeError)):
+        treadle.empty(0).chunk(2**32 + 1)
+
+
 @pytest.mark.parametrize("operation", [operator.floordiv, operator.mod])
 def test_division_rounds_as_pythons(operation, device):
     floats = [(2.0, 0.1), (3.0, 0.2), (-5.0, inf), (5.0, inf), (1.0, -0.1), (-7.5, 2.0), (1e300, 7.0), (-1e-20, 1.0)]

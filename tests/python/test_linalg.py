@@ -154,6 +154,14 @@ def test_least_squares_reports_on_the_fit(device):
         np.testing.assert_allclose(found.cpu().numpy(), expected)
 
 
+@pytest.mark.parametrize(("rcond", "rank"), [(0.5e-3, 3), (2e-3, 2)])
+def test_least_squares_drops_a_singular_value_exactly_below_rcond(rcond, rank, device):
+    a = np.linalg.qr(random_matrix(5, 3))[0] * [1, 1, 1e-3] @ np.linalg.qr(random_matrix(3, 3))[0]
+    fit = linalg.lstsq(treadle.tensor(a, device=device), treadle.ones(5, device=device).double(), rcond, driver="gelsy")
+    assert fit.rank == rank
+    np.testing.assert_allclose(fit.solution.cpu().numpy(), np.linalg.lstsq(a, np.ones(5), rcond)[0])
+
+
 def test_least_squares_fits_well_when_ill_conditioned(device):
     powers = treadle.linspace(0, 1, 50, device=device).unsqueeze(1) ** treadle.arange(7, device=device)
     curve = powers.sum(1)

@@ -69,6 +69,20 @@ def test_writes_to_the_parts_reach_the_complex_tensor(lib):
     assert z.tolist() == [[7 + 2j, 30 + 9j], [4j, 50]]
 
 
+def test_writes_by_index_to_the_parts_reach_the_complex_tensor(lib):
+    z = lib.zeros(3, dtype=lib.complex64)
+    z.real[lib.tensor([0, 2])] = 5
+    z.imag.index_fill_(0, lib.tensor([1]), 2)
+    assert z.tolist() == [5, 2j, 5]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_view_that_out_reshapes_stays_a_view(lib):
+    whole = lib.zeros(6)
+    lib.add(lib.ones(2, 2), 1, out=whole[1:5])
+    assert whole.tolist() == [0, 2, 2, 2, 2, 0]
+
+
 def test_what_treadle_lacks_says_so():
     with pytest.raises(NotImplementedError, match="int32"):
         treadle.ones(1).view(treadle.int32)

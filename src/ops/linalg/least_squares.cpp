@@ -45,6 +45,36 @@ Tensor apply_refined(const Tensor& p, const Tensor& a, const Tensor& b) {
   return x + times(p.detach(), b.detach() - times(a.detach(), x.detach()));
 }
 
+/// At least the largest singular value of each square matrix, and at most the fourth root of its side times that.
+Tensor norm_bound(const Tensor& a) { return sqrt(vector_norm(times(adjoint(a), a), 2, {-2, -1})); }
+
+/// The solution through a QR factorisation, which costs a fraction of the singular values. It is undefined unless all
+/// of those are certain to exceed `tolerance` times the largest, and reading that verdict is cheap only on the CPU.
+Tensor solve_at_full_rank(const Tensor& a, const Tensor& b, double tolerance) {
+  if (!a.device().is_cpu() || a.numel() == 0) return {};
+  const bool is_wide = a.size(-2) < a.size(-1);
+  const auto [q, r] = qr(is_wide ? adjoint(a) : a);
+  const Tensor inverse = solve_triangular(r.detach(), identity_like(r), /*upper=*/true);
+  if (!all(norm_bound(r.detach()) * norm_bound(inverse) * tolerance < 1).item<bool>()) return {};
+  if (is_wide) return times(q, solve_triangular(adjoint(r), b, /*upper=*/false));
+  return solve_triangular(r, times(adjoint(q), b), /*upper=*/true);
+}
+
+struct Fit {
+  Tensor solution;
+  Tensor rank;
+  /// The singular values; they may be undefined if they were not wanted.
+  Tensor values;
+};
+
+Fit fit(const Tensor& a, const Tensor& b, double tolerance, bool wants_values) {
+  if (const Tensor x = wants_values ? Tensor() : solve_at_full_rank(a, b, tolerance); x.defined()) {
+    return {x, full(batch_shape(a), std::min(a.size(-2), a.size(-1)), {.device = a.device()}), {}};
+  }
+  const Pseudoinverse p(a, 0.0, tolerance, /*hermitian=*/false);
+  return {apply_refined(p.inverse, a, b), sum(p.is_kept, -1), p.values};
+}
+
 double default_tolerance(const Tensor& a) {
   return epsilon(a.dtype()) * static_cast<double>(std::max(a.size(-2), a.size(-1)));
 }
@@ -77,18 +107,17 @@ std::array<Tensor, 4> lstsq(const Tensor& a, const Tensor& b, std::optional<doub
 
   double tolerance = rcond.value_or(default_tolerance(coefficients));
   if (tolerance < 0) tolerance = epsilon(coefficients.dtype());
-  const Pseudoinverse p(coefficients, 0.0, assumes_full_rank ? 0.0 : tolerance, /*hermitian=*/false);
-  const Tensor x = apply_refined(p.inverse, coefficients, sides);
+  const auto [x, rank, values] = fit(coefficients, sides, assumes_full_rank ? 0.0 : tolerance, wants_values);
   const auto absent = [&](DType dtype) { return empty({0}, {.dtype = dtype, .device = a.device()}); };
-  const DType real_type = p.values.dtype();
+  const DType real_type = real_dtype(coefficients.dtype());
 
   Tensor residuals = absent(real_type);
-  if (a.size(-2) > a.size(-1) && (assumes_full_rank || (wants_values && all(p.is_kept).item<bool>()))) {
+  if (a.size(-2) > a.size(-1) && (assumes_full_rank || (wants_values && all(rank == a.size(-1)).item<bool>()))) {
     const Tensor error = times(coefficients, x) - sides;
     residuals = sum(real(error * conj(error)), -2);
   }
-  return {vectors ? select(x, -1, 0) : x, residuals, assumes_full_rank ? absent(DType::Int64) : sum(p.is_kept, -1),
-          wants_values ? p.values : absent(real_type)};
+  return {vectors ? select(x, -1, 0) : x, residuals, assumes_full_rank ? absent(DType::Int64) : rank,
+          wants_values ? values : absent(real_type)};
 }
 
 namespace {

@@ -165,7 +165,7 @@ OPS = [
     Op(
         "nonzero",
         np.argwhere,
-        [case(T(70)), case(T(3, 4, 5)), case(T()), case(T(0, 3)), case(T.of([0, 0]))],
+        [case(T(70)), case(T(3, 4, 5)), case(T()), case(T(0, 3)), case(T.of([0, 0])), case(T.of(np.eye(7)))],
         ALL,
         aliases=["argwhere"],
     ),

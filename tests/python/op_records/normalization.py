@@ -152,6 +152,7 @@ OPS = [
             case(T(1, 2, 5, 7), (9, 3), mode="nearest-exact"),
             case(T(0, 2, 3), 6),
             case(T(2, 2, 5), 8, mode="linear"),
+            case(T(1, 2, 3, 2), scale_factor=(3, 2), mode="bilinear"),
             case(T(1, 2, 5), 1, mode="linear", align_corners=True),
             case(T(1, 2, 3, 5), scale_factor=1.7, mode="bilinear"),
             case(T(1, 2, 3, 5), scale_factor=1.7, mode="bilinear", recompute_scale_factor=True),

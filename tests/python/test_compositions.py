@@ -1,0 +1,45 @@
+"""Composed ops take the cheap way on the CPU: pinned by their kernels and the bytes that those move, not by time."""
+
+import pytest
+
+import treadle
+from treadle.nn import functional
+
+
+def kernels_of(program):
+    with treadle.profiler.profile() as profile:
+        result = program()
+    del result  # held until now, since nothing else is computed
+    return [event for event in profile.events() if event.kind == "kernel"]
+
+
+def traffic(program):
+    return sum(kernel.bytes for kernel in kernels_of(program))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
+def test_padding_copies_its_input_once(mode):
+    x = treadle.rand(2, 4, 32, 32)
+    assert traffic(lambda: functional.pad(x, (1, 1, 1, 1), mode)) < 3 * x.nbytes
+
+
+def test_blending_by_a_whole_factor_needs_no_indices():
+    x = treadle.rand(2, 4, 8, 8)
+    kernels = kernels_of(lambda: functional.interpolate(x, scale_factor=2, mode="bilinear"))
+    assert {kernel.detail.split("[")[0] for kernel in kernels} == {"float32"}
+
+
+def test_columns_are_resampled_where_the_image_is_smallest():
+    tall, wide = treadle.rand(1, 1, 300, 10), treadle.rand(1, 1, 10, 300)
+    for x, size in [(tall, (3, 7)), (wide, (70, 3))]:
+        assert traffic(lambda x=x, size=size: functional.interpolate(x, size, mode="bilinear")) < 2 * x.nbytes
+
+
+def test_nonzero_searches_for_few_elements_and_scatters_many():
+    few, many = treadle.arange(100) < 3, treadle.arange(100) >= 3
+    assert (len(kernels_of(few.nonzero)), len(kernels_of(many.nonzero))) == (4, 6)
+
+
+def test_least_squares_at_full_rank_forms_no_pseudoinverse():
+    a, b = treadle.randn(400, 8), treadle.randn(400, 1)
+    assert traffic(lambda: treadle.linalg.lstsq(a, b)) < 4 * a.nbytes
