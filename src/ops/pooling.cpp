@@ -117,10 +117,6 @@ std::array<Tensor, 2> with_indices(const std::array<Tensor, 2>& pooled) {
   return {pooled[0], prim::reshape(prim::cast(pooled[1], DType::Int64), pooled[0].shape())};
 }
 
-void require_averageable(const Tensor& input) {
-  if (!is_floating(input.dtype())) fail(ErrorKind::NotImplemented, "{} is not supported", input.dtype());
-}
-
 /// How many elements each window has along `dim`, counting those up to `margin` outside the input.
 Tensor window_lengths(const Tensor& sums, const Pool& pool, int dim, int64_t margin) {
   const Tensor start = positions_along(sums, sums.dim() - 2 + dim) * pool.window.stride[dim] - pool.window.padding[dim];
@@ -130,7 +126,7 @@ Tensor window_lengths(const Tensor& sums, const Pool& pool, int dim, int64_t mar
 
 Tensor avg_pool(const Tensor& input, const Pool& pool, bool ceil_mode, bool count_include_pad,
                 std::optional<int64_t> divisor_override) {
-  require_averageable(input);
+  require_floating(input);
   if (divisor_override == 0) fail("`divisor_override` must not be 0");
   const Window& window = pool.window;
   const Tensor sums = sum_pool(Prim::SumPool, widened(input), pool);
@@ -148,23 +144,56 @@ Tensor avg_pool(const Tensor& input, const Pool& pool, bool ceil_mode, bool coun
   return named(pool.rank == 2 ? "AvgPool2DBackward0" : "SqueezeBackward1", std::move(means));
 }
 
-/// Output i is the mean of [floor(i * size / count), ceil((i + 1) * size / count)) along the negative `dim`.
+/// Window i is [floor(i * size / count), ceil((i + 1) * size / count)) along the negative `dim`. That dimension becomes
+/// two: which window, and where in it.
+struct AdaptiveWindows {
+  AdaptiveWindows(const Tensor& x, int64_t dim, int64_t count) {
+    const int64_t size = x.size(dim);
+    const int64_t divisor = std::max<int64_t>(count, 1);
+    const bool are_equal = count > 0 && size % count == 0;
+    const int64_t longest = are_equal ? size / count : ceil_div(size, divisor) + 1;
+    const auto along = [&](int64_t length, int64_t trailing) {
+      Shape shape(trailing + 1, 1);
+      shape[0] = length;
+      return view(arange(length, {.dtype = DType::Int64, .device = x.device()}), shape);
+    };
+    const Tensor output = along(count, -dim);
+    first = floor_divide(output * size, divisor);
+    lengths = floor_divide(output * size + (size + count - 1), divisor) - first;
+    offsets = along(longest, -dim - 1);
+    const Tensor all = are_equal ? x : index_select(x, dim, flatten(first + minimum(offsets, lengths - 1)));
+    elements = unflatten(all, dim, {count, longest});
+  }
+
+  /// A short window is filled up with its last element.
+  Tensor elements;
+  // These broadcast against `elements`.
+  Tensor first;
+  Tensor lengths;
+  Tensor offsets;
+};
+
 Tensor adaptive_mean(const Tensor& x, int64_t dim, int64_t count) {
-  const int64_t size = x.size(dim);
-  if (size == count) return x;
-  const int64_t longest = ceil_div(size, std::max<int64_t>(count, 1)) + 1;
-  const TensorOptions options{.dtype = DType::Int64, .device = x.device()};
-  const auto along = [&](int64_t length, int64_t trailing) {
-    Shape shape(trailing + 1, 1);
-    shape[0] = length;
-    return view(arange(length, options), shape);
-  };
-  const Tensor output = along(count, -dim);
-  const Tensor first = floor_divide(output * size, std::max<int64_t>(count, 1));
-  const Tensor last = floor_divide(output * size + (size + count - 1), std::max<int64_t>(count, 1));
-  const Tensor index = first + along(longest, -dim - 1);
-  const Tensor windows = unflatten(index_select(x, dim, flatten(minimum(index, size - 1))), dim, {count, longest});
-  return sum(where(index < last, windows, 0), dim) / squeeze(last - first, 1);
+  if (x.size(dim) == count) return x;
+  const AdaptiveWindows windows(x, dim, count);
+  return sum(where(windows.offsets < windows.lengths, windows.elements, 0), dim) / squeeze(windows.lengths, 1);
+}
+
+/// The first maximum of each window, and its position along `dim`.
+std::array<Tensor, 2> adaptive_max(const Tensor& x, int64_t dim, int64_t count) {
+  const AdaptiveWindows windows(x, dim, count);
+  const auto [maxima, offsets] = max(windows.elements, dim);
+  return {maxima, offsets + squeeze(windows.first, 1)};
+}
+
+/// The checked height and width of an adaptive pooling's result.
+std::array<int64_t, 2> adaptive_size(const Tensor& input, const Dims& output_size, int rank) {
+  require_images(input, rank);
+  require_floating(input);
+  int64_t size[2] = {1, 1};
+  set_window_field(size, output_size, "output_size", rank, 0);
+  if (size[0] * size[1] > INT32_MAX) fail("`output_size` {} has more than 2**31 - 1 elements", output_size);
+  return {size[0], size[1]};
 }
 
 }  // namespace
@@ -216,11 +245,7 @@ Tensor avg_pool2d(const Tensor& input, const Dims& kernel_size, const Dims& stri
 Tensor adaptive_avg_pool2d(const Tensor& input, const Dims& output_size) {
   if (is_tracing()) return traced("adaptive_avg_pool2d", {input, output_size});
   const OpCall call("adaptive_avg_pool2d");
-  require_images(input, 2);
-  require_averageable(input);
-  int64_t size[2];
-  set_window_field(size, output_size, "output_size", 2, 0);
-  if (size[0] * size[1] > INT32_MAX) fail("`output_size` {} has more than 2**31 - 1 elements", output_size);
+  const auto size = adaptive_size(input, output_size, 2);
   if (size[0] == 1 && size[1] == 1) return mean(input, {-2, -1}, /*keepdim=*/true);
   const bool divides = size[0] > 0 && size[1] > 0 && input.size(-2) % size[0] == 0 && input.size(-1) % size[1] == 0;
   if (divides && input.size(-3) > 0) {
@@ -232,16 +257,44 @@ Tensor adaptive_avg_pool2d(const Tensor& input, const Dims& output_size) {
 
 namespace {
 
-/// The row of a max pooling, whose last parameter chooses between two functions with different results.
-template <auto Plain, auto WithIndices>
-table::Row max_pool_row(const char* signature, const char* doc) {
+template <int kRank>
+std::array<Tensor, 2> adaptive_max_pool_with_indices(const Tensor& input, const Dims& output_size) {
+  const OpCall call(kRank == 1 ? "adaptive_max_pool1d" : "adaptive_max_pool2d");
+  const auto [height, width] = adaptive_size(input, output_size, kRank);
+  const auto [of_rows, columns] = adaptive_max(input, -1, width);
+  if (kRank == 1) return {of_rows, columns};
+  const auto [maxima, rows] = adaptive_max(of_rows, -2, height);
+  return {maxima, rows * input.size(-1) + gather(columns, -2, rows)};
+}
+
+template <int kRank>
+Tensor adaptive_max_pool(const Tensor& input, const Dims& output_size) {
+  return adaptive_max_pool_with_indices<kRank>(input, output_size)[0];
+}
+
+/// The row of a max pooling, whose last parameter chooses between two functions with different results. `kTypes` are
+/// those of the parameters between the input and that one.
+template <auto Plain, auto WithIndices, table::Type... kTypes>
+table::Row row_with_indices(const char* signature, unsigned places, const char* doc) {
   using enum table::Type;
-  static constexpr table::ParameterType kParameters[] = {{Tensor}, {Ints}, {Ints}, {Ints}, {Ints}, {Bool}, {Bool}};
+  static constexpr table::ParameterType kParameters[] = {{Tensor}, {kTypes}..., {Bool}};
   const table::Thunk call = [](const table::Boxed* arguments) {
     const bool return_indices = table::Boxing<bool>::unbox(arguments[std::size(kParameters) - 1]);
     return (return_indices ? table::op<WithIndices>("", 0, "") : table::op<Plain>("", 0, "")).call(arguments);
   };
-  return {signature, kFunction | kFunctional, doc, kParameters, Tensor, call};
+  return {signature, places, doc, kParameters, Tensor, call};
+}
+
+template <auto Plain, auto WithIndices>
+table::Row max_pool_row(const char* signature, const char* doc) {
+  using enum table::Type;
+  return row_with_indices<Plain, WithIndices, Ints, Ints, Ints, Ints, Bool>(signature, kFunction | kFunctional, doc);
+}
+
+template <int kRank>
+table::Row adaptive_max_pool_row(const char* signature) {
+  return row_with_indices<adaptive_max_pool<kRank>, adaptive_max_pool_with_indices<kRank>, table::Type::Ints>(
+      signature, kFunctional, "Maxima of windows that are chosen to give a result of output_size.");
 }
 
 const table::Rows kRows{
@@ -260,6 +313,8 @@ const table::Rows kRows{
         kFunctional, "The mean of each window over the last two dimensions."),
     table::op<adaptive_avg_pool2d>("adaptive_avg_pool2d(input, output_size)", kPrivate,
                                    "Means over windows that are chosen to give a result of output_size."),
+    adaptive_max_pool_row<1>("adaptive_max_pool1d(input, output_size, return_indices=False)"),
+    adaptive_max_pool_row<2>("adaptive_max_pool2d(input, output_size, return_indices=False)"),
 };
 
 }  // namespace

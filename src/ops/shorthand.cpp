@@ -2,6 +2,7 @@
 
 #include "ops/options.hpp"
 #include "ops/pointwise_support.hpp"
+#include "treadle/ops/convolution.hpp"
 #include "treadle/ops/indexing.hpp"
 #include "treadle/ops/join.hpp"
 #include "treadle/ops/random.hpp"
@@ -27,7 +28,9 @@ Tensor frac(const Tensor& input) {
 Tensor power_of_two(const Operand& input, const Operand& bits) {
   const DType dtype = result_type(input, bits);
   if (kind_of(dtype) != NumberKind::Integer) fail(ErrorKind::NotImplemented, "needs integers, not {}", dtype);
-  return pow(2, clamp(as_tensor(bits, DType::Int64), 0, 64));
+  // A negative count shifts every bit out, as one that is too large does.
+  const Tensor count = as_tensor(bits, DType::Int64);
+  return pow(2, where(count < 0, 64, minimum(count, 64)));
 }
 
 Tensor left_shift(const Operand& input, const Operand& other) {
@@ -181,6 +184,45 @@ Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
   return norm(unsqueeze(x1, -2) - unsqueeze(x2, -3), p, -1);
 }
 
+Tensor pairwise_distance(const Tensor& x1, const Tensor& x2, double p, double eps, bool keepdim) {
+  const OpCall call("pairwise_distance");
+  return norm(x1 - x2 + eps, p, -1, keepdim);
+}
+
+Tensor softsign(const Tensor& input) {
+  const OpCall call("softsign");
+  return input / (abs(input) + 1);
+}
+
+Tensor pixel_shuffle(const Tensor& input, int64_t factor) {
+  const OpCall call("pixel_shuffle");
+  if (factor <= 0) fail("`upscale_factor` must be positive, but is {}", factor);
+  if (input.dim() < 3 || input.size(-3) % factor != 0 || input.size(-3) / factor % factor != 0) {
+    fail("`input` must be [..., C * r * r, H, W] for r = {}, but its shape is {}", factor, input.shape());
+  }
+  // [..., C, r, r, H, W] becomes [..., C, H, r, W, r].
+  const Tensor apart = unflatten(input, -3, {input.size(-3) / factor / factor, factor, factor});
+  return flatten(flatten(clone(movedim(apart, {-4, -3}, {-3, -1})), -2), -3, -2);
+}
+
+Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride,
+                        const Dims& padding, const Dims& output_padding, int64_t groups, const Dims& dilation) {
+  const OpCall call("conv_transpose1d");
+  if ((input.dim() != 2 && input.dim() != 3) || weight.dim() != 3) {
+    fail("`input` must be [batch, in, length] or [in, length], and `weight` [in, out / groups, size], not {} and {}",
+         input.shape(), weight.shape());
+  }
+  const auto with_height = [](int64_t height, const Dims& width, std::string_view name) {
+    if (width.size() != 1) fail("`{}` must be one integer, but it is {}", name, width);
+    return Dims{height, width[0]};
+  };
+  const Tensor images =
+      conv_transpose2d(unsqueeze(input, -2), unsqueeze(weight, -2), bias, with_height(1, stride, "stride"),
+                       with_height(0, padding, "padding"), with_height(0, output_padding, "output_padding"), groups,
+                       with_height(1, dilation, "dilation"));
+  return squeeze(images, -2);
+}
+
 using Stream = std::optional<Generator>;
 
 Tensor random_between(const Tensor& input, int64_t from, int64_t to, const Stream& generator) {
@@ -240,6 +282,14 @@ const table::Rows kRows{
     table::op<dist>("dist(input, other, p=2)", kBoth, "The p-norm of input - other."),
     table::op<cdist>("cdist(x1, x2, p=2.0, ~compute_mode=None)", kFunction,
                      "The distance, by the p-norm, from each row of x1 to each row of x2."),
+    table::op<pairwise_distance>("pairwise_distance(x1, x2, p=2.0, eps=1e-06, keepdim=False)", kFunction | kFunctional,
+                                 "The p-norm of x1 - x2 + eps along the last dimension."),
+    table::op<softsign>("softsign(input)", kFunctional, "input / (1 + abs(input))"),
+    table::op<pixel_shuffle>("pixel_shuffle(input, upscale_factor)", kFunction | kFunctional,
+                             "Spreads the channels of [..., C * r * r, H, W] over [..., C, H * r, W * r]."),
+    table::op<conv_transpose1d>(
+        "conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",
+        kFunction | kFunctional, "The gradient of conv1d with respect to its input."),
 };
 
 }  // namespace

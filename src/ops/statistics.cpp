@@ -138,25 +138,32 @@ Tensor linalg::vector_norm(const Tensor& x, double ord, const Dims& dim, bool ke
 
 namespace {
 
+template <auto Spread>
+std::array<Tensor, 2> with_mean(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
+  return {Spread(input, dim, correction, keepdim), mean(input, dim, keepdim)};
+}
+
 // The three ways in which Python calls `var` and `std`.
 
 template <auto Spread>
-Tensor corrected(const Tensor& input, const Dims& dim, std::optional<double> correction, bool keepdim) {
+auto corrected(const Tensor& input, const Dims& dim, std::optional<double> correction, bool keepdim) {
   return Spread(input, dim, correction.value_or(1), keepdim);
 }
 
 template <auto Spread>
-Tensor unbiased_along(const Tensor& input, const Dims& dim, bool unbiased, bool keepdim) {
+auto unbiased_along(const Tensor& input, const Dims& dim, bool unbiased, bool keepdim) {
   return Spread(input, dim, unbiased ? 1 : 0, keepdim);
 }
 
 template <auto Spread>
-Tensor unbiased_over_all(const Tensor& input, bool unbiased) {
+auto unbiased_over_all(const Tensor& input, bool unbiased) {
   return unbiased_along<Spread>(input, {}, unbiased, /*keepdim=*/false);
 }
 
 constexpr const char* kVarDoc = "The sum of squared distances from the mean, over the count less `correction` (1).";
 constexpr const char* kStdDoc = "The root of `var`.";
+constexpr const char* kVarMeanDoc = "`var` and `mean`.";
+constexpr const char* kStdMeanDoc = "`std` and `mean`.";
 
 const table::Rows kRows{
     table::op<corrected<var>>("var(input, dim=None, *, correction=None, keepdim=False)", kFunction | kMethod, kVarDoc),
@@ -165,6 +172,16 @@ const table::Rows kRows{
     table::op<corrected<std>>("std(input, dim=None, *, correction=None, keepdim=False)", kFunction | kMethod, kStdDoc),
     table::op<unbiased_along<std>>("std(input, dim, unbiased=True, keepdim=False)", kFunction | kMethod, kStdDoc),
     table::op<unbiased_over_all<std>>("std(input, unbiased)", kFunction | kMethod, kStdDoc),
+    table::op<corrected<with_mean<var>>>("var_mean(input, dim=None, *, correction=None, keepdim=False)", kFunction,
+                                         kVarMeanDoc),
+    table::op<unbiased_along<with_mean<var>>>("var_mean(input, dim, unbiased=True, keepdim=False)", kFunction,
+                                              kVarMeanDoc),
+    table::op<unbiased_over_all<with_mean<var>>>("var_mean(input, unbiased)", kFunction, kVarMeanDoc),
+    table::op<corrected<with_mean<std>>>("std_mean(input, dim=None, *, correction=None, keepdim=False)", kFunction,
+                                         kStdMeanDoc),
+    table::op<unbiased_along<with_mean<std>>>("std_mean(input, dim, unbiased=True, keepdim=False)", kFunction,
+                                              kStdMeanDoc),
+    table::op<unbiased_over_all<with_mean<std>>>("std_mean(input, unbiased)", kFunction, kStdMeanDoc),
     table::op<logsumexp>("logsumexp(input, dim, keepdim=False)", kFunction | kMethod,
                          "log(sum(exp(input))), without overflow."),
     table::op<linalg::vector_norm>("vector_norm(x, ord=2, dim=None, keepdim=False, *, dtype=None)", kLinalg,

@@ -108,6 +108,19 @@ def adaptive_avg_pool2d(x, output_size):
     return x
 
 
+def adaptive_max_pool2d(x, output_size, return_indices=False):
+    positions = np.arange(x.shape[-2] * x.shape[-1]).reshape(x.shape[-2:])
+    planes = x.reshape(*x.shape[:-2], positions.size)
+    counts = pair(output_size)
+    indices = np.empty((*x.shape[:-2], *counts), np.int64)
+    for place in np.ndindex(*counts):
+        spans = [slice(i * size // n, -(-(i + 1) * size // n)) for i, size, n in zip(place, positions.shape, counts)]
+        window = positions[tuple(spans)].ravel()
+        indices[(..., *place)] = window[planes[..., window].argmax(-1)]
+    values = np.take_along_axis(planes[..., None, :], indices, -1)
+    return (values, indices) if return_indices else values
+
+
 def attention(q, k, v, attn_mask=None, dropout_p=0.0, is_causal=False, scale=None, enable_gqa=False):
     if enable_gqa:
         k, v = (np.repeat(x, q.shape[-3] // x.shape[-3], -3) for x in (k, v))

@@ -104,6 +104,7 @@ namespace {
 
 const table::Rows kRows{
     table::op<inv>("inv(A)", kLinalg, "The inverse of each matrix."),
+    table::op<inv>("inverse(input)", kBoth, "The inverse of each matrix."),
     table::op<solve>("solve(A, B, *, left=True)", kLinalg, "X with A @ X = B, or X @ A = B unless `left`."),
     table::op<solve_triangular>("solve_triangular(input, B, *, upper, left=True, unitriangular=False)", kLinalg,
                                 "As `solve`, reading one triangle of the matrix."),

@@ -241,6 +241,16 @@ CONVOLUTIONS = [
         tolerance=2,
     ),
     Op(
+        "nn.functional.conv_transpose1d",
+        along_one_axis(reference.conv_transpose2d, output_padding=0, **FLAT),
+        [
+            case(U(2, 4, 3), U(4, 1, 3), U(2), stride=3, padding=1, output_padding=2, groups=2),
+            case(U(2, 3), U(2, 2, 2), dilation=2),
+        ],
+        FULL,
+        [raises(RuntimeError, "length", T(1, 1, 3, 3), T(1, 1, 2))],
+    ),
+    Op(
         "nn.functional.conv_transpose2d",
         reference.conv_transpose2d,
         [
@@ -336,6 +346,22 @@ POOLINGS = [
             raises(RuntimeError, "more than", T(0, 1, 4, 4), 10**6).differs("a stated limit"),
             raises(RuntimeError, "empty", T(1, 0, 4), 2),
         ],
+    ),
+    Op(
+        "nn.functional.adaptive_max_pool1d",
+        along_one_axis(reference.adaptive_max_pool2d, output_size=1),
+        [case(T(2, 2, 7), output_size=1), case(T(2, 7), output_size=3, return_indices=True)],
+    ),
+    Op(
+        "nn.functional.adaptive_max_pool2d",
+        reference.adaptive_max_pool2d,
+        [
+            case(T(1, 2, 6, 5), (3, 2), True),
+            case(T(1, 3, 4), (4, 3), True),
+            case(T.of([[[1, 2, 2], [2, 0, 2]]]), 1, True).kinked(),
+            case(T(0, 2, 5, 5), 3),
+        ],
+        errors=[raises(RuntimeError, "empty", T(1, 0, 4), 2)],
     ),
 ]
 

@@ -126,6 +126,7 @@ OPS = [
     ),
     linalg("slogdet", np.linalg.slogdet, SQUARE, errors=SQUARE_ERRORS),
     linalg("inv", np.linalg.inv, SQUARE, errors=[*SQUARE_ERRORS, raises(RuntimeError, "singular", SINGULAR)]),
+    Op("inverse", np.linalg.inv, [case(regular(2, 3, 3))], FULL, tolerance=10),
     linalg(
         "solve",
         solve,
@@ -224,6 +225,7 @@ OPS = [
             case(dominant(5, 3), T(5), driver="gels"),
             case(dominant(5, 3), T(5, 2), driver="gelsy"),
             case(dominant(2, 4), T(2, 3), driver="gelsy"),
+            case(dominant(2, 3, 3), T(2, 3, 1), driver="gelsy"),
             case(rank_deficient(4, 1), T(4), 1e-4, driver="gelsy").kinked(),
         ],
         errors=[

@@ -14,12 +14,25 @@ shifts = [
     *elementwise(within(-100, 100), within(0, 7)),
     case(T(9), 2),
     case(T(4), T.of([61, 62, 63, 64])).only("int64"),
+    case(T.of([8, -8]), -1).only("int32", "int64"),
 ]
 ranks = [case(T()), case(T(3)), case(T(2, 0, 3))]
 
 
 def cdist(a, b, p=2):
     return np.linalg.norm(a[..., :, None, :] - b[..., None, :, :], p, axis=-1)
+
+
+def pairwise_distance(a, b, p=2, eps=1e-6, keepdim=False):
+    return np.linalg.norm(a - b + eps, p, axis=-1, keepdims=keepdim)
+
+
+def pixel_shuffle(x, r):
+    *batch, channels, height, width = x.shape
+    result = np.empty((*batch, channels // r**2, height * r, width * r), x.dtype)
+    for i, j in np.ndindex(r, r):
+        result[..., i::r, j::r] = x[..., i * r + j :: r * r, :, :]
+    return result
 
 
 OPS = [
@@ -110,5 +123,18 @@ OPS = [
         [case(T(3, 4), T(5, 4)), case(T(0, 4), T(2, 4)), *(case(T(2, 3, 4), T(2, 4), p=p) for p in (1, 3, inf))],
         FULL,
         [raises(RuntimeError, r"\[3, 4\].*\[3, 5\]", T(3, 4), T(3, 5))],
+    ),
+    Op(
+        "nn.functional.pairwise_distance",
+        pairwise_distance,
+        [case(T(3, 4), T(4)), case(T(4), T(4), 1, 0.5, True), case(T(0, 4), T(0, 4))],
+        FULL,
+    ),
+    Op("nn.functional.softsign", lambda x: x / (1 + abs(x)), elementwise(T), tolerance=2),
+    view(
+        "nn.functional.pixel_shuffle",
+        pixel_shuffle,
+        [case(T(8, 2, 3), 2), case(T(2, 9, 1, 2), 3), case(T(0, 4, 2, 2, grad=False), 2)],
+        [raises(RuntimeError, r"r = 2.*\[6, 2, 2\]", T(6, 2, 2), 2), raises(RuntimeError, "positive", T(1, 2, 2), 0)],
     ),
 ]

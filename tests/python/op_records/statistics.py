@@ -1,6 +1,6 @@
 import numpy as np
 
-from op_records import COMPLEX, FLOATING, INTEGER, DType, Op, T, case, inexact, raises
+from op_records import COMPLEX, FLOATING, FULL, INTEGER, DType, Op, T, case, inexact, raises
 
 INEXACT = FLOATING + COMPLEX
 INF = float("inf")
@@ -12,6 +12,16 @@ def spread(function):
             dim, unbiased = None, dim
         ddof = int(unbiased) if correction is None else correction
         return function(input, axis=dim if input.ndim else None, ddof=ddof, keepdims=keepdim)
+
+    return reference
+
+
+def with_mean(function):
+    def reference(input, dim=None, unbiased=True, keepdim=False, *, correction=None):
+        axis = None if isinstance(dim, bool) else dim
+        return spread(function)(input, dim, unbiased, keepdim, correction=correction), input.mean(
+            axis, keepdims=keepdim
+        )
 
     return reference
 
@@ -50,6 +60,8 @@ ORDERS = (1, 3, 1.5, 0.5, -1, INF, -INF, 0)
 OPS = [
     Op("var", spread(np.var), SPREAD_CASES, dtypes=INEXACT, errors=SPREAD_ERRORS),
     Op("std", spread(np.std), SPREAD_CASES, dtypes=INEXACT, errors=SPREAD_ERRORS),
+    Op("var_mean", with_mean(np.var), [case(T(3, 5), False), case(T(2, 3), 1, correction=0, keepdim=True)], FULL),
+    Op("std_mean", with_mean(np.std), [case(T(7)), case(T(3, 5), 0, False, True)], FULL),
     Op(
         "logsumexp",
         inexact(logsumexp),
