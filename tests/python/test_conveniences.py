@@ -1,9 +1,12 @@
 """Settings, spellings and helpers that everyday PyTorch programs use."""
 
+import os
+
 import numpy as np
 import pytest
 
 import treadle
+from idx_files import idx_bytes
 from treadle.vision import transforms
 
 
@@ -87,3 +90,20 @@ def test_crops_and_flips():
     assert too_large(image).tolist() == image[:, :3].tolist()
     with pytest.raises(ValueError, match="5 pixels of 3"):
         transforms.RandomCrop(5)(image)
+
+
+def test_a_path_need_not_be_utf8(tmp_path):
+    folder = tmp_path / os.fsdecode(b"\xe9t\xe9")
+    folder.mkdir()
+    (folder / "seven").write_bytes(idx_bytes(np.array([7], np.uint8)))
+    assert treadle.utils.data.read_idx(folder / "seven").tolist() == [7]
+
+    tf = treadle.graph
+    with tf.Graph().as_default(), tf.Session() as session:
+        variable, saver = tf.Variable(1.0), tf.train.Saver()
+        variable.load(2.0)
+        path = saver.save(session, folder / "model")
+        assert [path] == saver.last_checkpoints == [tf.train.latest_checkpoint(folder)] == [str(folder / "model")]
+        variable.load(3.0)
+        saver.restore(session, path)
+        assert variable.eval() == 2

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core_types.hpp"
+#include "files.hpp"
 
 namespace treadle::python {
 namespace {
@@ -89,6 +90,8 @@ bool convert(PyObject* object, const Parameter& parameter, bool lenient, Boxed& 
       return convert_list(PyTuple_Check(object) ? items_of(object) : std::span(&object, 1), parameter.type, boxed);
     case Type::Tensors: return is_sequence(object) && convert_list(items_of(object), parameter.type, boxed);
     case Type::String: {
+      // A path comes as its own bytes, which may be no UTF-8.
+      if (PyBytes_Check(object)) return take(std::optional(to_path(nb::borrow<nb::bytes>(object))), boxed);
       Py_ssize_t length = 0;
       const char* text = PyUnicode_Check(object) ? PyUnicode_AsUTF8AndSize(object, &length) : nullptr;
       if (text) boxed.emplace<std::string>(text, length);

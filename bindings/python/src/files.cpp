@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "core_types.hpp"
 
 namespace treadle::python {
 namespace {
@@ -25,6 +26,10 @@ const Section kSection{[](nb::module_& module) {
 }};
 
 }  // namespace
+
+nb::object wrap_path(const std::string& path) {
+  return owned(PyUnicode_DecodeFSDefaultAndSize(path.data(), std::ssize(path)));
+}
 
 Sink python_sink(nb::handle file) {
   return [file](const void* data, std::size_t size) {

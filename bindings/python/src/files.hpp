@@ -9,6 +9,8 @@ namespace treadle::python {
 
 /// From what `os.fsencode` gives.
 inline std::string to_path(const nb::bytes& path) { return {path.c_str(), path.size()}; }
+/// As `os.fsdecode` gives it.
+nb::object wrap_path(const std::string& path);
 
 /// Over a binary file object of Python's, which must outlive them.
 Sink python_sink(nb::handle file);

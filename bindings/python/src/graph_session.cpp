@@ -6,6 +6,7 @@
 #include "array_view.hpp"
 #include "core/fail.hpp"
 #include "core_types.hpp"
+#include "files.hpp"
 #include "graph.hpp"
 #include "program.hpp"
 #include "tensor/host.hpp"
@@ -17,6 +18,7 @@ namespace treadle::python {
 namespace {
 
 using namespace nb::literals;
+using graph::Saver;
 using graph::Session;
 using graph::Symbol;
 using graph::Symbols;
@@ -98,6 +100,12 @@ nb::list run(const Session& session, const Symbols& fetches, const nb::list& fee
   return values;
 }
 
+nb::list wrap_paths(const std::vector<std::string>& paths) {
+  nb::list names;
+  for (const std::string& path : paths) names.append(wrap_path(path));
+  return names;
+}
+
 void translate_failure(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
@@ -143,12 +151,19 @@ void define_graph_sessions(nb::module_& module) {
            })
       .def("list_devices", &Session::list_devices)
       .def("close", &Session::close);
-  nb::class_<graph::Saver>(module, "Saver")
+  nb::class_<Saver>(module, "Saver")
       .def(nb::init<std::map<std::string, Symbol>, int>())
-      .def("save", &graph::Saver::save, "session"_a, "path"_a, "step"_a.none())
-      .def("restore", &graph::Saver::restore)
-      .def_prop_ro("last_checkpoints", &graph::Saver::last_checkpoints);
-  module.def("list_checkpoints", graph::list_checkpoints);
+      .def(
+          "save",
+          [](Saver& self, const Session& session, const nb::bytes& path, std::optional<int64_t> step) {
+            return wrap_path(self.save(session, to_path(path), step));
+          },
+          "session"_a, "path"_a, "step"_a.none())
+      .def("restore", [](const Saver& self, const Session& session,
+                         const nb::bytes& path) { self.restore(session, to_path(path)); })
+      .def_prop_ro("last_checkpoints", [](const Saver& self) { return wrap_paths(self.last_checkpoints()); });
+  module.def("list_checkpoints",
+             [](const nb::bytes& folder) { return wrap_paths(graph::list_checkpoints(to_path(folder))); });
 }
 
 }  // namespace treadle::python

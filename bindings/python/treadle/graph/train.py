@@ -196,13 +196,13 @@ class Saver:
     def save(self, sess: Session, save_path: Any, global_step: Any = None, *, write_meta_graph: bool = True) -> str:
         """Writes `save_path`, with "-step" after it if one is given, and gives that name. No graph is written."""
         step = sess.run(global_step) if isinstance(global_step, Tensor) else global_step
-        return self._native.save(sess._native, os.fspath(save_path), None if step is None else int(step))
+        return self._native.save(sess._native, os.fsencode(save_path), None if step is None else int(step))
 
     def restore(self, sess: Session, save_path: Any) -> None:
         """Sets the variables, which need not be initialised. If one is missing or does not fit, none changes."""
         if save_path is None:
             raise ValueError("Can't load save_path when it is None.")
-        self._native.restore(sess._native, os.fspath(save_path))
+        self._native.restore(sess._native, os.fsencode(save_path))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -213,7 +213,7 @@ class _CheckpointState:
 
 def get_checkpoint_state(checkpoint_dir: Any) -> _CheckpointState | None:
     """The folder's latest checkpoint and all that are kept; None if it has none."""
-    paths = native.list_checkpoints(os.fspath(checkpoint_dir))
+    paths = native.list_checkpoints(os.fsencode(checkpoint_dir))
     return _CheckpointState(paths[-1], paths) if paths else None
 
 

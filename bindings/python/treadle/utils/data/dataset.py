@@ -168,4 +168,4 @@ def random_split(dataset: Any, lengths: Sequence[int | float], generator: Genera
 
 def read_idx(path: str | os.PathLike[str]) -> Tensor:
     """The tensor in an IDX file, gzipped or plain. A file that is corrupt or of the wrong length is refused."""
-    return private.read_idx(os.fsdecode(path))
+    return private.read_idx(os.fsencode(path))  # type: ignore[arg-type]

@@ -50,7 +50,7 @@ class MNIST(LabelledImages):
         if download:
             self.download()
         try:
-            self.data, self.targets = private.read_mnist(self.raw_folder, bool(train))
+            self.data, self.targets = private.read_mnist(os.fsencode(self.raw_folder), bool(train))  # type: ignore[arg-type]
         except FileNotFoundError as error:
             raise RuntimeError(f"dataset not found; download=True fetches it ({error})") from None
 
