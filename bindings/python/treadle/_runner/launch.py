@@ -31,7 +31,9 @@ def main() -> None:
 
     aliases.install()
     program = types.ModuleType("__main__")
-    vars(program).update(__builtins__=builtins, __annotations__={})
+    vars(program)["__builtins__"] = builtins
+    if sys.version_info < (3, 14):
+        program.__annotations__ = {}
     sys.modules["__main__"] = program
     try:
         if option == "-m":
