@@ -6,42 +6,11 @@ from typing import Any
 
 import treadle
 from treadle._C import Tensor
-from treadle.vision.transforms.transforms import (
-    CenterCrop,
-    Compose,
-    Grayscale,
-    Lambda,
-    Normalize,
-    Pad,
-    PILToTensor,
-    RandomCrop,
-    RandomHorizontalFlip,
-    RandomResizedCrop,
-    RandomVerticalFlip,
-    Resize,
-    ToPILImage,
-    ToTensor,
-    _pixels_of,
-)
+from treadle.vision.transforms import transforms
+from treadle.vision.transforms.transforms import *  # noqa: F403
 
-__all__ = [
-    "CenterCrop",
-    "Compose",
-    "Grayscale",
-    "Lambda",
-    "Normalize",
-    "PILToTensor",
-    "Pad",
-    "RandomCrop",
-    "RandomHorizontalFlip",
-    "RandomResizedCrop",
-    "RandomVerticalFlip",
-    "Resize",
-    "ToDtype",
-    "ToImage",
-    "ToPILImage",
-    "ToTensor",
-]
+__all__ = ["ToDtype", "ToImage"]
+__all__ += transforms.__all__
 
 
 class ToImage:
@@ -50,7 +19,7 @@ class ToImage:
     def __call__(self, image: Any) -> Tensor:
         if isinstance(image, Tensor):
             return image[None] if image.dim() == 2 else image
-        return _pixels_of("ToImage", image)
+        return transforms._pixels_of("ToImage", image)
 
     def __repr__(self) -> str:
         return "ToImage()"
