@@ -17,7 +17,10 @@ def adaptive_avg_pool1d(input: _C.Tensor, output_size: int | _Sequence[int]) -> 
 
 def adaptive_avg_pool2d(input: _C.Tensor, output_size: int | _Sequence[int | None]) -> _C.Tensor:
     """Means over windows that are chosen to give a result of `output_size`, in which None keeps a dimension's size."""
-    if isinstance(output_size, _Sequence):
-        sizes = [input.size(dim - 2) if size is None else size for dim, size in enumerate(output_size)]
-        return _C.private.adaptive_avg_pool2d(input, sizes)
-    return _C.private.adaptive_avg_pool2d(input, output_size)
+    return _C.private.adaptive_avg_pool2d(input, _filled_in(output_size, input))
+
+
+def _filled_in(output_size: int | _Sequence[int | None], images: _C.Tensor) -> int | list[int]:
+    if not isinstance(output_size, _Sequence):
+        return output_size
+    return [images.size(dim - 2) if size is None else size for dim, size in enumerate(output_size)]

@@ -20,12 +20,13 @@ from treadle.nn.modules.activation import (
     SiLU,
     Softmax,
     Softplus,
+    Softsign,
     Tanh,
 )
 from treadle.nn.modules.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from treadle.nn.modules.container import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
-from treadle.nn.modules.conv import Conv1d, Conv2d, ConvTranspose2d
-from treadle.nn.modules.distance import CosineSimilarity
+from treadle.nn.modules.conv import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
+from treadle.nn.modules.distance import CosineSimilarity, PairwiseDistance
 from treadle.nn.modules.dropout import Dropout, Dropout1d, Dropout2d
 from treadle.nn.modules.flatten import Flatten, Unflatten
 from treadle.nn.modules.instancenorm import InstanceNorm1d, InstanceNorm2d
@@ -52,7 +53,17 @@ from treadle.nn.modules.padding import (
     ReplicationPad2d,
     ZeroPad2d,
 )
-from treadle.nn.modules.pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
+from treadle.nn.modules.pixelshuffle import PixelShuffle
+from treadle.nn.modules.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
 from treadle.nn.modules.rnn import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
 from treadle.nn.modules.sparse import Embedding
 from treadle.nn.modules.transformer import (
@@ -74,6 +85,8 @@ __all__ = [
     "SELU",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
     "AvgPool1d",
     "AvgPool2d",
     "BCELoss",
@@ -85,6 +98,7 @@ __all__ = [
     "ConstantPad2d",
     "Conv1d",
     "Conv2d",
+    "ConvTranspose1d",
     "ConvTranspose2d",
     "CosineSimilarity",
     "CrossEntropyLoss",
@@ -120,8 +134,10 @@ __all__ = [
     "MultiheadAttention",
     "NLLLoss",
     "PReLU",
+    "PairwiseDistance",
     "ParameterDict",
     "ParameterList",
+    "PixelShuffle",
     "RMSNorm",
     "RNNBase",
     "RNNCell",
@@ -138,6 +154,7 @@ __all__ = [
     "SmoothL1Loss",
     "Softmax",
     "Softplus",
+    "Softsign",
     "Tanh",
     "Transformer",
     "TransformerDecoder",

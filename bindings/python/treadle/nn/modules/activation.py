@@ -31,6 +31,7 @@ __all__ = [
     "Sigmoid",
     "Softmax",
     "Softplus",
+    "Softsign",
     "Tanh",
 ]
 
@@ -89,6 +90,11 @@ class Tanh(Module):
 class LogSigmoid(Module):
     def forward(self, input: Tensor) -> Tensor:
         return F.logsigmoid(input)
+
+
+class Softsign(Module):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softsign(input)
 
 
 class LeakyReLU(_InPlace):

@@ -9,15 +9,16 @@ from treadle import Tensor
 from treadle._C import private
 from treadle.nn import functional as F
 from treadle.nn.modules.module import Module
-from treadle.nn.modules.utils import _listed, _new_parameter, _pair, _repeated, _settings, _Sizes
+from treadle.nn.modules.utils import _listed, _new_parameter, _repeated, _settings, _Sizes
 
-__all__ = ["Conv1d", "Conv2d", "ConvTranspose2d"]
+__all__ = ["Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d"]
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 class _ConvNd(Module):
     _rank: int
+    _convolve: Any
     transposed = False
 
     def __init__(
@@ -76,8 +77,6 @@ class _ConvNd(Module):
 
 
 class _Conv(_ConvNd):
-    _convolve: Any
-
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
 
@@ -113,10 +112,7 @@ class Conv2d(_Conv):
     _convolve = staticmethod(F.conv2d)
 
 
-class ConvTranspose2d(_ConvNd):
-    """The gradient of a `Conv2d` with respect to its input, which enlarges an image."""
-
-    _rank = 2
+class _ConvTransposeNd(_ConvNd):
     transposed = True
 
     def __init__(
@@ -135,27 +131,45 @@ class ConvTranspose2d(_ConvNd):
         dtype: Any = None,
     ) -> None:
         if padding_mode != "zeros":
-            raise ValueError(f"ConvTranspose2d: `padding_mode` must be 'zeros', not {padding_mode!r}")
+            raise ValueError(f"{type(self).__name__}: `padding_mode` must be 'zeros', not {padding_mode!r}")
         super().__init__(
             in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, "zeros", device, dtype
         )
-        self.output_padding = _pair(output_padding)
+        self.output_padding = _repeated(output_padding, self._rank)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
-        return F.conv_transpose2d(
+        return self._convolve(
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
 
     def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
-        if len(output_size) not in (2, input.dim()):
-            raise ValueError(f"ConvTranspose2d: `output_size` {list(output_size)} must have 2 or {input.dim()} sizes")
+        if len(output_size) not in (self._rank, input.dim()):
+            raise ValueError(
+                f"{type(self).__name__}: `output_size` {list(output_size)} does not suit {list(input.shape)}"
+            )
         extra = []
-        for i in (-2, -1):
+        for i in range(-self._rank, 0):
             reach = self.dilation[i] * (self.kernel_size[i] - 1) + 1
             least = (input.shape[i] - 1) * self.stride[i] - 2 * self.padding[i] + reach
             most = least + self.stride[i] - 1
             if not least <= output_size[i] <= most:
-                raise ValueError(f"ConvTranspose2d: the output size {output_size[i]} must be from {least} to {most}")
+                raise ValueError(
+                    f"{type(self).__name__}: the output size {output_size[i]} must be from {least} to {most}"
+                )
             extra.append(output_size[i] - least)
         return tuple(extra)
+
+
+class ConvTranspose1d(_ConvTransposeNd):
+    """The gradient of a `Conv1d` with respect to its input, which lengthens a signal."""
+
+    _rank = 1
+    _convolve = staticmethod(F.conv_transpose1d)
+
+
+class ConvTranspose2d(_ConvTransposeNd):
+    """The gradient of a `Conv2d` with respect to its input, which enlarges an image."""
+
+    _rank = 2
+    _convolve = staticmethod(F.conv_transpose2d)

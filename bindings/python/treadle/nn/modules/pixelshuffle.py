@@ -1,0 +1,22 @@
+"""Enlarging an image at the cost of its channels."""
+
+from __future__ import annotations
+
+from treadle import Tensor
+from treadle.nn import functional as F
+from treadle.nn.modules.module import Module
+from treadle.nn.modules.utils import _settings
+
+__all__ = ["PixelShuffle"]
+
+
+class PixelShuffle(Module):
+    def __init__(self, upscale_factor: int) -> None:
+        super().__init__()
+        self.upscale_factor = upscale_factor
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pixel_shuffle(input, self.upscale_factor)
+
+    def extra_repr(self) -> str:
+        return _settings(self, "upscale_factor")
