@@ -62,7 +62,10 @@ V lane_by_lane(const Function& function, V x, V y) {
 // NOLINTEND(bugprone-macro-parentheses)
 
 #undef TREADLE_MATH
-#if HWY_TARGET == HWY_AVX3
+#ifdef __clang__
+// Unless the whole file is compiled for AVX, Clang puts wide vectors on the stack; SLEEF expects them in registers.
+#define TREADLE_MATH(name, operands, ulp) TREADLE_LIBC_##operands(name)
+#elif HWY_TARGET == HWY_AVX3
 #define TREADLE_MATH(name, operands, ulp) \
   TREADLE_SLEEF_##operands(name, Sleef_##name##f16_##ulp##avx512f, Sleef_##name##d8_##ulp##avx512f)
 #elif HWY_TARGET == HWY_AVX2
