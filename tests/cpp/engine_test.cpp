@@ -29,6 +29,9 @@ TEST(Tensor, ErrorsNameTheOutermostOpAndTheValues) {
     EXPECT_STREQ(error.what(), "lerp: cannot broadcast [4] with [2, 3]: the sizes differ at dimension 1");
   }
   EXPECT_THROW(Tensor().shape(), Error);
+}
+
+TEST(Tensor, OutOfMemoryIsAnError) {
   EXPECT_THROW(zeros({int64_t{1} << 50}), Error);
   EXPECT_EQ(sum(ones({3})).item<int>(), 3);
 }
