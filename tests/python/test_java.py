@@ -90,6 +90,7 @@ def test_the_jvm_can_exit_during_calls(java, model):
     assert (result.returncode, result.stdout, result.stderr) == (7, "", "")
 
 
+@pytest.mark.unsanitized  # a sanitizer's dlopen ignores the RPATH by which OpenBLAS is found
 def test_the_jar_carries_its_libraries_and_serves_two_class_loaders(java, folder):
     mapped = java("TwoLoaders", JAR).stdout.split()
     for name in ("treadle.so", "dnnl", "sleef", "hwy", "fmt", "gomp", "openblas"):
