@@ -4,6 +4,7 @@
 #include <sys/sysinfo.h>
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <fstream>
 #include <future>
@@ -179,14 +180,18 @@ void Client::wait_interruptibly(const Event& event) const {
   struct Watch {
     const Plugin& plugin;
     std::promise<void> ready;
+    /// The plugin orders the handover to its thread too, but ThreadSanitizer cannot see into the plugin.
+    std::atomic<bool> is_handed_over = false;
   };
   const auto when_ready = [](pjrt::Error* error, void* context) {
     const std::unique_ptr<Watch> watch(static_cast<Watch*>(context));
+    watch->is_handed_over.wait(false);
     if (error) watch->plugin.discard(error);
     watch->ready.set_value();
   };
   auto* watch = new Watch{plugin_, {}};
   const std::future<void> ready = watch->ready.get_future();
+  watch->is_handed_over = true;
   plugin_.call(pjrt::WatchEvent{.event = event.get(), .when_ready = when_ready, .context = watch}, "watch its work");
   while (ready.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) check_interrupt();
 }
