@@ -80,7 +80,7 @@ class WinogradKernel : public Bilinear {
 
   /// One thread's place in the grid, and its memory.
   struct Worker {
-    int64_t block_part;
+    int part;
     Span blocks;
     Span panels;
     float* band;
@@ -90,9 +90,30 @@ class WinogradKernel : public Bilinear {
 
   int64_t block_parts() const { return threads_ / panel_parts_; }
 
+  float* weight_slot(std::byte* workspace, int64_t index) const {
+    return part_at<float>(workspace, index * weight_points_.bytes());
+  }
+
+  /// Calls `visit(block, panel, worker)` for the whole grid, with the block's input transformed. Returns whether every
+  /// call returned true.
+  template <class Visitor>
+  bool all_of_grid(const float* input, std::byte* workspace, const Visitor& visit) const {
+    std::atomic<bool> holds = true;
+    parallel_for(threads_, threads_, [&](int64_t /*first*/, int64_t /*last*/, int part) {
+      const Worker own = worker(part, workspace);
+      for (int64_t block = own.blocks.first; block < own.blocks.last; ++block) {
+        transform_input(input, block, own);
+        for (int64_t panel = own.panels.first; panel < own.panels.last; ++panel) {
+          if (!visit(block, panel, own)) holds = false;
+        }
+      }
+    });
+    return holds;
+  }
+
   Worker worker(int part, std::byte* workspace) const {
     std::byte* own = workspace + shared_bytes_ + part * own_.bytes();
-    return {part / panel_parts_,
+    return {part,
             even_part(blocks_, block_parts(), part / panel_parts_),
             even_part(panels_, panel_parts_, part % panel_parts_),
             part_at<float>(own, band_at_),
@@ -180,27 +201,20 @@ class Forward final : public WinogradKernel {
 
  private:
   bool run_if_finite(const float* input, const float* weight, float* output, std::byte* workspace) const override {
-    const auto slot = [&](int64_t index) { return part_at<float>(workspace, index * weight_points_.bytes()); };
     // Weights that serve a single block are transformed when they are needed, and never leave the cache.
     if (blocks_ > 1) {
       parallel_for(panels_, threads_, [&](int64_t first, int64_t last, int part) {
         float* taps = worker(part, workspace).band;
-        for (int64_t panel = first; panel < last; ++panel) transform_weight(weight, panel, taps, slot(panel));
+        for (int64_t panel = first; panel < last; ++panel)
+          transform_weight(weight, panel, taps, weight_slot(workspace, panel));
       });
     }
-    std::atomic<bool> is_finite = true;
-    parallel_for(threads_, threads_, [&](int64_t /*first*/, int64_t /*last*/, int part) {
-      const Worker own = worker(part, workspace);
-      for (int64_t block = own.blocks.first; block < own.blocks.last; ++block) {
-        transform_input(input, block, own);
-        for (int64_t panel = own.panels.first; panel < own.panels.last; ++panel) {
-          if (blocks_ == 1) transform_weight(weight, panel, own.band, slot(part));
-          multiply_points(slot(blocks_ == 1 ? part : panel), block, panel, own);
-          if (!write_output(output, block, panel, own)) is_finite = false;
-        }
-      }
+    return all_of_grid(input, workspace, [&](int64_t block, int64_t panel, const Worker& own) {
+      float* weights = weight_slot(workspace, blocks_ == 1 ? own.part : panel);
+      if (blocks_ == 1) transform_weight(weight, panel, own.band, weights);
+      multiply_points(weights, block, panel, own);
+      return write_output(output, block, panel, own);
     });
-    return is_finite;
   }
 
   void transform_weight(const float* weight, int64_t panel, float* taps, float* points) const {
@@ -257,24 +271,19 @@ class WeightGradient final : public WinogradKernel {
 
  private:
   bool run_if_finite(const float* input, const float* gradient, float* result, std::byte* workspace) const override {
-    const auto slot = [&](int64_t index) { return part_at<float>(workspace, index * weight_points_.bytes()); };
-    std::atomic<bool> is_finite = true;
-    parallel_for(threads_, threads_, [&](int64_t /*first*/, int64_t /*last*/, int part) {
-      const Worker own = worker(part, workspace);
-      for (int64_t block = own.blocks.first; block < own.blocks.last; ++block) {
-        transform_input(input, block, own);
-        for (int64_t panel = own.panels.first; panel < own.panels.last; ++panel) {
-          transform_gradient(gradient, block, panel, own);
-          multiply_points(slot(blocks_ == 1 ? part : own.block_part * panels_ + panel), block, panel, own);
-          if (blocks_ == 1 && !write_result(slot(part), panel, own.band, result)) is_finite = false;
-        }
-      }
+    std::atomic<bool> is_finite = all_of_grid(input, workspace, [&](int64_t block, int64_t panel, const Worker& own) {
+      float* sums = weight_slot(workspace, blocks_ == 1 ? own.part : own.part / panel_parts_ * panels_ + panel);
+      transform_gradient(gradient, block, panel, own);
+      multiply_points(sums, block, panel, own);
+      return blocks_ > 1 || write_result(sums, panel, own.band, result);
     });
     if (blocks_ == 1) return is_finite;
     parallel_for(panels_, threads_, [&](int64_t first, int64_t last, int part) {
       for (int64_t panel = first; panel < last; ++panel) {
-        for (int64_t row = 1; row < block_parts(); ++row) add_points(slot(panel), slot(row * panels_ + panel), panel);
-        if (!write_result(slot(panel), panel, worker(part, workspace).band, result)) is_finite = false;
+        float* sums = weight_slot(workspace, panel);
+        for (int64_t row = 1; row < block_parts(); ++row)
+          add_points(sums, weight_slot(workspace, row * panels_ + panel), panel);
+        if (!write_result(sums, panel, worker(part, workspace).band, result)) is_finite = false;
       }
     });
     return is_finite;
