@@ -194,8 +194,10 @@ Tensor interpolate(const Tensor& input, const Dims& size, const std::vector<doub
   Tensor x = how.blends() ? widened(input) : input;
   // The last dimension's samples are taken one by one and the others' in whole rows, so it goes where the tensor is
   // smallest: after the dimensions that shrink, and before those that grow.
-  std::ranges::reverse(axes);
-  std::ranges::stable_partition(axes, [&](const Axis& axis) { return axis.to < axis.from && axis.dim < x.dim() - 1; });
+  std::ranges::sort(axes, {}, [last = x.dim() - 1](const Axis& axis) {
+    const bool goes_first = axis.to < axis.from && axis.dim < last;
+    return std::pair(!goes_first, -axis.dim);
+  });
   for (const Axis& axis : axes) {
     if (axis.from == axis.to && (axis.step == 1 || how.filter != Filter::Cubic)) continue;
     x = how.blends() ? blend_neighbours(x, axis, how.filter, align_corners.value_or(false))
