@@ -97,6 +97,18 @@ Tensor record_put(const Tensor& base, const Runs& runs, const Tensor& values, Co
   return prim::call(Prim::Put, {base, runs.starts, values}, {{base.shape(), dtype}}, attributes)[0];
 }
 
+/// The index, if `selection` picks single elements from each row of `x`, and from that row alone.
+Tensor index_within_rows(const Tensor& x, const Selection& selection) {
+  const int64_t last = x.dim() - 1;
+  if (last < 1 || std::ssize(selection.shape) != x.dim()) return {};
+  for (int64_t dim = 0; dim < last; ++dim) {
+    const auto& [index, axis] = selection.coordinates[dim];
+    if (index.defined() || axis != dim || selection.shape[dim] != x.shape()[dim]) return {};
+  }
+  const auto& [index, axis] = selection.coordinates[last];
+  return index.defined() && axis == last && index.shape() == selection.shape ? index : Tensor();
+}
+
 /// What each run of `base` would hold after adding `values`. Only the runs are converted to a dtype that a Put can add.
 Tensor totals_after_adding(const Tensor& base, const Runs& runs, const Tensor& values) {
   const Tensor sorted = sort(flatten(runs.starts))[0];
@@ -184,6 +196,13 @@ Selection Selection::elements(int64_t dim, const Tensor& index) {
 
 Tensor take(const char* name, const Tensor& x, const Selection& selection) {
   check_shape(selection.shape);
+  // Positions in the whole tensor would be a pass through memory, which only a derivative needs on the CPU.
+  if (x.device().is_cpu() && x.is_contiguous() && !wants_grad(x) && numel(selection.shape) > 0) {
+    if (const Tensor index = index_within_rows(x, selection); index.defined()) {
+      const ir::Attributes attributes{1, x.shape().back()};
+      return prim::call(Prim::Take, {x, index}, {{selection.shape, x.dtype()}}, attributes)[0];
+    }
+  }
   const auto locate_in = [&](const Layout& layout) { return locate(selection, layout, x.device()); };
   if (x.is_contiguous() || numel(selection.shape) >= x.numel()) {
     const Runs runs = locate_in(Layout::dense(x.shape()));

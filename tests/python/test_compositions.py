@@ -43,3 +43,12 @@ def test_nonzero_searches_for_few_elements_and_scatters_many():
 def test_least_squares_at_full_rank_forms_no_pseudoinverse():
     a, b = treadle.randn(400, 8), treadle.randn(400, 1)
     assert traffic(lambda: treadle.linalg.lstsq(a, b)) < 4 * a.nbytes
+
+
+@pytest.mark.parametrize("width", [1, 30, 200])
+def test_gathering_within_rows_is_one_kernel(width):
+    # The slice starts at an offset, and each element is its own position.
+    x, index = treadle.arange(4 * 50 * 70).view(4, 50, 70)[1:], treadle.randint(70, (3, 50, width))
+    assert treadle.equal(x.gather(2, index), x[..., :1] + index)
+    assert treadle.equal(x.gather(2, index[:2, :7]), x[:2, :7, :1] + index[:2, :7])
+    assert len(kernels_of(lambda: x.gather(2, index))) == 1

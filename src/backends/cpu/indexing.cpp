@@ -65,6 +65,31 @@ class TakeTask final : public RunsTask {
   }
 };
 
+/// A Take of single elements with a second attribute, which only the CPU is given. That is the length of the source's
+/// rows, and each row of starts counts from its own.
+template <class T>
+class TakeFromRowsTask final : public RunsTask {
+ public:
+  TakeFromRowsTask(const ir::Graph& graph, ir::NodeId id) : RunsTask(graph, id) {}
+
+  void run(const Frame& frame) const override {
+    const int64_t width = node_.shape.back();
+    const int64_t source_width = node_.attributes[1];
+    constexpr int64_t kPerLine = 64 / sizeof(T);
+    parallel_for(count_ / width, threads(), [&](int64_t first, int64_t last, int /*part*/) {
+      for (int64_t row = first; row < last; ++row) {
+        const T* source = frame.operand<T>(node_.operands[0]) + row * source_width;
+        const int64_t* starts = frame.operand<int64_t>(node_.operands[1]) + row * width;
+        T* result = frame.result<T>(id_) + row * width;
+        // The next row will be read in no order that the processor could foresee.
+        const int64_t fetched = row + 1 < last && 2 * width >= source_width ? source_width : 0;
+        for (int64_t i = 0; i < fetched; i += kPerLine) __builtin_prefetch(source + source_width + i);
+        for (int64_t i = 0; i < width; ++i) result[i] = source[starts[i]];
+      }
+    });
+  }
+};
+
 /// `Write(to, from, length)` assigns or adds one run.
 template <class T, auto Write>
 class PutTask final : public RunsTask {
@@ -111,8 +136,9 @@ TaskPtr make_indexing_task(const ir::Graph& graph, ir::NodeId id) {
     });
   }
   return visit_itemsize(itemsize(node.dtype), [&]<class T>(T) -> TaskPtr {
-    if (node.prim == ir::Prim::Take) return std::make_unique<TakeTask<T>>(graph, id);
-    return std::make_unique<PutTask<T, copy_run<T>>>(graph, id);
+    if (node.prim == ir::Prim::Put) return std::make_unique<PutTask<T, copy_run<T>>>(graph, id);
+    if (node.attributes.size() > 1) return std::make_unique<TakeFromRowsTask<T>>(graph, id);
+    return std::make_unique<TakeTask<T>>(graph, id);
   });
 }
 
