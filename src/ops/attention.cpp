@@ -126,8 +126,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     k = with_query_heads(k, "key", q);
     v = with_query_heads(v, "value", q);
   }
-  const auto leading = [](const Tensor& x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
-  Shape scores = broadcast_shapes(leading(q), leading(k));
+  Shape scores = broadcast_shapes(batch_of(q.shape()), batch_of(k.shape()));
   scores.push_back(q.size(-2));
   scores.push_back(k.size(-2));
   check_shape(scores);

@@ -6,8 +6,6 @@
 namespace treadle {
 namespace {
 
-Shape batch_of(const Shape& shape) { return {shape.begin(), shape.end() - std::min<std::size_t>(shape.size(), 2)}; }
-
 void swap_last_two(Layout& layout) {
   const std::size_t last = layout.shape.size() - 1;
   std::swap(layout.shape[last - 1], layout.shape[last]);

@@ -6,6 +6,11 @@
 
 namespace treadle {
 
+/// The dimensions before the last two.
+inline Shape batch_of(const Shape& shape) {
+  return {shape.begin(), shape.end() - std::min<std::size_t>(shape.size(), 2)};
+}
+
 /// The differentiable product of [..., m, k] and [..., k, n], whose leading dimensions broadcast. The caller has
 /// checked the shapes and the dtypes, and autocast plays no part.
 Tensor matrix_product(const Tensor& a, const Tensor& b, const char* derivative_name = "BmmBackward0");

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "backends/cpu/lapack.hpp"
+#include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/packages.hpp"
 
@@ -21,7 +22,7 @@ namespace {
 
 /// The libraries to try, the best first.
 std::vector<std::string> candidates() {
-  if (const char* chosen = std::getenv("TREADLE_OPENBLAS"); chosen != nullptr && *chosen != '\0') return {chosen};
+  if (const std::string chosen = environment("TREADLE_OPENBLAS"); !chosen.empty()) return {chosen};
   std::vector<std::string> paths = package_folders();
   for (std::string& path : paths) path += "/scipy_openblas32/lib/libscipy_openblas.so";
   paths.emplace_back("libopenblas.so.0");

@@ -70,6 +70,7 @@ class DepthwiseKernel : public Bilinear {
         columns_(convolution.columns, is_transposed),
         source_layout_(layout_of_source(rows_, columns_)),
         target_layout_{rows_.target, columns_.target, 0, columns_.target},
+        filter_layout_{1, filter_size_, 0, filter_size_},
         blocks_(ceil_div(channels_, kPixel)),
         bands_per_image_(std::min(rows_.target, ceil_div(convolution.input_plane(), kBandPixels))),
         bands_(convolution.batch * blocks_ * bands_per_image_),
@@ -138,6 +139,8 @@ class DepthwiseKernel : public Bilinear {
   Reach columns_;
   ChannelsLast source_layout_;
   ChannelsLast target_layout_;
+  /// A filter is an image of one row.
+  ChannelsLast filter_layout_;
   int64_t blocks_;
   int64_t bands_per_image_;
   int64_t bands_;
@@ -171,9 +174,8 @@ class Forward final : public DepthwiseKernel {
     parallel_for(bands_, threads_, [&](int64_t first, int64_t last, int part) {
       for (int64_t index = first; index < last; ++index) {
         const Band band = gather_band(index, static_cast<const float*>(source), workspace, part);
-        const ChannelsLast filter{1, filter_size_, 0, filter_size_};
-        filter.gather(static_cast<const float*>(weight) + band.first_channel * filter_size_, {0, 1}, band.channels,
-                      band.filter);
+        filter_layout_.gather(static_cast<const float*>(weight) + band.first_channel * filter_size_, {0, 1},
+                              band.channels, band.filter);
         for (int64_t y = band.rows.first; y < band.rows.last; ++y) {
           for (int64_t phase = 0; phase < std::min(columns_.phases, columns_.target); ++phase)
             convolve(row_of(band, y, phase), band.filter);
@@ -203,10 +205,9 @@ class WeightGradient final : public DepthwiseKernel {
     float* sums = filters_of(workspace, 0);
     const MapLoop add = arithmetic_loop(ir::Prim::Add, DType::Float32, 0);
     for (int part = 1; part < threads_; ++part) add(sums, sums, filters_of(workspace, part), nullptr, count);
-    const ChannelsLast filter{1, filter_size_, 0, filter_size_};
     for (int64_t first = 0; first < channels_; first += kPixel) {
-      filter.scatter(sums + first * filter_size_, {0, 1}, std::min(kPixel, channels_ - first),
-                     static_cast<float*>(result) + first * filter_size_);
+      filter_layout_.scatter(sums + first * filter_size_, {0, 1}, std::min(kPixel, channels_ - first),
+                             static_cast<float*>(result) + first * filter_size_);
     }
   }
 };
