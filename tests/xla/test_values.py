@@ -111,3 +111,21 @@ def test_a_random_program_agrees_with_numpy(seed):
     for position, (got, want) in enumerate(zip(program.run(treadle, "xla")[0], program.expected, strict=True)):
         same = got.dtype == want.dtype and np.array_equal(got, want, equal_nan=True)
         assert same, f"read {position}: {got!r}, expected {want!r}\n{program}"
+
+
+@pytest.mark.parametrize("dtype", [treadle.float32, treadle.float64])
+@pytest.mark.parametrize("name", ["asin", "acos", "atan", "sinh", "cosh", "erf"])
+def test_functions_that_stablehlo_lacks_are_accurate_everywhere(name, dtype):
+    limits = treadle.finfo(dtype)
+    overflow = math.log(limits.max)
+    ranges = np.linspace(0, 7, 3001), np.geomspace(1e-30, 1e30, 601), np.linspace(7, overflow + 0.69, 500)
+    sizes = np.concatenate([*ranges, 1 - np.geomspace(limits.eps, 0.1, 50), [1, overflow + 1, math.inf, math.nan]])
+    x = treadle.tensor(np.concatenate([sizes, -sizes]), dtype=dtype)
+    got = getattr(x.to("xla"), name)().cpu().numpy()
+    reference = (
+        np.vectorize(math.erf) if name == "erf" else getattr(np, name if name.endswith("h") else f"arc{name[1:]}")
+    )
+    with np.errstate(all="ignore"):
+        expected = reference(x.double().numpy()).astype(got.dtype)
+    np.testing.assert_allclose(got, expected, rtol=4 * limits.eps, atol=0)
+    assert np.array_equal(np.signbit(got[expected == 0]), np.signbit(expected[expected == 0]))

@@ -108,9 +108,10 @@ Client::Memory Client::memory(int device) const {
 Program Client::compile(std::string_view stablehlo, std::size_t input_count) const {
   const pjrt::Source source{.code = to_abi(stablehlo)};
   const std::string options = compile_options(platform_, input_count);
+  // A version of StableHLO that has dropped an op would refuse it here, so the error names the plugin.
+  const std::string purpose = fmt::format("compile a batch with {}", description_);
   return own<pjrt::DestroyLoaded>(
-      plugin_.call(pjrt::Compile{.client = client_, .source = &source, .options = to_abi(options)}, "compile a batch")
-          .loaded);
+      plugin_.call(pjrt::Compile{.client = client_, .source = &source, .options = to_abi(options)}, purpose).loaded);
 }
 
 std::string Client::serialize(const Program& program) const {

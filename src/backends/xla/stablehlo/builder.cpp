@@ -75,7 +75,7 @@ Arrays Builder::op(std::string_view name, const Arrays& operands, const std::vec
   Arrays arrays;
   for (const Type& type : results) arrays.push_back(parameter(type));
   text_ += arrays.empty() ? "  " : fmt::format("  {} = ", names_of(arrays));
-  text_ += fmt::format("\"{}{}\"({})", name.find('.') == name.npos ? "stablehlo." : "", name, names_of(operands));
+  text_ += fmt::format("\"stablehlo.{}\"({})", name, names_of(operands));
   if (!inner.empty()) text_ += fmt::format(" ({})", inner);
   if (!attributes.empty()) text_ += fmt::format(" {{{}}}", attributes);
   text_ += fmt::format(" : ({}) -> ({})\n", types_of(operands), types_of(arrays));

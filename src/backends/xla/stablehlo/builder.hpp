@@ -43,7 +43,7 @@ class Builder {
  public:
   Array parameter(const Type& type);
 
-  /// A `name` with no dot is in the dialect `stablehlo`.
+  /// `name` is in the dialect `stablehlo`.
   Arrays op(std::string_view name, const Arrays& operands, const std::vector<Type>& results,
             std::string_view attributes = {}, const std::vector<Region>& regions = {});
 

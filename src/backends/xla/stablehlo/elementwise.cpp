@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "backends/xla/stablehlo/functions.hpp"
 #include "backends/xla/stablehlo/primitives.hpp"
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
@@ -55,20 +56,6 @@ Array integer_power(const Array& base, const Array& exponent) {
   return select(vanishes, like(base, 0), power);
 }
 
-/// Exact at the powers of `base`, as C's functions are.
-Array logarithm(const Array& x, double base, double log_of_e) {
-  const Array estimate = map("log", {x}) * like(x, log_of_e);
-  const Array whole = map("round_nearest_even", {estimate});
-  return select(compare(map("power", {like(x, base), whole}), "EQ", x), whole, estimate);
-}
-
-Array hypotenuse(const Array& a, const Array& b) {
-  const Array length = op("abs", {op("complex", {a, b}, {complex_dtype(a.dtype), a.shape})}, a.type());
-  const Array infinity = broadcast(highest(*a.builder, a.dtype), a.shape);
-  const auto is_infinite = [&](const Array& x) { return compare(map("abs", {x}), "EQ", infinity); };
-  return select(is_infinite(a) | is_infinite(b), infinity, length);
-}
-
 /// The op that does just what `prim` does.
 std::string counterpart(Prim prim) {
   switch (prim) {
@@ -81,13 +68,6 @@ std::string counterpart(Prim prim) {
     case Prim::Log1p: return "log_plus_one";
     case Prim::Sin: return "sine";
     case Prim::Cos: return "cosine";
-    // The plugin expands these into StableHLO.
-    case Prim::Asin:
-    case Prim::Acos:
-    case Prim::Atan:
-    case Prim::Sinh:
-    case Prim::Cosh:
-    case Prim::Erf: return fmt::format("chlo.{}", to_string(prim));
     default: return std::string(to_string(prim));
   }
 }
@@ -119,6 +99,12 @@ Array lower_elementwise(Builder& builder, const ir::Node& node, const Arrays& op
     case Prim::Log2: return logarithm(a, 2, std::numbers::log2e);
     case Prim::Log10: return logarithm(a, 10, std::numbers::log10e);
     case Prim::Hypot: return hypotenuse(a, b);
+    case Prim::Asin: return map("atan2", {a, other_leg(a)});
+    case Prim::Acos: return map("atan2", {other_leg(a), a});
+    case Prim::Atan: return map("atan2", {a, like(a, 1)});
+    case Prim::Sinh: return hyperbolic_sine(a);
+    case Prim::Cosh: return hyperbolic_cosine(a);
+    case Prim::Erf: return error_function(a);
     default: return op(counterpart(node.prim), operands, {node.dtype, node.shape});
   }
 }
