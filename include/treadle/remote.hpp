@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,9 @@ struct ConnectOptions {
   std::string token;
   /// The PEM certificates to trust, in place of the system's. From the environment: TREADLE_CA_FILE.
   std::string ca_file;
+  /// A server that has been silent for 10 seconds is pinged, and is given up if it does not answer in this many more.
+  /// From the environment: TREADLE_REMOTE_TIMEOUT, or else 20.
+  std::optional<double> timeout = {};
 };
 
 /// The devices of the server at `address`, "grpc://host:port", in its order: the CPU first. They are named `remote:N`,

@@ -14,6 +14,9 @@ import treadle
 from raw import Client, endless_loop, eventually
 from serving import Server
 
+#: A silent server is pinged after 10 seconds, and the tests give it 4 more.
+PING_AFTER, TIMEOUT = 10, 4
+
 
 def seconds_until_refused(address, action):
     start = time.monotonic()
@@ -22,10 +25,10 @@ def seconds_until_refused(address, action):
     return time.monotonic() - start
 
 
-def python(script, *arguments):
+def python(script, *arguments, **variables):
     prelude = "import os, signal, sys, threading, time, treadle\ndevice = treadle.remote.connect(sys.argv[1])[0]\n"
     command = [sys.executable, "-c", prelude + script, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=120)
 
 
 def test_a_dead_server_and_its_successor():
@@ -88,10 +91,21 @@ def frozen_at_the_start():
 
 def frozen_before(use):
     with Server() as server:
+        x = treadle.ones(3, device=treadle.remote.connect(server.address, timeout=TIMEOUT)[0])
+        x.cpu()
+        freeze(server)
+        return seconds_until_refused(server.address, lambda: use(x)) - PING_AFTER
+
+
+def stalled_for_a_while():
+    with Server() as server:
         x = treadle.ones(3, device=server.devices()[0])
         x.cpu()
         freeze(server)
-        return seconds_until_refused(server.address, lambda: use(x))
+        time.sleep(PING_AFTER + TIMEOUT + 1)
+        server.process.send_signal(signal.SIGCONT)
+        assert x.sum().item() == 3
+    return 0
 
 
 def run_ahead(x):
@@ -110,7 +124,7 @@ def interrupt(*_):
 x = treadle.ones(3, device=device)
 x.cpu()
 signal.signal(signal.SIGALRM, interrupt)
-signal.alarm(11)
+signal.alarm(int(sys.argv[2]))
 try:
     x[:2].expand(2**39, 2).sum().item()
 except KeyboardInterrupt:
@@ -121,7 +135,7 @@ except KeyboardInterrupt:
 def long_computation():
     """It is one kernel, which even SIGTERM has to leave behind."""
     with Server(env={"OMP_NUM_THREADS": "1"}) as server:
-        result = python(LONG_WAIT, server.address)
+        result = python(LONG_WAIT, server.address, str(PING_AFTER + TIMEOUT + 1), TREADLE_REMOTE_TIMEOUT=str(TIMEOUT))
         assert (result.stdout, result.returncode) == ("still computing\n", 0), result.stderr
         assert server.stop() == 0
     return 0
@@ -129,14 +143,14 @@ def long_computation():
 
 def idle_for_long():
     with Server() as server:
-        x = treadle.ones(3, device=server.devices()[0])
+        x = treadle.ones(3, device=treadle.remote.connect(server.address, timeout=TIMEOUT)[0])
         x.cpu()
-        time.sleep(11)
+        time.sleep(PING_AFTER + TIMEOUT + 1)
         assert x.sum().item() == 3
     return 0
 
 
-def test_silence_is_told_from_work_within_ten_seconds():
+def test_silence_is_told_from_work_and_from_a_stall():
     """The cases mostly wait, so they do it together."""
     cases = [
         refused_port,
@@ -144,11 +158,35 @@ def test_silence_is_told_from_work_within_ten_seconds():
         lambda: frozen_before(lambda x: x.cpu()),
         lambda: frozen_before(lambda x: treadle.empty(1 << 24).to(x.device)),
         lambda: frozen_before(run_ahead),
+        stalled_for_a_while,
         long_computation,
         idle_for_long,
     ]
     with ThreadPoolExecutor(len(cases)) as threads:
         assert max(threads.map(lambda case: case(), cases)) < 10
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"), [("soon", "number of seconds"), ("0", "from 1 to"), ("nan", "from 1 to")]
+)
+def test_a_bad_timeout_is_named(text, complaint, monkeypatch):
+    monkeypatch.setenv("TREADLE_REMOTE_TIMEOUT", text)
+    with Server() as server, pytest.raises(ValueError, match=complaint):
+        server.devices()
+
+
+def test_a_server_that_dies_under_writing_threads_is_reported_to_each():
+    def write_until_refused(device):
+        with pytest.raises(ConnectionError):
+            while True:
+                treadle.zeros(1 << 19).to(device)
+
+    with Server() as server, ThreadPoolExecutor(3) as threads:
+        device = treadle.remote.connect(server.address, timeout=1000)[0]
+        writers = [threads.submit(write_until_refused, device) for _ in range(3)]
+        eventually(lambda: treadle._C.remote_traffic(device)["messages"] > 20)
+        server.kill()
+        assert [writer.result(60) for writer in writers] == [None] * 3
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

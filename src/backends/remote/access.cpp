@@ -57,6 +57,19 @@ std::string token_of_environment() {
   return path.empty() ? "" : token_in(path);
 }
 
+int timeout_in_milliseconds(std::optional<double> given) {
+  constexpr double kLongest = 1e6;
+  double seconds = given.value_or(20);
+  if (const std::string text = environment("TREADLE_REMOTE_TIMEOUT"); !given && !text.empty()) {
+    const char* end = text.data() + text.size();
+    if (const auto parsed = std::from_chars(text.data(), end, seconds); parsed.ec != std::errc() || parsed.ptr != end)
+      fail(ErrorKind::Value, "TREADLE_REMOTE_TIMEOUT is '{}', but must be a number of seconds", text);
+  }
+  if (!(seconds >= 1 && seconds <= kLongest))
+    fail(ErrorKind::Value, "the timeout must be from 1 to {} seconds, but it is {}", kLongest, seconds);
+  return static_cast<int>(seconds * 1000);
+}
+
 std::string joined(const std::string& host, int port) {
   return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port) : fmt::format("[{}]:{}", host, port);
 }
@@ -104,7 +117,8 @@ ClientAccess::ClientAccess(const Address& address, const ConnectOptions& options
     : token(options.token.empty() ? token_of_environment() : as_token(options.token)),
       trusted_certificates(read_pem(options.ca_file.empty() ? environment("TREADLE_CA_FILE") : options.ca_file,
                                     "certificate", "CERTIFICATE")),
-      uses_tls(!trusted_certificates.empty() || (!token.empty() && !address.is_loopback())) {}
+      uses_tls(!trusted_certificates.empty() || (!token.empty() && !address.is_loopback())),
+      timeout_milliseconds(timeout_in_milliseconds(options.timeout)) {}
 
 ServerAccess::ServerAccess(const Address& address, const ServeOptions& options)
     : token(options.token_file.empty() ? token_of_environment() : token_in(options.token_file)),

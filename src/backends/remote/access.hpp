@@ -32,6 +32,8 @@ struct ClientAccess {
   /// Empty for the system's.
   std::string trusted_certificates;
   bool uses_tls;
+  /// How long a ping may go unanswered.
+  int timeout_milliseconds;
 };
 
 struct ServerAccess {

@@ -11,7 +11,7 @@ class Stream {
   virtual ~Stream() = default;
 
   /// These two wait, and give false once the call has ended. The first write makes the connection. A server that stops
-  /// answering ends the call within 8 seconds, provided that some thread is reading.
+  /// answering ends the call after its timeout, provided that some thread is reading.
   virtual bool write(const wire::Request& request) = 0;
   virtual bool read(wire::Reply& reply) = 0;
   /// Why the call ended, once a read has failed.
