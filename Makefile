@@ -17,8 +17,10 @@ wheel: .venv/ready
 	$(PYTHON) -m pip install -q --group wheel
 	$(PYTHON) tools/release/make_wheel.py
 
+# Configuring again finds a toolkit that has been installed since.
 demo: build/build.ninja
-	cmake --build build --parallel $(JOBS) --target python treadle_command
+	cmake build
+	cmake --build build --parallel $(JOBS) --target python treadle_command backends
 	$(PYTHON) examples/fashion_mnist.py
 
 # Many tests wait for servers and other processes, so the two halves run side by side.

@@ -101,6 +101,11 @@ double accuracy(nn::Module& model, const data::LabelledImages& set) {
 bool run(const Arguments& arguments) {
   manual_seed(0);
   const Device device = best_device();
+  if (device.is_cpu()) {
+    std::printf("training on the CPU, since there is no TPU and cuda is not available: %s\n",
+                why_unavailable(DeviceType::Cuda).c_str());
+  }
+  std::printf("device: %s (%s)\n", to_string(device).c_str(), device_info(device).name.c_str());
   const data::LabelledImages training_set = load(arguments.data, /*train=*/true, device);
   const data::LabelledImages test_set = load(arguments.data, /*train=*/false, device);
   nn::Sequential model = lenet();
@@ -112,7 +117,6 @@ bool run(const Arguments& arguments) {
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
   const double reached = accuracy(model, test_set);
-  std::printf("device: %s (%s)\n", to_string(device).c_str(), device_info(device).name.c_str());
   std::printf("images per second: %.0f\n", arguments.epochs * training_set.labels.size(0) / seconds);
   std::printf("test accuracy: %.2f%%\n", 100 * reached);
   return reached >= kRequiredAccuracy;

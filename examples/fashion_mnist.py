@@ -33,9 +33,20 @@ def lenet() -> nn.Module:
     return model
 
 
+def best_device() -> torch.device:
+    cpu, *accelerators = torch.devices()
+    if accelerators:
+        return accelerators[0]
+    try:
+        return torch.empty(0, device="cuda").device
+    except RuntimeError as error:
+        print(f"training on the CPU, since there is no TPU and {error}")
+        return cpu
+
+
 def chosen_device(name: str | None) -> torch.device:
     if name is None:
-        return torch.accelerator.current_accelerator() or torch.device("cpu")
+        return best_device()
     if "://" in name:
         cpu, *accelerators = torch.remote.connect(name)
         return accelerators[0] if accelerators else cpu
@@ -123,6 +134,7 @@ def main() -> None:
         training_set, test_set = (load(arguments.data, train, device) for train in (True, False))
     except (OSError, RuntimeError) as error:
         sys.exit(f"{error}\nDebian's package dataset-fashion-mnist has the data; --data names another folder.")
+    print(f"device: {device}")
     model = lenet().to(device)
     samples = test_set.tensors[0][:16]
 
@@ -136,7 +148,6 @@ def main() -> None:
         seconds = time.perf_counter() - start
 
     reached = accuracy(model, test_set)
-    print(f"device: {device}")
     print(f"images per second: {arguments.epochs * len(training_set) / seconds:.0f}")
     print(f"test accuracy: {reached:.2%}")
     print("to see the training:", shlex.join(["tensorboard", "--logdir", str(logs)]))

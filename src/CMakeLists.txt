@@ -36,6 +36,12 @@ add_library(treadle_internals INTERFACE)
 target_include_directories(treadle_internals INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(treadle_internals INTERFACE treadle fmt::fmt)
 
+# `backends` builds every back end that this machine has the headers for.
+add_custom_target(backends)
 foreach(folder ${loaded_libraries})
   add_subdirectory(${folder})
+  cmake_path(GET folder FILENAME name)
+  if(folder MATCHES "/backends/${name}$" AND TARGET treadle_${name})
+    add_dependencies(backends treadle_${name})
+  endif()
 endforeach()

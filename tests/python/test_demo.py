@@ -49,6 +49,12 @@ def test_missing_data_is_named(tmp_path):
     assert str(tmp_path) in result.stderr and "Traceback" not in result.stderr
 
 
+def test_the_cpu_is_taken_with_a_reason(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    (reason,) = run_demo("--data", tmp_path).stdout.splitlines()
+    assert reason.startswith("training on the CPU") and "cuda is not available: " in reason
+
+
 def test_a_missing_device_is_named():
     result = run_demo("--device", "cuda:99")
     assert result.returncode == 1
