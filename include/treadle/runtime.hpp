@@ -65,6 +65,21 @@ struct Stats {
   std::int64_t compiles = 0;
   /// Ops that a device lacks, and that went to the CPU and back.
   std::int64_t fallbacks = 0;
+
+  // The rest count the work of this machine's NVIDIA GPUs.
+
+  /// Kernels, library calls and CUDA graphs that were launched. A graph counts once, whatever it holds.
+  std::int64_t launches = 0;
+  std::int64_t graph_launches = 0;
+  /// CUDA graphs that were captured, and those that could not be, whose work is launched piece by piece.
+  std::int64_t captures = 0;
+  std::int64_t failed_captures = 0;
+  /// Calls of cuBLASLt, cuDNN and cuSOLVER that were run, in a graph or not.
+  std::int64_t library_calls = 0;
+  /// Products and convolutions that their library declined, and that ran as slow, plain kernels.
+  std::int64_t library_fallbacks = 0;
+  /// The times that the host waited for a GPU to finish its work.
+  std::int64_t waits = 0;
 };
 Stats stats();
 

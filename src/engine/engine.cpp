@@ -266,7 +266,17 @@ void synchronize(Device device) {
 void synchronize() { engine::synchronize_all(engine::FlushCause::Synchronize); }
 
 Stats stats() {
-  Stats totals{0, 0, counters().plans, counters().compiles, counters().fallbacks};
+  const Counters& counts = counters();
+  Stats totals{.plans = counts.plans,
+               .compiles = counts.compiles,
+               .fallbacks = counts.fallbacks,
+               .launches = counts.launches,
+               .graph_launches = counts.graph_launches,
+               .captures = counts.captures,
+               .failed_captures = counts.failed_captures,
+               .library_calls = counts.library_calls,
+               .library_fallbacks = counts.library_fallbacks,
+               .waits = counts.waits};
   for (const engine::Batch* batch : engine::Registry::instance().all()) {
     totals.flushes += batch->flushes();
     totals.kernels += batch->kernels();

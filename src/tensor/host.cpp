@@ -109,7 +109,8 @@ Tensor from_memory(void* data, const Shape& shape, const Strides& strides, DType
     if (layout.strides[d] < 0)
       fail(ErrorKind::Value, "the strides {} must not be negative; copy the array first", strides);
   }
-  if (reinterpret_cast<std::uintptr_t>(data) % itemsize(real_dtype(dtype)) != 0) {
+  // A GPU loads a complex number whole.
+  if (reinterpret_cast<std::uintptr_t>(data) % itemsize(device.is_cpu() ? real_dtype(dtype) : dtype) != 0) {
     fail(ErrorKind::Value, "the memory is not aligned for {}; copy the array first", dtype);
   }
   auto value = make_ref<engine::Value>(dtype, extent(layout), make_ref<ForeignBuffer>(data, std::move(owner)));

@@ -6,7 +6,7 @@ import os
 import pytest
 
 import treadle
-from device_fixtures import empty_cache_folder, seeded  # noqa: F401
+from device_fixtures import counted, empty_cache_folder, no_slow_path, seeded  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -17,18 +17,10 @@ def cuda():
 
 
 @pytest.fixture
-def calls():
-    """`calls(name)` is how many calls of one kind the stand-in has had since this test last asked."""
+def stand_in(cuda):
+    """The stand-in's library, or None on a GPU."""
     driver = ctypes.CDLL("libcuda.so.1")
-    if not hasattr(driver, "stand_in_count"):
-        pytest.skip("only the stand-in counts calls")
-    seen = {}
-
-    def since_last(name):
-        before, seen[name] = seen.get(name, 0), driver.stand_in_count(name.encode())
-        return seen[name] - before
-
-    return since_last
+    return driver if hasattr(driver, "stand_in_live_events") else None
 
 
 @pytest.fixture

@@ -104,23 +104,30 @@ def test_convolutions(channels, dtype, full_precision):
     agree(with_gradients(convolve), x, weight.to(dtype), tolerance=1e-4 if dtype == treadle.float32 else 2**-7)
 
 
-def test_large_work_goes_to_the_libraries_and_small_work_does_not(calls):
-    for size, expected in [(4, 0), (132, 1)]:
-        calls("cublasLtMatmul"), calls("cudnnConvolution")
-        x = treadle.ones(2, size, 3, 3).cuda()
-        assert F.conv2d(x, x, padding=1).max().item() == (x.flatten(1) @ x.flatten(1).t()).max().item() == 9 * size
-        assert calls("cublasLtMatmul") == calls("cudnnConvolution") == expected
+@pytest.mark.parametrize(("size", "calls"), [(4, 0), (132, 1)])
+def test_large_work_goes_to_the_libraries_and_small_work_does_not(size, calls, counted):
+    x = treadle.ones(2, size, 3, 3).cuda()
+    assert (F.conv2d(x, x, padding=1).max().item(), counted("library_calls")) == (9 * size, calls)
+    assert ((x.flatten(1) @ x.flatten(1).t()).max().item(), counted("library_calls")) == (9 * size, calls)
 
 
-def test_tf32_is_used_where_it_is_allowed(calls, monkeypatch):
-    x = treadle.full((2, 64, 2, 2), 1 + 2**-12).cuda()
+def test_a_convolution_that_cudnn_cannot_express_is_counted(counted):
+    x = treadle.ones(1, 132, 3, 3).cuda()
+    assert F.conv2d(x, x, stride=2**30, padding=2**30).flatten().tolist() == [0, 0, 0, 0, 9 * 132, 0, 0, 0, 0]
+    assert [counted("library_fallbacks"), counted("library_calls")] == [1, 0]
+
+
+def test_tf32_is_used_where_it_is_allowed(counted, monkeypatch):
+    # A library may pass over its tensor cores for small or ragged operands.
+    x = treadle.full((64, 64, 4, 4), 1 + 2**-12).cuda()
     ones = treadle.ones_like(x)
 
     def is_exact():
         results = x.flatten(1) @ ones.flatten(1).t(), F.conv2d(x, ones, padding=1)
-        return [y.max().item() == 256 + 2**-4 for y in results]
+        return [y.max().item() == 1024 + 2**-2 for y in results]
 
     assert is_exact() == [True, False]
     monkeypatch.setattr(treadle.backends.cuda.matmul, "allow_tf32", True)
     monkeypatch.setattr(treadle.backends.cudnn, "allow_tf32", False)
     assert is_exact() == [False, True]
+    assert counted("library_calls") == 4

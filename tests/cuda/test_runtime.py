@@ -20,9 +20,10 @@ print(treadle.stats()["compiles"])
 """
 
 
-def loaded(name):
-    """The path of a library in this process."""
-    (path,) = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines() if name in line}
+def loaded(*names):
+    """The path of the library in this process that has one of these names."""
+    paths = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    (path,) = (path for path in paths if any(name in path for name in names))
     return path
 
 
@@ -58,17 +59,28 @@ def test_running_out_of_memory_says_how_much_and_loses_nothing():
     assert kept.tolist() == [3, 3, 3]
 
 
-def test_the_cache_is_emptied_before_memory_runs_out(calls):
-    program = "print([treadle.ones(size << 18).cuda()[-1].item() for size in (9, 12)])"
+@pytest.mark.whole_gpu
+def test_the_cache_is_emptied_before_memory_runs_out():
+    program = """
+free = treadle.cuda.mem_get_info()[0]
+print([treadle.ones(free // 4 * eighths // 8, device="cuda")[-1].item() for eighths in (5, 6)])
+"""
     assert run_python(program, STAND_IN_MEBIBYTES=16).stdout == "[1.0, 1.0]\n"
 
 
-def test_the_cache_gives_way_to_a_new_kernel(calls):
+@pytest.mark.whole_gpu
+def test_the_cache_gives_way_to_a_new_kernel():
     program = """
-import warnings
+import contextlib, warnings
 warnings.simplefilter("error")
-x = treadle.ones(3).cuda()
-treadle.ones(15 << 18).cuda()
+x, held = treadle.ones(3).cuda(), []
+for bits in range(36, 18, -1):
+    with contextlib.suppress(treadle.cuda.OutOfMemoryError):
+        while True:
+            held.append(treadle.empty(1 << bits, dtype=treadle.uint8, device="cuda"))
+            treadle.cuda.synchronize()
+held.clear()
+assert treadle.cuda.mem_get_info()[0] < 8 << 20
 assert (x * 2).tolist() == [2, 2, 2]
 """
     run_python(program, STAND_IN_MEBIBYTES=16)
@@ -194,11 +206,12 @@ def test_debugging_shows_times_and_then_source():
 
 
 @pytest.fixture
-def real_libraries(calls, tmp_path):
-    """A value of LD_LIBRARY_PATH with which the stand-in plays only the driver."""
-    stand_in = loaded("stand_in.so")
-    (tmp_path / "libcuda.so.1").symlink_to(stand_in)
-    return os.environ["LD_LIBRARY_PATH"].replace(str(Path(stand_in).parent), str(tmp_path))
+def real_libraries(tmp_path):
+    """A value of LD_LIBRARY_PATH with the driver in `tmp_path`, where the stand-in plays nothing else."""
+    driver = Path(loaded("stand_in.so", "/libcuda.so"))
+    (tmp_path / "libcuda.so.1").symlink_to(driver)
+    folders = [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if "stand_in" not in folder]
+    return ":".join([str(tmp_path), *filter(None, folders)])
 
 
 def test_nvidias_libraries_have_every_function_that_is_called(real_libraries):
@@ -209,19 +222,26 @@ def test_nvidias_libraries_have_every_function_that_is_called(real_libraries):
     assert re.fullmatch(r"CUDA driver 13\.\d+(, \w+ [1-9][\d.]+){4}\n", libraries)
 
 
-def test_nvrtc_works_from_a_folder_that_the_loader_does_not_know(real_libraries, tmp_path):
+def test_nvrtc_works_from_a_folder_that_the_loader_does_not_know(real_libraries, stand_in):
     """As it is in NVIDIA's Python packages. The stand-in then refuses to load the GPU's code."""
     treadle.ones(3, device="cuda").neg().tolist()
     program = """
-import pytest
-with pytest.raises(RuntimeError, match="failed to load a kernel"):
-    (treadle.ones(3).cuda() * 2).tolist()
+try:
+    print((treadle.ones(3).cuda() * 2).tolist())
+except RuntimeError as error:
+    print(error)
 """
     toolkit = Path(loaded("/libnvrtc.so")).parents[1]
-    run_python(program, launcher=[loaded("/ld-linux"), "--inhibit-cache"], LD_LIBRARY_PATH=tmp_path, CUDA_HOME=toolkit)
+    folders = ":".join(folder for folder in real_libraries.split(":") if not any(Path(folder).glob("libnvrtc*")))
+    result = run_python(
+        program, launcher=[loaded("/ld-linux"), "--inhibit-cache"], LD_LIBRARY_PATH=folders, CUDA_HOME=toolkit
+    )
+    assert ("failed to load a kernel" if stand_in else "[2.0, 2.0, 2.0]") in result.stdout
 
 
-def test_a_cudnn_whose_cublas_is_missing_is_not_started(calls):
+def test_a_cudnn_whose_cublas_is_missing_is_not_started(stand_in):
+    if not stand_in:
+        pytest.skip("only the stand-in can play a cuDNN for another CUDA")
     program = """
 import pytest
 images = treadle.ones(16, 16, 8, 8).cuda()
@@ -231,7 +251,7 @@ with pytest.raises(RuntimeError, match=r"cuBLASLt that cuDNN needs.*libcublasLt.
     run_python(program, STAND_IN_CUDNN_CUDA=7000)
 
 
-def test_a_library_that_is_missing_fails_only_what_needs_it(calls, tmp_path):
+def test_a_library_that_is_missing_fails_only_what_needs_it(tmp_path):
     (tmp_path / "libcudnn.so.9").symlink_to(loaded("/libm.so"))
     program = """
 import pytest
@@ -245,7 +265,7 @@ assert (before.sum().item(), after.sum().item()) == (2 * images.numel(), 3 * ima
 with pytest.raises(RuntimeError, match="never computed.*(?i:cudnn)"):
     convolved.cpu()
 """
-    run_python(program, LD_LIBRARY_PATH=f"{tmp_path}:{os.environ['LD_LIBRARY_PATH']}")
+    run_python(program, LD_LIBRARY_PATH=f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}")
 
 
 def test_a_cache_folder_that_takes_no_more_is_done_without(tmp_path):
@@ -257,48 +277,49 @@ def test_a_cache_folder_that_takes_no_more_is_done_without(tmp_path):
     assert list(entry.parent.iterdir()) == [entry]
 
 
-def test_a_long_wait_can_be_interrupted(calls):
+def test_a_long_wait_can_be_interrupted(counted, stand_in):
     def stop(*_):
         raise KeyboardInterrupt
 
-    x = treadle.ones(1 << 14).cuda()
+    # About half a second of work for either. The stand-in works only while it is waited for.
+    x = treadle.ones(1 << 14 if stand_in else 1 << 29, device="cuda")
     handler = signal.signal(signal.SIGALRM, stop)
     try:
-        # The stand-in works only while it is waited for.
-        results = treadle.repeat(1000, lambda y: y + 1, x)
-        calls("waits")
+        results = treadle.repeat(500, lambda y: y + 1, x)
+        counted("waits")
         signal.setitimer(signal.ITIMER_REAL, 0.01)
         with pytest.raises(KeyboardInterrupt):
             cuda.synchronize()
     finally:
         signal.signal(signal.SIGALRM, handler)
-    assert calls("waits") == 0 and results[0].item() == 1001
+    assert counted("waits") == 0 and results[0].item() == 501
 
 
-def test_loops_in_shards_can_be_interrupted(calls):
+def test_loops_in_shards_can_be_interrupted():
     program = """
-import ctypes, os, signal
+import os, signal
 def stop(*_):
-    print(ctypes.CDLL("libcuda.so.1").stand_in_count(b"submissions"), flush=True)
+    print(treadle.stats()["launches"], flush=True)
     os._exit(0)
 def shard(x):
     signal.setitimer(signal.ITIMER_REAL, 0.02)
     return treadle.repeat(10**6, lambda y: y + 1, x)
 signal.signal(signal.SIGALRM, stop)
-treadle.batch_parallel(shard, [treadle.ones(2).cuda()], 2)
+treadle.batch_parallel(shard, [treadle.ones(2).cuda()], min(treadle.cuda.device_count(), 2))
 """
     assert int(run_python(program).stdout) < 10**6
 
 
-def test_a_profile_times_kernels_by_events_without_waiting(calls):
+def test_a_profile_times_kernels_by_events_without_waiting(counted, stand_in):
     x = treadle.ones(64, 64).cuda()
+    events_before = stand_in and stand_in.stand_in_live_events()
     with treadle.profiler.profile() as p:
-        calls("waits"), calls("events"), calls("destroyed events")
+        counted("waits")
         for _ in range(3):
             x = (x @ x).tanh()
             treadle._C.memory_use("cuda")  # runs the batch
-        assert calls("waits") == 0
+        assert counted("waits") == 0
     kernels = [event for event in p.events() if event.kind == "kernel"]
     assert [event.name for event in kernels] == ["matmul", "tanh"] * 3
     assert all(0 < a.time <= b.start - a.start + 1e-3 for a, b in itertools.pairwise(kernels))
-    assert calls("events") == calls("destroyed events") == 13
+    assert (stand_in and stand_in.stand_in_live_events()) == events_before

@@ -56,19 +56,28 @@ def test_losses_follow_the_cpus(build, full_precision):
 
 
 @pytest.mark.parametrize("build", [lenet, perceptron])
-def test_a_steady_step_is_one_launch(build, calls):
+def test_a_steady_step_is_one_launch(build, counted):
     model, inputs, labels = build()
     step, inputs, labels = stepper(model, "cuda"), inputs.cuda(), labels.cuda()
-    names, losses = ("submissions", "graph launches", "graphs", "allocations", "waits"), []
+    names, losses = ("launches", "graph_launches", "captures", "waits", "plans", "compiles"), []
     for steps in (10, 4):
-        before = treadle.stats()
+        reserved = treadle.cuda.memory_reserved()
         for name in names:
-            calls(name)
+            counted(name)
         for _ in range(steps):
             losses = [*losses[-1:], step(inputs, labels)]
-    assert [calls(name) for name in names] == [4, 4, 0, 0, 0]
-    assert [treadle.stats()[name] - before[name] for name in ("plans", "compiles")] == [0, 0]
+    assert [counted(name) for name in names] == [4, 4, 0, 0, 0, 0]
+    assert counted("library_calls") > 0 and treadle.cuda.memory_reserved() == reserved
     treadle.synchronize()
+
+
+def test_a_graph_that_is_refused_is_counted_and_done_without(counted, stand_in, monkeypatch):
+    if not stand_in:
+        pytest.skip("only the stand-in can be made to refuse a graph")
+    monkeypatch.setenv("STAND_IN_REFUSES_GRAPHS", "1")
+    x = treadle.ones(2, 2).cuda()
+    assert [(x @ x @ x @ x @ x).max().item() for _ in range(5)] == [16] * 5
+    assert [counted("failed_captures"), counted("graph_launches")] == [1, 0]
 
 
 def test_graphs_follow_moving_slices_kept_results_and_an_emptied_cache():
@@ -84,22 +93,22 @@ def test_graphs_follow_moving_slices_kept_results_and_an_emptied_cache():
     assert_close(losses["cuda"], losses["cpu"], rtol=1e-4, atol=0)
 
 
-def test_graphs_end_when_memory_goes_back_to_the_driver(calls):
+def test_graphs_end_when_memory_goes_back_to_the_driver(counted):
     model, inputs, labels = perceptron()
     step, inputs, labels = stepper(model, "cuda"), inputs.cuda(), labels.cuda()
     for _ in range(10):
         step(inputs, labels)
     treadle.cuda.empty_cache()
-    calls("graph launches")
+    assert counted("graph_launches") > 0
     step(inputs, labels)
-    assert calls("graph launches") == 0
+    assert counted("graph_launches") == 0
 
 
-def test_a_library_call_on_moving_slices_is_left_out_of_the_graphs(calls):
+def test_a_library_call_on_moving_slices_is_left_out_of_the_graphs(counted):
     model, _, labels = perceptron()
     step, labels = stepper(model, "cuda"), labels.cuda()
     for index, batch in enumerate(treadle.rand(20, 4, 130).cuda()):
         if index == 16:
-            calls("graphs"), calls("graph launches"), calls("cublasLtMatmul")
+            counted("captures"), counted("graph_launches"), counted("launches")
         step(batch, labels)
-    assert [calls("graphs"), calls("graph launches"), calls("cublasLtMatmul")] == [0, 4, 4]
+    assert [counted("captures"), counted("graph_launches"), counted("launches")] == [0, 4, 8]

@@ -9,13 +9,14 @@ import treadle
 from treadle import nn
 
 
-def launched(calls, work):
+def launched(counted, work):
     """What `work` gives, and how many kernels that takes."""
     treadle.synchronize()
-    calls("kernels")
+    counted("launches"), counted("graph_launches")
     results = work()
     treadle.synchronize()
-    return results, calls("kernels")
+    assert counted("graph_launches") == 0
+    return results, counted("launches")
 
 
 #: A function, the shapes of its inputs, and the launches for all of them.
@@ -42,9 +43,10 @@ def test_merging_changes_no_bit(name):
 
 
 @pytest.mark.parametrize("name", WAVES)
-def test_a_wave_takes_few_launches(name, calls):
+def test_a_wave_takes_few_launches(name, counted):
     (function, _, expected), inputs = WAVES[name], inputs_of(name)
-    assert launched(calls, lambda: [function(x) for x in inputs])[1] == expected
+    treadle.cuda.empty_cache()  # drops the graphs of other tests
+    assert launched(counted, lambda: [function(x) for x in inputs])[1] == expected
 
 
 def test_the_number_of_members_compiles_nothing():
@@ -75,7 +77,7 @@ def test_kernels_that_depend_on_each_other_keep_their_order():
         agree(function, *whole_numbers(4, 40, 40))
 
 
-def test_an_optimizer_updates_all_parameters_in_one_launch(calls):
+def test_an_optimizer_updates_all_parameters_in_one_launch(counted):
     model = nn.Sequential(*(nn.Linear(4, 4) for _ in range(8))).cuda()
     optimizer = treadle.optim.AdamW(model.parameters())
     x = treadle.ones(3, 4).cuda()
@@ -87,10 +89,10 @@ def test_an_optimizer_updates_all_parameters_in_one_launch(calls):
 
     step(optimizer.step)
     step(treadle.synchronize)
-    assert launched(calls, optimizer.step)[1] == 1
+    assert launched(counted, optimizer.step)[1] == 1
     # In a whole step the biases' gradients are summed by the kernel that updates them.
     before = treadle.stats()["kernels"]
-    launches = launched(calls, lambda: step(optimizer.step))[1]
+    launches = launched(counted, lambda: step(optimizer.step))[1]
     assert treadle.stats()["kernels"] - before - launches >= 13
 
 

@@ -3,8 +3,10 @@ import os
 import pytest
 
 import treadle
+from device_fixtures import counted, no_slow_path, seeded  # noqa: F401
 
-NO_GPU = pytest.mark.skipif(treadle._C.device_count("cuda") == 0, reason="needs a CUDA device")
+MAY_LACK_GPU = not os.environ.get("TREADLE_EXPECT_CUDA")
+NO_GPU = pytest.mark.skipif(MAY_LACK_GPU and treadle._C.device_count("cuda") == 0, reason="needs a CUDA device")
 
 
 #: A device, or a server's address, to test instead of the CPU and CUDA.
@@ -18,11 +20,6 @@ def device(request):
         return request.param
     treadle._C.set_current_device(treadle.remote.connect(request.param)[-1])
     return "remote"
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    treadle.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -6,22 +6,10 @@ tests/python/test_xla.py runs them so, in a process of their own, since the othe
 import pytest
 
 import treadle
-from device_fixtures import empty_cache_folder, seeded  # noqa: F401
+from device_fixtures import counted, empty_cache_folder, seeded  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)
 def plugin():
     if not treadle.xla.is_available():
         pytest.fail(f"needs an XLA device: {treadle._C.why_unavailable('xla')}")
-
-
-@pytest.fixture
-def counted():
-    """`counted(name)` is by how much one of `treadle.stats()` has grown since this test last asked."""
-    seen = treadle.stats()
-
-    def since_last(name):
-        before, seen[name] = seen[name], treadle.stats()[name]
-        return seen[name] - before
-
-    return since_last

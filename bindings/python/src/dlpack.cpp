@@ -66,18 +66,22 @@ nb::object export_capsule(const Tensor& original, nb::handle stream, nb::handle 
   return nb::cast(array).attr("__dlpack__")("max_version"_a = max_version);
 }
 
-/// Asks here, and not through nanobind, so that the producer's own error reaches the user. Naming no stream makes a
-/// GPU's producer order its work before the default stream, which is Treadle's.
+/// Asks here, and not through nanobind, so that the producer's own error reaches the user.
 nb::object capsule_of(nb::handle producer) {
   if (PyCapsule_CheckExact(producer.ptr())) return nb::borrow(producer);
   if (!nb::hasattr(producer, "__dlpack__"))
     fail(ErrorKind::Type, "from_dlpack: a {} has no __dlpack__", nb::inst_name(producer).c_str());
   const nb::object request = producer.attr("__dlpack__");
+  // A producer orders its work before the stream that is named. PyTorch orders nothing if none is.
+  constexpr int kDefaultCudaStream = 1;
+  nb::dict stream;
+  if (nb::hasattr(producer, "__dlpack_device__") && !from_dlpack_pair(producer.attr("__dlpack_device__")()).is_cpu())
+    stream["stream"] = kDefaultCudaStream;
   try {
-    return request("max_version"_a = nb::make_tuple(nb::dlpack::major_version, nb::dlpack::minor_version));
+    return request("max_version"_a = nb::make_tuple(nb::dlpack::major_version, nb::dlpack::minor_version), **stream);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
-    return request();  // the protocol before version 1
+    return request(**stream);  // the protocol before version 1
   }
 }
 

@@ -138,9 +138,16 @@ void define_settings(nb::module_& module) {
         named["plans"] = counts.plans;
         named["compiles"] = counts.compiles;
         named["fallbacks"] = counts.fallbacks;
+        named["launches"] = counts.launches;
+        named["graph_launches"] = counts.graph_launches;
+        named["captures"] = counts.captures;
+        named["failed_captures"] = counts.failed_captures;
+        named["library_calls"] = counts.library_calls;
+        named["library_fallbacks"] = counts.library_fallbacks;
+        named["waits"] = counts.waits;
         return named;
       },
-      "Running counts of the engine's work: flushes, kernels, plans, compiles and fallbacks.");
+      "Running counts of the engine's work, such as flushes, kernels, plans, compiles and a GPU's launches.");
 }
 
 const Section kSection{[](nb::module_& module) {

@@ -1,5 +1,6 @@
 #include "backends/cuda/command.hpp"
 
+#include "core/diagnostics.hpp"
 #include "core/fail.hpp"
 
 namespace treadle::cuda {
@@ -33,6 +34,7 @@ CUDA_KERNEL_NODE_PARAMS Command::launch_parameters(std::vector<void*>& parameter
 }
 
 void Command::issue(CUstream stream) {
+  if (stream == kStream) ++counters().launches;
   if (call) return call(words.data(), stream);
   std::vector<void*> parameters;
   parameters.reserve(parameter_starts.size());

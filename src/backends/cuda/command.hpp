@@ -75,6 +75,7 @@ struct Command {
   void bind(std::byte* const* addresses, const Word* arguments);
   /// The launch of a kernel with its present `words`. It points into `parameters`.
   CUDA_KERNEL_NODE_PARAMS launch_parameters(std::vector<void*>& parameters);
+  /// Puts the work on a stream that is being captured, or on `kStream`, where it counts as a launch.
   void issue(CUstream stream);
 
   std::vector<Binding> bindings;

@@ -1,5 +1,6 @@
 #include "backends/cuda/executable.hpp"
 
+#include <algorithm>
 #include <map>
 #include <optional>
 
@@ -88,6 +89,7 @@ class CudaExecutable final : public engine::Executable {
     const std::lock_guard lock(gpu_.mutex);
     const Allocator::Scratch scratch(gpu_.allocator, memory_.arena_bytes + workspace_bytes_);
     engine::RunMemory memory(backend_, memory_, buffers, scratch.data(), addresses_);
+    const std::vector<Ref<Buffer>> copies = align_inputs();
     addresses_.back() = scratch.data() + memory_.arena_bytes;
     for (Command& command : commands_) command.bind(addresses_.data(), arguments.data());
     try {
@@ -98,6 +100,21 @@ class CudaExecutable final : public engine::Executable {
     }
     memory.commit();
     ++gpu_.runs_issued;
+    counters().library_calls += library_calls_;
+    counters().library_fallbacks += library_fallbacks_;
+  }
+
+  /// Replaces each misaligned input by a copy. Such memory is another library's, so no step overwrites it.
+  std::vector<Ref<Buffer>> align_inputs() {
+    std::vector<Ref<Buffer>> copies;
+    for (const std::int32_t slot : aligned_inputs_) {
+      const CUdeviceptr given = device_pointer(addresses_[slot]);
+      if (given % kLibraryAlignment == 0) continue;
+      const std::size_t bytes = memory_.slots[slot].bytes;
+      addresses_[slot] = copies.emplace_back(backend_.allocate(bytes))->data();
+      check(driver().cuMemcpyDtoDAsync(device_pointer(addresses_[slot]), given, bytes, kStream), "copy memory");
+    }
+    return copies;
   }
 
   void lower(const compiler::Plan& plan, const ir::Graph& graph) {
@@ -106,6 +123,9 @@ class CudaExecutable final : public engine::Executable {
     lowering.lower(plan);
     commands_ = std::move(lowering.commands);
     workspace_bytes_ = lowering.workspace_bytes;
+    aligned_inputs_.assign(lowering.aligned_inputs.begin(), lowering.aligned_inputs.end());
+    library_calls_ = std::ssize(commands_) - std::ranges::count_if(commands_, &Command::is_kernel);
+    library_fallbacks_ = lowering.library_fallbacks;
   }
 
   void load_kernels() {
@@ -129,7 +149,11 @@ class CudaExecutable final : public engine::Executable {
   /// Of each slot, and then of the workspace.
   std::vector<std::byte*> addresses_;
   std::size_t workspace_bytes_ = 0;
+  std::vector<std::int32_t> aligned_inputs_;
   std::vector<Command> commands_;
+  /// In one run.
+  int64_t library_calls_ = 0;
+  int64_t library_fallbacks_ = 0;
   std::optional<Replay> replay_;
   /// Of each step, when steps are printed.
   std::vector<std::string> summaries_;

@@ -39,6 +39,18 @@ Binding Lowering::tickets() const {
   return Binding::to(gpu.tickets() + (step_ - wave_) * kTicketCount * sizeof(std::uint32_t));
 }
 
+Binding Lowering::aligned(const Array& array) {
+  const Binding& address = array.address;
+  if (address.argument == ir::kNone) {
+    if (memory_.slots[address.slot].kind == compiler::Slot::Kind::Input) aligned_inputs.insert(address.slot);
+    return address;
+  }
+  // A view may start anywhere. The copy's fixed address also lets a CUDA graph read a different slice at each step.
+  const Array moved = temporary(array.dtype, array.layout.shape);
+  copy(*this, moved, array);
+  return moved.address;
+}
+
 void Lowering::add(Command command) {
   command.step = step_;
   commands.push_back(std::move(command));

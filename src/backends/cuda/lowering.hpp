@@ -1,10 +1,15 @@
 #pragma once
 
+#include <set>
+
 #include "backends/cuda/command.hpp"
 #include "backends/cuda/runtime/gpu.hpp"
 #include "compiler/memory_plan.hpp"
 
 namespace treadle::cuda {
+
+/// The libraries' best kernels load this many bytes at once.
+inline constexpr std::size_t kLibraryAlignment = 16;
 
 /// Elements in device memory.
 struct Array {
@@ -36,6 +41,8 @@ class Lowering {
   Array temporary(DType dtype, const Shape& shape);
   /// `kTicketCount` counters for the current step.
   Binding tickets() const;
+  /// The address of the contiguous `array`, or of a copy, which is a multiple of `kLibraryAlignment` in every run.
+  Binding aligned(const Array& array);
   void add(Command command);
 
   Gpu& gpu;
@@ -43,6 +50,10 @@ class Lowering {
   std::vector<Command> commands;
   /// The size of the one slot after those of the memory plan.
   std::size_t workspace_bytes = 0;
+  /// How many products and convolutions their library declined.
+  int64_t library_fallbacks = 0;
+  /// The inputs that some command needs on a multiple of `kLibraryAlignment`, as only foreign memory may not be.
+  std::set<std::int32_t> aligned_inputs;
 
  private:
   void lower_call(ir::NodeId id);

@@ -43,6 +43,7 @@ class Replay::Segment {
     CUgraphExec executable = nullptr;
     check(driver().cuGraphInstantiate(&executable, graph_.get(), 0), "instantiate a graph");
     executable_.reset(executable);
+    ++counters().captures;
   }
 
   std::span<Command> commands() const { return commands_; }
@@ -55,6 +56,8 @@ class Replay::Segment {
       words = command->words;
     }
     check(driver().cuGraphLaunch(executable_.get(), kStream), "launch a graph");
+    ++counters().launches;
+    ++counters().graph_launches;
   }
 
  private:
@@ -157,6 +160,7 @@ void Replay::record(Recording& recording) {
     }
   } catch (const Error& error) {
     // A capture runs nothing, so the commands can still be issued one by one, which reports any real fault.
+    ++counters().failed_captures;
     if (debug_level() >= 1) debug_print(std::string("cuda: running without a graph: ") + error.what());
   }
 }

@@ -146,7 +146,6 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
   require_unit_scales(alpha, beta, d.dtype);
   require(reinterpret_cast<std::uintptr_t>(workspace) % 256 == 0, "a workspace is not aligned");
   require_device_memory(workspace, workspace_bytes);
-  count("cublasLtMatmul");
   enqueue(stream, [=, tf32 = settings.at(kCompute) == CUBLAS_COMPUTE_32F_FAST_TF32] { multiply(a, b, d, tf32); });
   return kSuccess;
 }

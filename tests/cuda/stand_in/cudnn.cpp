@@ -131,7 +131,6 @@ cudnnStatus_t submit(cudnnHandle_t handle, const Problem& problem, int algorithm
   require_unit_scales(alpha, beta, dtype);
   require(workspace_bytes >= kWorkspaceBytes, "a workspace is too small");
   require_device_memory(workspace, workspace_bytes);
-  count("cudnnConvolution");
   enqueue(handle->stream, [=] {
     std::memset(workspace, 0xff, workspace_bytes);
     problem.solve();

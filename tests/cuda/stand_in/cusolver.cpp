@@ -65,7 +65,6 @@ cusolverStatus_t submit(Type type, const void* a, int64_t m, int64_t n, int64_t 
   require(leading >= m && workspace_bytes >= kWorkspaceBytes, "an argument of cuSOLVER is too small");
   require_device_memory(a, leading * n * itemsize(dtype));
   require_device_memory(workspace, workspace_bytes);
-  count("cusolver");
   enqueue(nullptr, [=] {
     const auto numbers = read_numbers(a, real_dtype(dtype), leading * n * (is_complex(type) ? 2 : 1), false);
     require(!iterates || std::ranges::all_of(numbers, [](double x) { return std::isfinite(x); }),
@@ -105,7 +104,7 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
     return measured(device, host);                                                                                \
   }
 /// The last parameters of a routine.
-#define WORKSPACES Type, void *workspace, size_t bytes, void *, size_t, int *info
+#define WORKSPACES Type, void *workspace, size_t bytes, [[maybe_unused]] void *on_host, size_t, int *info
 
 MEASURE(getrf, int64_t, int64_t, Type, const void*, int64_t, Type)
 cusolverStatus_t cusolverDnXgetrf(Handle, Params, int64_t m, int64_t n, Type type, void* a, int64_t lda,
@@ -151,6 +150,7 @@ cusolverStatus_t cusolverDnXgeev(Handle, Params, cusolverEigMode_t left_job, cus
                                  int64_t ldl, Type vectors_type, void* vectors, int64_t ldv, WORKSPACES) {
   require(left_job == CUSOLVER_EIG_MODE_NOVECTOR && vectors_type == type && is_complex(values_type),
           "geev does not take these arguments");
+  require_pinned_memory(on_host, kWorkspaceBytes);
   return submit(type, a, n, n, lda, true, workspace, bytes, [=] {
     if (is_complex(type)) {
       return lapack(type, "geev", 'N', letter(job), n, a, lda, values, left, ldl, vectors, ldv, scratch(0),

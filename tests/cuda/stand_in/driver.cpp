@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <chrono>
 #include <cstdio>
@@ -21,7 +22,6 @@
 #include "core/base.hpp"
 #include "stand_in.hpp"
 
-using stand_in::count;
 using stand_in::enqueue;
 using stand_in::require;
 using stand_in::require_device_memory;
@@ -76,9 +76,9 @@ constexpr std::size_t kBytesToLoadModule = std::size_t{1} << 20;
 // Never destroyed, as tensors may outlive static objects.
 std::recursive_mutex mutex;
 auto* const devices = new CUctx_st[kDeviceCount];
-auto& counts = *new std::map<std::string, long long>;
 auto& pinned = *new std::map<const void*, std::size_t>;
 pid_t initialised_in = 0;
+std::atomic<int> live_events{0};
 
 thread_local CUcontext context_stack[8];
 thread_local int context_depth = 0;
@@ -131,7 +131,6 @@ Work kernel_launch(const CUDA_KERNEL_NODE_PARAMS& launch) {
   }
   require(bytes <= kMostParameterBytes, "a kernel has too many parameters");
   return [&entry, values, blocks = launch.gridDimX, threads = launch.blockDimX]() mutable {
-    count("kernels");
     std::vector<void*> parameters(values.size());
     std::ranges::transform(values, parameters.begin(), [](std::vector<char>& value) { return value.data(); });
     stand_in::run_grid(entry, parameters.data(), blocks, threads);
@@ -145,20 +144,11 @@ void stand_in::misuse(const char* what) {
   std::abort();
 }
 
-void stand_in::count(const char* name) {
-  const std::lock_guard lock(mutex);
-  ++counts[name];
-}
-
-extern "C" long long stand_in_count(const char* name) {
-  const std::lock_guard lock(mutex);
-  return counts[name];
-}
+extern "C" int stand_in_live_events() { return live_events; }
 
 void stand_in::enqueue(CUstream stream, Work work) {
   in_context([&](CUctx_st& context) {
     if (!stream) {
-      count("submissions");
       context.queue.push_back(std::move(work));
       return;
     }
@@ -172,6 +162,10 @@ void stand_in::require_device_memory(const void* address, std::size_t bytes) {
     require(bytes == 0 || lies_in(context.allocations, std::bit_cast<CUdeviceptr>(address), bytes),
             "an argument is not in the device's memory");
   });
+}
+
+void stand_in::require_pinned_memory(const void* address, std::size_t bytes) {
+  in_context([&](CUctx_st&) { require(lies_in(pinned, address, bytes), "an argument is not in pinned memory"); });
 }
 
 CUresult cuInit(unsigned /*flags*/) {
@@ -211,7 +205,6 @@ CUresult cuMemAlloc(CUdeviceptr* pointer, std::size_t bytes) {
   in_context([&](CUctx_st& context) {
     require(bytes > 0, "an allocation is empty");
     if (bytes > memory_bytes() - context.allocated) return;
-    count("allocations");
     const std::size_t pages = treadle::round_up(bytes, page_bytes());
     auto* start = static_cast<char*>(mmap(nullptr, pages + page_bytes(), PROT_READ | PROT_WRITE,
                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
@@ -239,16 +232,27 @@ CUresult cuMemHostAlloc(void** memory, std::size_t bytes, unsigned /*flags*/) {
   return in_context([&](CUctx_st&) { pinned[*memory = std::memset(new char[bytes], 0xff, bytes)] = bytes; });
 }
 
+CUresult cuMemFreeHost(void* memory) {
+  return in_context([&](CUctx_st&) {
+    require(pinned.erase(memory) == 1, "memory was freed that is not pinned");
+    delete[] static_cast<char*>(memory);
+  });
+}
+
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* pointer, void* memory, unsigned /*flags*/) {
   return answer(pointer, std::bit_cast<CUdeviceptr>(memory));
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, std::size_t bytes, CUstream stream) {
   require_device_memory(host(to), bytes);
-  return in_context([&](CUctx_st&) {
-    require(lies_in(pinned, from, bytes), "an asynchronous upload is not from pinned memory");
-    enqueue(stream, [=] { std::memcpy(host(to), from, bytes); });
-  });
+  stand_in::require_pinned_memory(from, bytes);
+  enqueue(stream, [=] { std::memcpy(host(to), from, bytes); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
+  require_device_memory(host(to), bytes);
+  return cuMemcpyDtoHAsync(host(to), from, bytes, stream);
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
@@ -270,7 +274,6 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   require(!stream, "a stream was waited for that runs nothing");
-  count("waits");
   return in_context([](CUctx_st& context) { context.finish(); });
 }
 
@@ -285,14 +288,14 @@ CUresult cuStreamQuery(CUstream /*stream*/) {
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
-  count("events");
+  ++live_events;
   return in_context([&](CUctx_st&) {
     *event = new CUevent_st;
     if (flags != CU_EVENT_DISABLE_TIMING) (*event)->time = std::make_shared<decltype(CUevent_st::time)::element_type>();
   });
 }
 CUresult cuEventDestroy(CUevent event) {
-  count("destroyed events");
+  --live_events;
   delete event;
   return CUDA_SUCCESS;
 }
@@ -374,7 +377,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
 }
 
 CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
-  count("graphs");
+  if (std::getenv("STAND_IN_REFUSES_GRAPHS")) return CUDA_ERROR_NOT_SUPPORTED;
   *executable = new CUgraphExec_st;
   for (const CUgraphNode_st& node : graph->nodes) (*executable)->nodes.push_back(node.work);
   return CUDA_SUCCESS;
@@ -386,7 +389,6 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  count("graph launches");
   enqueue(stream, [nodes = executable->nodes] {
     for (const Work& node : nodes) node();
   });

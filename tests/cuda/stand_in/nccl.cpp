@@ -50,7 +50,6 @@ namespace {
 template <class Finish>
 ncclResult_t collective(ncclComm_t comm, CUstream stream, const void* input, std::size_t bytes, const Finish& finish) {
   require_device_memory(input, bytes);
-  stand_in::count("nccl");
   stand_in::enqueue(stream, [=] { finish(comm->exchange(input, bytes)); });
   // A GPU would get on by itself, while this process waits for another rank that waits for this work.
   cuStreamSynchronize(stream);

@@ -31,9 +31,7 @@ void enqueue(CUstream stream, std::function<void()> work);
 
 /// Aborts unless the bytes lie in one allocation on the current device.
 void require_device_memory(const void* address, std::size_t bytes);
-
-/// Adds one to the count that the tests read as `stand_in_count(name)`.
-void count(const char* name);
+void require_pinned_memory(const void* address, std::size_t bytes);
 
 void run_grid(const Entry& entry, void** parameters, unsigned blocks, unsigned threads);
 

@@ -118,7 +118,11 @@ void lower_convolution(Lowering& lowering, ir::NodeId id) {
   const int64_t per_thread = ceil_div(terms_per_element(c), threads);
   const bool is_small =
       per_thread <= kLongestDirectSum && numel(node.shape) * threads * per_thread <= kMostDirectMultiplies;
-  if (is_small || !call_cudnn(lowering, c)) convolve_directly(lowering, c);
+  if (!is_small) {
+    if (call_cudnn(lowering, c)) return;
+    ++lowering.library_fallbacks;
+  }
+  convolve_directly(lowering, c);
 }
 
 }  // namespace treadle::cuda

@@ -47,9 +47,11 @@ void lower_matmul(Lowering& lowering, ir::NodeId id) {
   const int64_t depth = a.layout.shape.back();
   const bool is_small = depth <= kLongestDirectSum && product.count() * depth <= kMostDirectMultiplies;
   const bool allow_tf32 = lowering.graph[id].attributes[0] != 0;
-  if (is_small || !is_floating(product.dtype) || !call_cublaslt(lowering, product, a, b, allow_tf32)) {
-    multiply_directly(lowering, product, a, b);
+  if (!is_small && is_floating(product.dtype)) {
+    if (call_cublaslt(lowering, product, a, b, allow_tf32)) return;
+    ++lowering.library_fallbacks;
   }
+  multiply_directly(lowering, product, a, b);
 }
 
 }  // namespace treadle::cuda

@@ -44,13 +44,11 @@ void set(auto setter, const auto& descriptor, auto attribute, Value value) {
   check(setter(descriptor.get(), attribute, &value, sizeof value));
 }
 
-/// No algorithm gains from more.
-constexpr std::uint32_t kFullAlignment = 16;
 /// Some of cuBLASLt's kernels take the batch as a dimension of their grid, which holds less than 2^16.
 constexpr int64_t kMostInBatch = (1 << 16) - 1;
 
 std::uint32_t alignment_of(Word bytes) {
-  return std::uint32_t{1} << std::countr_zero(uint64_t(bytes) | kFullAlignment);
+  return std::uint32_t{1} << std::countr_zero(uint64_t(bytes) | kLibraryAlignment);
 }
 
 /// Evenly spaced matrices. cuBLASLt is column-major, so it sees a row-major matrix as its transpose.

@@ -166,15 +166,6 @@ bool is_expressible(const Convolution& c) {
   return std::max({c.input.count(), c.weight.count(), c.output.count()}) <= INT32_MAX;
 }
 
-/// A view may start anywhere, and cuDNN's choice of kernel depends on alignment, so a view is copied. Its fixed address
-/// also lets a CUDA graph read a different slice at each step.
-Binding aligned(Lowering& lowering, const Array& operand) {
-  if (operand.address.argument == ir::kNone) return operand.address;
-  const Array moved = lowering.temporary(operand.dtype, operand.layout.shape);
-  copy(lowering, moved, operand);
-  return moved.address;
-}
-
 }  // namespace
 
 bool call_cudnn(Lowering& lowering, const Convolution& c) {
@@ -185,7 +176,7 @@ bool call_cudnn(Lowering& lowering, const Convolution& c) {
   const auto weight = describe_weight(c.weight);
   const auto output = describe_images(c.output);
   const auto addresses = [&](const Array& first, const Array& second, const Array& result) {
-    return std::vector{aligned(lowering, first), aligned(lowering, second), result.address};
+    return std::vector{lowering.aligned(first), lowering.aligned(second), result.address};
   };
   if (c.prim == Prim::Conv) {
     return add_call<cudnnConvolutionFwdAlgoPerf_t>(

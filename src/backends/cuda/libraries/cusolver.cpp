@@ -116,13 +116,15 @@ void add_routine(Lowering& lowering, const std::vector<Array>& arrays, auto meas
   std::apply([&](auto... shared) { check(measure(handle, created, shared..., &on_device, &on_host)); },
              arguments(Addresses{}));
 
+  // It grows now, since a run must not fail for lack of memory.
+  Staging* const staging = &lowering.gpu.staging;
+  staging->workspace(on_host);
   for_each_matrix(lowering, arrays, on_device, [=, last = arrays.size() - 1](const Addresses& at, Address workspace) {
-    const auto host = std::make_unique_for_overwrite<std::byte[]>(on_host);
     const auto call = [&](auto... shared) {
-      check(run(handle, params.get(), shared..., workspace, on_device, host.get(), on_host, at[last]));
+      check(run(handle, params.get(), shared..., workspace, on_device, staging->workspace(on_host), on_host, at[last]));
     };
     std::apply(call, arguments(at));
-    if (on_host > 0) cuda::check(driver().cuStreamSynchronize(kStream), "finish its work");
+    if (on_host > 0) finish_work();  // the next matrix takes the same memory
   });
 }
 

@@ -84,7 +84,7 @@ Allocator::Block Allocator::reserve(std::size_t bytes) {
 }
 
 void Allocator::release_cache() {
-  check(driver().cuStreamSynchronize(kStream), "finish its work");
+  finish_work();
   for (const Block& block : std::exchange(free_, {})) driver().cuMemFree(device_pointer(block.address));
   cached_ = 0;
   ++releases_;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "core/diagnostics.hpp"
 #include "core/fail.hpp"
 
 namespace treadle::cuda {
@@ -57,6 +58,11 @@ void check(CUresult result, const char* action) {
   driver().cuGetErrorString(result, &reason);
   fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::OutOfMemory : ErrorKind::Runtime,
        "CUDA failed to {}: {} (error {})", action, reason ? reason : "unknown error", static_cast<int>(result));
+}
+
+void finish_work() {
+  ++counters().waits;
+  check(driver().cuStreamSynchronize(kStream), "finish its work");
 }
 
 ContextScope::ContextScope(CUcontext context) {

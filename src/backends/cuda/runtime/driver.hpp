@@ -27,9 +27,11 @@ struct Driver {
   TREADLE_IMPORT(cuMemAlloc);
   TREADLE_IMPORT(cuMemFree);
   TREADLE_IMPORT(cuMemHostAlloc);
+  TREADLE_IMPORT(cuMemFreeHost);
   TREADLE_IMPORT(cuMemHostGetDevicePointer);
   TREADLE_IMPORT(cuMemcpyHtoDAsync);
   TREADLE_IMPORT(cuMemcpyDtoHAsync);
+  TREADLE_IMPORT(cuMemcpyDtoDAsync);
   TREADLE_IMPORT(cuMemsetD8Async);
 
   TREADLE_IMPORT(cuStreamCreate);
@@ -78,6 +80,9 @@ void check(CUresult result, const char* action);
 
 /// All work goes to the default stream, so it is ordered with that of other libraries that share memory with Treadle.
 inline constexpr CUstream kStream = nullptr;
+
+/// Waits for the work on `kStream`.
+void finish_work();
 
 inline CUdeviceptr device_pointer(const std::byte* address) { return reinterpret_cast<CUdeviceptr>(address); }
 

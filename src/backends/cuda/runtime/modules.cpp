@@ -48,7 +48,7 @@ std::vector<std::shared_ptr<const Module>> ModuleCache::load(std::span<const Ker
 }
 
 void ModuleCache::unload_unused() {
-  check(driver().cuStreamSynchronize(kStream), "finish its work");
+  finish_work();
   std::erase_if(modules_, [](const auto& entry) {
     if (entry.second.use_count() > 1) return false;
     driver().cuModuleUnload(entry.second->module);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core/base.hpp"
 
@@ -49,7 +50,7 @@ void Staging::upload(std::byte* destination, const void* source, std::size_t byt
 void Staging::download(void* destination, const std::byte* source, std::size_t bytes) {
   const auto copy_to = [&](void* host) {
     if (bytes > 0) check(driver().cuMemcpyDtoHAsync(host, device_pointer(source), bytes, kStream), "copy to the host");
-    check(driver().cuStreamSynchronize(kStream), "finish its work");
+    finish_work();
   };
   // The driver pipelines a large copy through pinned memory of its own.
   if (bytes == 0 || bytes > kLandingBytes) return copy_to(destination);
@@ -57,6 +58,15 @@ void Staging::download(void* destination, const std::byte* source, std::size_t b
   if (!landing_) landing_ = allocate_pinned(kLandingBytes);
   copy_to(landing_);
   std::memcpy(destination, landing_, bytes);
+}
+
+std::byte* Staging::workspace(std::size_t bytes) {
+  if (bytes > workspace_bytes_) {
+    std::byte* const outgrown = std::exchange(workspace_, allocate_pinned(bytes));
+    workspace_bytes_ = bytes;
+    if (outgrown) check(driver().cuMemFreeHost(outgrown), "free pinned memory");
+  }
+  return workspace_;
 }
 
 }  // namespace treadle::cuda

@@ -14,6 +14,8 @@ class Staging {
   void upload(std::byte* destination, const void* source, std::size_t bytes);
   /// Waits for all earlier work.
   void download(void* destination, const std::byte* source, std::size_t bytes);
+  /// Pinned memory for a library's work on the host, which serves until the next call. The device's mutex is held.
+  std::byte* workspace(std::size_t bytes);
 
  private:
   struct Chunk {
@@ -31,6 +33,9 @@ class Staging {
 
   std::mutex download_mutex_;
   std::byte* landing_ = nullptr;
+
+  std::byte* workspace_ = nullptr;
+  std::size_t workspace_bytes_ = 0;
 };
 
 }  // namespace treadle::cuda
