@@ -1,47 +1,56 @@
-"""Resizing, padding, cropping and flipping of a Pillow image, an array [height, width, ...] or a tensor."""
+"""The transforms that move the pixels of a Pillow image, an array [height, width, ...] or a tensor.
+
+Each reads its settings when it is called, since programs change them between epochs.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import treadle
 from treadle._C import Tensor
-from treadle.nn.functional import pad
+from treadle.vision.transforms import _pixels
 
 Sizes = int | Sequence[int]
 
-#: torchvision's names, and those that `pad` has for them.
-_PADDING_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect"}
+#: The settings that are supported only at these values.
+_FIXED = {"interpolation": _pixels.BILINEAR, "max_size": None, "antialias": True, "pad_if_needed": False}
 _TRIES_TO_FIT = 10
 
 
 class _Geometry:
-    """Works on a tensor, and gives back the kind of image that it got."""
+    """Gives back the kind of image that it got."""
 
-    def _change(self, image: Tensor) -> Tensor:
+    def _change(self, image: Any) -> Any:
+        """`image` is a tensor or a Pillow image."""
         raise NotImplementedError
 
     def __call__(self, img: Any) -> Any:
-        return self._change(img) if isinstance(img, Tensor) else _as_tensor(self._change, img)
+        if isinstance(img, Tensor) or hasattr(img, "getbands"):
+            return self._change(img)
+        import numpy
+
+        if not isinstance(img, numpy.ndarray):
+            raise TypeError(f"expected a tensor, an array or a Pillow image, but got {type(img).__name__}")
+        pixels = treadle.tensor(img, device="cpu").movedim((0, 1), (-2, -1))
+        return self._change(pixels).movedim((-2, -1), (0, 1)).contiguous().numpy()
+
+    def _require_defaults(self, **settings: Any) -> None:
+        for name, value in settings.items():
+            if name in _FIXED and value != _FIXED[name]:
+                raise NotImplementedError(f"{type(self).__name__}: `{name}` is supported only at its default")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._require_defaults(**{name: value})
+        if name == "padding_mode" and value not in _pixels.PADDING_MODES:
+            raise NotImplementedError(f"`padding_mode` must be one of {list(_pixels.PADDING_MODES)}, not {value!r}")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value}" for name, value in vars(self).items() if not name.startswith("_"))
         return f"{type(self).__name__}({settings})"
-
-
-def _as_tensor(change: Callable[[Tensor], Tensor], image: Any) -> Any:
-    import numpy
-
-    if not isinstance(image, numpy.ndarray):
-        if getattr(image, "mode", None) not in ("L", "RGB", "RGBA", "I", "F"):
-            raise TypeError(f"expected a tensor, an array, or a grey or RGB Pillow image, but got {image!r}")
-        from PIL import Image
-
-        return Image.fromarray(_as_tensor(change, numpy.asarray(image)))
-    pixels = treadle.tensor(image, device="cpu").movedim((0, 1), (-2, -1))
-    return change(pixels).movedim((-2, -1), (0, 1)).contiguous().numpy()
 
 
 def _listed(sizes: Sizes, counts: tuple[int, ...], least: int) -> list[int]:
@@ -56,50 +65,38 @@ def _height_and_width(size: Sizes) -> tuple[int, int]:
     return sides[0], sides[-1]
 
 
+def _margins(padding: Sizes) -> list[int]:
+    left, top, right, bottom = (_listed(padding, (1, 2, 4), least=0) * 4)[:4]
+    return [left, right, top, bottom]
+
+
 def _uniform(low: float = 0, high: float = 1) -> float:
     return low + (high - low) * float(treadle.rand((), device="cpu"))
 
 
-def _part_at_random(image: Tensor, size: Sequence[int]) -> Tensor:
-    for dim in (-2, -1):
-        spare = image.shape[dim] - size[dim]
-        if spare < 0:
-            raise ValueError(f"RandomCrop: cannot take {size[dim]} pixels of {image.shape[dim]}")
-        image = image.narrow(dim, int(treadle.randint(spare + 1, (), device="cpu")), size[dim])
-    return image
+def _part_at_random(image: Any, size: tuple[int, int]) -> Any:
+    starts = []
+    for whole, part in zip(_pixels.size_of(image), size):
+        if part > whole:
+            raise ValueError(f"RandomCrop: cannot take {part} pixels of {whole}")
+        starts.append(treadle.randint(whole - part + 1, (), device="cpu").item())
+    return _pixels.cropped(image, starts[0], starts[1], *size)
 
 
 class Resize(_Geometry):
-    """Resamples bilinearly, without aliasing, to (height, width), or so that the shorter side is `size`."""
+    """Resamples bilinearly, without aliasing, to (height, width), or so that the shorter side is `size`.
+
+    A palette image or a 1-bit one takes the nearest pixel.
+    """
 
     def __init__(self, size: Sizes, interpolation: Any = 2, max_size: int | None = None, antialias: bool = True):
-        for name, is_usual in (
-            ("interpolation", interpolation == 2),
-            ("max_size", not max_size),
-            ("antialias", antialias),
-        ):
-            if not is_usual:
-                raise NotImplementedError(f"Resize: `{name}` is supported only at its default")
+        self._require_defaults(interpolation=interpolation, max_size=max_size, antialias=antialias)
+        _height_and_width(size)
         self.size = size
-        self._sides = _listed(size, (1, 2), least=1)
 
-    def _change(self, image: Tensor) -> Tensor:
-        old = list(image.shape[-2:])
-        new = self._sides if len(self._sides) == 2 else [side * self._sides[0] // min(old) for side in old]
-        if new == old:
-            return image
-        exact = image if image.is_floating_point() else image.float()
-        rows, columns = (_resampling(before, after).to(exact) for before, after in zip(old, new))
-        resized = rows @ exact @ columns.T
-        return resized if image.is_floating_point() else resized.round().to(image.dtype)
-
-
-def _resampling(before: int, after: int) -> Tensor:
-    """The weight [after, before] of each old pixel: a triangle as wide as the coarser of the two spacings."""
-    scale = before / after
-    old, new = (treadle.arange(count, dtype=treadle.float64, device="cpu") + 0.5 for count in (before, after))
-    weights = (1 - (new[:, None] * scale - old).abs() / max(scale, 1)).relu()
-    return weights / weights.sum(1, keepdim=True)
+    def _change(self, image: Any) -> Any:
+        sides, old = _listed(self.size, (1, 2), least=1), _pixels.size_of(image)
+        return _pixels.resized(image, *(sides if len(sides) == 2 else [side * sides[0] // min(old) for side in old]))
 
 
 class CenterCrop(_Geometry):
@@ -108,28 +105,24 @@ class CenterCrop(_Geometry):
     def __init__(self, size: Sizes) -> None:
         self.size = _height_and_width(size)
 
-    def _change(self, image: Tensor) -> Tensor:
-        margins = []
-        for dim in (-1, -2):
-            gain = self.size[dim] - image.shape[dim]
+    def _change(self, image: Any) -> Any:
+        margins: list[int] = []
+        for old, new in zip(_pixels.size_of(image), _height_and_width(self.size)):
+            gain = new - old
             first = gain // 2 if gain > 0 else round(gain / 2)
-            margins += [first, gain - first]
-        return pad(image, margins)
+            margins[:0] = first, gain - first
+        return _pixels.padded(image, margins)
 
 
 class Pad(_Geometry):
     """Adds a border. `padding` is one number, (across, down), or (left, top, right, bottom)."""
 
     def __init__(self, padding: Sizes, fill: float = 0, padding_mode: str = "constant") -> None:
-        if padding_mode not in _PADDING_MODES:
-            raise NotImplementedError(f"`padding_mode` must be one of {list(_PADDING_MODES)}, not {padding_mode!r}")
+        _margins(padding)
         self.padding, self.fill, self.padding_mode = padding, fill, padding_mode
-        left, top, right, bottom = (_listed(padding, (1, 2, 4), least=0) * 4)[:4]
-        self._margins = [left, right, top, bottom]
 
-    def _change(self, image: Tensor) -> Tensor:
-        fill = self.fill if self.padding_mode == "constant" else None
-        return pad(image, self._margins, _PADDING_MODES[self.padding_mode], fill)
+    def _change(self, image: Any) -> Any:
+        return _pixels.padded(image, _margins(self.padding), self.fill, self.padding_mode)
 
 
 class RandomCrop(_Geometry):
@@ -143,13 +136,17 @@ class RandomCrop(_Geometry):
         fill: float = 0,
         padding_mode: str = "constant",
     ) -> None:
-        if pad_if_needed:
-            raise NotImplementedError("RandomCrop: `pad_if_needed` is not supported")
-        self.size, self.padding = _height_and_width(size), padding
-        self._pad = Pad(padding or 0, fill, padding_mode)
+        self._require_defaults(pad_if_needed=pad_if_needed)
+        _margins(padding or 0)
+        self.size, self.padding, self.fill, self.padding_mode = _height_and_width(size), padding, fill, padding_mode
 
-    def _change(self, image: Tensor) -> Tensor:
-        return _part_at_random(self._pad(image), self.size)
+    def _change(self, image: Any) -> Any:
+        image = _pixels.padded(image, _margins(self.padding or 0), self.fill, self.padding_mode)
+        return _part_at_random(image, _height_and_width(self.size))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release saved `fill` and `padding_mode` in a `Pad`.
+        vars(self).update(vars(state["_pad"]) if "_pad" in state else {}, **state)
 
 
 class RandomResizedCrop(_Geometry):
@@ -163,19 +160,22 @@ class RandomResizedCrop(_Geometry):
         interpolation: Any = 2,
         antialias: bool = True,
     ) -> None:
+        self._require_defaults(interpolation=interpolation, antialias=antialias)
         self.size, self.scale, self.ratio = _height_and_width(size), scale, ratio
-        self._resize = Resize(self.size, interpolation, antialias=antialias)
 
-    def _change(self, image: Tensor) -> Tensor:
-        height, width = image.shape[-2:]
+    def _change(self, image: Any) -> Any:
+        return _pixels.resized(self._part_of(image), *_height_and_width(self.size))
+
+    def _part_of(self, image: Any) -> Any:
+        height, width = _pixels.size_of(image)
         for _ in range(_TRIES_TO_FIT):
             area = height * width * _uniform(*self.scale)
             ratio = math.exp(_uniform(*map(math.log, self.ratio)))
             rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < rows <= height and 0 < columns <= width:
-                return self._resize(_part_at_random(image, (rows, columns)))
-        largest = min(height, round(width / min(self.ratio))), min(width, round(height * max(self.ratio)))
-        return self._resize(CenterCrop(largest)(image))
+                return _part_at_random(image, (rows, columns))
+        rows, columns = min(height, round(width / min(self.ratio))), min(width, round(height * max(self.ratio)))
+        return _pixels.cropped(image, (height - rows) // 2, (width - columns) // 2, rows, columns)
 
 
 class _RandomFlip(_Geometry):
@@ -184,8 +184,8 @@ class _RandomFlip(_Geometry):
     def __init__(self, p: float = 0.5) -> None:
         self.p = p
 
-    def _change(self, image: Tensor) -> Tensor:
-        return image.flip(self._dim) if _uniform() < self.p else image
+    def _change(self, image: Any) -> Any:
+        return _pixels.flipped(image, self._dim) if _uniform() < self.p else image
 
 
 class RandomHorizontalFlip(_RandomFlip):

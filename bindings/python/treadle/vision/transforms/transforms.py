@@ -34,6 +34,9 @@ __all__ = [
     "ToTensor",
 ]
 
+#: The modes of Pillow's that hold the same bytes.
+_OTHER_READINGS = {"RGB": ("YCbCr", "HSV"), "RGBA": ("CMYK", "RGBX")}
+
 
 class Compose:
     """Applies several transforms in turn."""
@@ -68,10 +71,17 @@ class Lambda:
 class ToTensor:
     """A Pillow image, or an array [height, width] or [height, width, channels], as [channels, height, width].
 
-    Bytes become floats in [0, 1]; other numbers stay as they are.
+    Bytes and an image's single bits become floats in [0, 1], and its 16 bits int32; other numbers stay as they are.
     """
 
     def __call__(self, pic: Any) -> Tensor:
+        mode = getattr(pic, "mode", "")
+        if mode == "1":
+            pic = pic.convert("L")
+        elif mode.startswith("I;16"):
+            import numpy
+
+            pic = numpy.asarray(pic).astype(numpy.int32)
         return _unit_range(_pixels_of("ToTensor", pic))
 
     def __repr__(self) -> str:
@@ -99,11 +109,14 @@ class ToPILImage:
 
         pixels = pic.detach().cpu() if isinstance(pic, Tensor) else _pixels_of("ToPILImage", pic)
         if pixels.is_floating_point():
-            pixels = (pixels * 255).to(treadle.uint8)
-        image = Image.fromarray((pixels if pixels.dim() == 2 else pixels.permute(1, 2, 0).squeeze(2)).numpy())
-        if self.mode not in (None, image.mode):
-            raise NotImplementedError(f"ToPILImage: `mode` is {self.mode!r}, but this image's is {image.mode!r}")
-        return image
+            pixels = pixels.float() if self.mode == "F" else (pixels * 255).to(treadle.uint8)
+        array = (pixels if pixels.dim() == 2 else pixels.permute(1, 2, 0).squeeze(2)).numpy()
+        image = Image.fromarray(array.view("uint16") if array.dtype == "int16" else array)
+        if self.mode in (None, image.mode):
+            return image
+        if self.mode not in _OTHER_READINGS.get(image.mode, ()):
+            raise ValueError(f"ToPILImage: `mode` is {self.mode!r}, but this image's is {image.mode!r}")
+        return Image.frombytes(self.mode, image.size, image.tobytes())
 
     def __repr__(self) -> str:
         return "ToPILImage()"
@@ -164,7 +177,7 @@ def _pixels_of(caller: str, pic: Any) -> Tensor:
     if not isinstance(pic, numpy.ndarray):
         if not hasattr(pic, "getbands"):
             raise TypeError(f"{caller}: expected a Pillow image or a NumPy array, but got {type(pic).__name__}")
-        pic = numpy.asarray(pic.convert("L") if pic.mode == "1" else pic)
+        pic = numpy.asarray(pic.convert("L")) > 0 if pic.mode == "1" else numpy.asarray(pic)
     if pic.ndim not in (2, 3):
         raise ValueError(f"{caller}: an image has 2 or 3 dimensions, but this has the shape {list(pic.shape)}")
     return treadle.tensor(pic[None] if pic.ndim == 2 else pic.transpose(2, 0, 1), device="cpu")
