@@ -317,3 +317,12 @@ def test_streams_are_chained_and_their_loader_can_be_copied(lib):
 
     loader = copy.deepcopy(lib.utils.data.DataLoader(Digits() + Digits(), 4))
     assert [batch.tolist() for batch in loader] == [[0, 1, 2, 0], [1, 2]]
+
+
+@pytest.mark.parametrize("name", ["batch_size", "sampler", "batch_sampler", "drop_last", "dataset"])
+def test_what_a_loader_was_built_from_cannot_be_set(lib, name):
+    loader = lib.utils.data.DataLoader(range(4))
+    with pytest.raises(ValueError, match="should not be set"):
+        setattr(loader, name, 2)
+    loader.collate_fn = sum
+    assert list(copy.deepcopy(loader)) == [0, 1, 2, 3]

@@ -16,6 +16,8 @@ from treadle.utils.data.sampler import BatchSampler, RandomSampler, SequentialSa
 __all__ = ["DataLoader", "default_collate"]
 
 _Sample = TypeVar("_Sample", covariant=True)
+#: The samplers and the workers are built from these.
+_FIXED = frozenset({"batch_sampler", "batch_size", "dataset", "drop_last", "persistent_workers", "sampler"})
 
 
 class DataLoader(Generic[_Sample]):
@@ -84,6 +86,11 @@ class DataLoader(Generic[_Sample]):
         self.persistent_workers, self.multiprocessing_context = persistent_workers, multiprocessing_context
         self.pin_memory, self.pin_memory_device, self.in_order = pin_memory, pin_memory_device, in_order
         self._pool: WorkerPool | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_made = "_pool" in vars(self)
+        _refuse(is_made and name in _FIXED, f"`{name}` should not be set after the loader is made; make a new one")
+        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         if not isinstance(self.dataset, IterableDataset):
