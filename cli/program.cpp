@@ -100,7 +100,7 @@ const Command kInspect("inspect", "Show the inputs, outputs, weights and ops of 
                        [](CLI::App& command) {
                          static std::string model;
                          command.add_option("MODEL", model, "The file of a program")->required();
-                         command.callback([] { fmt::print("{}", to_string(jit::load(model, kCpu))); });
+                         command.callback([] { fmt::print("{}", to_string(jit::load(model, kCpu, {.mmap = true}))); });
                        });
 
 }  // namespace

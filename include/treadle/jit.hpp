@@ -48,9 +48,15 @@ class Program {
 /// The inputs, outputs, weights and calls, for people.
 std::string to_string(const Program& program);
 
+struct LoadOptions {
+  /// On the CPU, leaves the weights in the file, so that processes share their memory. While the program lives, that
+  /// file may be replaced only by a rename: writing into it changes the weights, or ends the process with SIGBUS.
+  bool mmap = false;
+};
+
 /// Without a `device`, the program goes to the type of device that its weights were traced on, or to the CPU with a
 /// warning where that is missing.
-Program load(const std::filesystem::path& path, std::optional<Device> device = {});
+Program load(const std::filesystem::path& path, std::optional<Device> device = {}, const LoadOptions& options = {});
 
 struct TraceOptions {
   /// Replays the program, and fails unless it gives what the original gave.

@@ -5,13 +5,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 #include <filesystem>
 #include <istream>
 #include <memory>
 #include <ostream>
+#include <tuple>
 
+#include "checkpoint/draft.hpp"
 #include "core/blocking.hpp"
 #include "core/fail.hpp"
 
@@ -53,6 +54,10 @@ class File {
     return [this](const void* data, std::size_t size) {
       transfer("write", ::write, static_cast<const char*>(data), size);
     };
+  }
+  void sync() const {
+    const Blocking blocking;
+    if (::fsync(descriptor_) != 0) fail_to("write", name_);
   }
 
  private:
@@ -122,15 +127,21 @@ fs::path follow_links(fs::path path) {
   return path;
 }
 
-/// Creates a file of a new name in `folder`, on behalf of `path`.
-std::pair<int, fs::path> create_draft(const fs::path& folder, const std::string& path) {
-  static std::atomic<unsigned> drafts{0};
-  while (true) {
-    const fs::path draft = folder / fmt::format(".treadle-{}-{}.tmp", ::getpid(), drafts++);
-    const int descriptor = ::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor >= 0) return {descriptor, draft};
-    if (errno != EEXIST) fail_to("create", path);
+/// Writes into `path` if that is an empty file, which someone may hold open, and which has nothing to lose.
+bool fill_if_empty(const std::string& path, const std::function<void(const Sink&)>& write) {
+  const File file(open_existing(path, O_WRONLY, "write"), path);
+  // Of two saves at once, the second replaces the file.
+  const struct flock whole{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 0, .l_len = 0, .l_pid = 0};
+  const bool is_taken = ::fcntl(file.descriptor(), F_OFD_SETLK, &whole) != 0 && (errno == EAGAIN || errno == EACCES);
+  if (is_taken || file.regular_size() > 0) return false;
+  try {
+    write(file.sink());
+    file.sync();
+  } catch (...) {
+    std::ignore = ::ftruncate(file.descriptor(), 0);
+    throw;
   }
+  return true;
 }
 
 /// Makes a rename outlast a power cut. Some file systems cannot, and the file is whole either way.
@@ -185,19 +196,17 @@ void replace_file(const std::string& path, const std::function<void(const Sink&)
     return;
   }
 
+  if (exists && old.st_size == 0 && fill_if_empty(path, write)) return;
+
   const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
-  const auto [descriptor, draft] = create_draft(folder, path);
-  const File file(descriptor, path);
-  try {
-    if (exists) ::fchmod(descriptor, old.st_mode & 0777);  // not every file system has permissions
-    write(file.sink());
-    const Blocking blocking;
-    if (::fsync(descriptor) != 0) fail_to("write", path);
-    if (::rename(draft.c_str(), target.c_str()) != 0) fail_to("replace", path);
-  } catch (...) {
-    ::unlink(draft.c_str());
-    throw;
-  }
+  remove_abandoned_drafts(folder);
+  Draft draft(folder);
+  const File file(draft.open(), path);
+  if (file.descriptor() < 0) fail_to("create", path);
+  if (exists) ::fchmod(file.descriptor(), old.st_mode & 0777);  // not every file system has permissions
+  write(file.sink());
+  file.sync();
+  if (!draft.rename(file.descriptor(), target)) fail_to("replace", path);
   sync_folder(folder);
 }
 

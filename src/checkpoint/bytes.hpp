@@ -44,7 +44,8 @@ Source file_source(const std::string& path);
 Source mapped_source(const std::string& path);
 
 /// Lets `write` fill a new file, which then takes the place of `path` in one step, with the old one's permissions.
-/// A link is followed. A pipe, a device or a file without a name cannot be replaced, and is written to directly.
+/// A link is followed. A pipe, a device or a file without a name cannot be replaced, and is written to directly. So is
+/// an empty file, for those who hold it open; an error leaves it empty.
 void replace_file(const std::string& path, const std::function<void(const Sink&)>& write);
 
 }  // namespace treadle

@@ -11,6 +11,8 @@
 #include <sstream>
 #include <vector>
 
+#include "core/stable_hash.hpp"
+
 namespace treadle {
 namespace {
 
@@ -21,12 +23,8 @@ constexpr std::size_t kMostBytes = std::size_t{2} << 30;
 /// A folder is looked over whenever this part of either bound has been written.
 constexpr std::size_t kTrimsPerFill = 16;
 
-/// FNV-1a, as 16 hexadecimal digits.
-std::string digest(std::string_view bytes) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x100000001b3;
-  return fmt::format("{:016x}", hash);
-}
+/// As 16 hexadecimal digits.
+std::string digest(std::string_view bytes) { return fmt::format("{:016x}", stable_hash(bytes)); }
 
 fs::path configured_folder(const char* name) {
   for (const auto& [variable, below] :

@@ -115,8 +115,9 @@ void Program::save(const std::filesystem::path& path) const {
   replace_file(path.string(), [&](const Sink& sink) { program::write(*this, sink); });
 }
 
-Program load(const std::filesystem::path& path, std::optional<Device> device) {
-  return program::read(mapped_source(path.string()), fmt::format("'{}'", path.string()), device);
+Program load(const std::filesystem::path& path, std::optional<Device> device, const LoadOptions& options) {
+  const Source source = options.mmap ? mapped_source(path.string()) : file_source(path.string());
+  return program::read(source, fmt::format("'{}'", path.string()), device);
 }
 
 }  // namespace treadle::jit

@@ -177,15 +177,31 @@ def test_tied_weights_and_views_stay_tied(path, device):
     assert program.get_parameter("1.weight") is first
 
 
-def test_weights_lie_in_the_file_and_still_fuse(path):
+@pytest.mark.parametrize("content", [b"", bytes(100_000)], ids=["emptied", "overwritten"])
+def test_a_loaded_program_does_not_depend_on_its_file(path, content):
+    model, x = nn.Linear(2000, 10), treadle.randn(2000)
+    program = reloaded(model, x, path)
+    path.write_bytes(content)
+    assert_close(program(x), model(x))
+    with open(path, "wb") as file:
+        program.save(file)
+    assert_close(jit.load(path)(x), model(x))
+
+
+def test_only_a_path_can_be_mapped():
+    with pytest.raises(ValueError, match="needs a path"):
+        jit.load(io.BytesIO(linear_file()), mmap=True)
+
+
+def test_mapped_weights_lie_in_the_file_and_still_fuse(path):
     weight, x = treadle.randn(1000), treadle.randn(1000)
-    program = reloaded(lambda x: ((x * weight).relu() + weight).tanh(), x, path)
+    program = reloaded(lambda x: ((x * weight).relu() + weight).tanh(), x, path, mmap=True)
     treadle.synchronize()
     before = treadle.stats()["kernels"]
     program(x).tolist()
     assert treadle.stats()["kernels"] - before == 1
 
-    program = reloaded(nn.Linear(1000, 100), x, path)
+    program = reloaded(nn.Linear(1000, 100), x, path, mmap=True)
     (mapping,) = mapped_ranges(path)
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda scale: program(x * scale).tolist(), range(64)))  # noqa: F821
@@ -197,14 +213,14 @@ def test_weights_lie_in_the_file_and_still_fuse(path):
 
 def test_saving_over_the_mapped_file_keeps_both_whole(path):
     x = treadle.randn(2, 2000)
-    program = reloaded(nn.Linear(2000, 10), x, path)
+    program = reloaded(nn.Linear(2000, 10), x, path, mmap=True)
     program.bias.data += 1
     program.save(path)
     assert_close(jit.load(path)(x), program(x))
 
 
 def test_emptying_the_mapped_file_to_save_is_an_error_and_no_crash(path):
-    program = reloaded(nn.Linear(2000, 10), treadle.ones(2000), path)
+    program = reloaded(nn.Linear(2000, 10), treadle.ones(2000), path, mmap=True)
     with open(path, "wb") as file, pytest.raises(OSError, match="cut short"):
         program.save(file)
 

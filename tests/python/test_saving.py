@@ -1,10 +1,13 @@
 """What every kind of save promises: a failure loses nothing, and neither the path nor the locale matters."""
 
+import fcntl
 import os
 import signal
+import socket
 import sys
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -48,10 +51,46 @@ def test_a_save_that_fails_or_is_killed_midway_leaves_the_old_files(kind, tmp_pa
     assert contents(tmp_path) == before
 
     assert run(*command, 10_000, 20_000, "killed", check=False).returncode == -signal.SIGXFSZ
-    [draft] = tmp_path.glob(".treadle-*.tmp")
-    assert draft.stat().st_size == 20_000
-    draft.unlink()
-    assert contents(tmp_path) == before
+    assert before.items() <= contents(tmp_path).items()
+    run(*command, 1)
+    assert contents(tmp_path).keys() == before.keys()
+
+
+def test_a_save_deletes_only_the_drafts_that_nobody_writes(tmp_path):
+    host = socket.gethostname()
+    killed, running = f".treadle-{host}-1-0.tmp", f".treadle-{host}-2-0.tmp"
+    elsewhere, stale = f".treadle-{host}-b-1-0.tmp", ".treadle-1-0.tmp"
+    for name in killed, running, elsewhere, stale, ".other.tmp":
+        (tmp_path / name).write_text("part")
+    for name in running, stale, ".other.tmp":
+        os.utime(tmp_path / name, (0, 0))
+    with open(tmp_path / running) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        run(sys.executable, "-c", SAVE, "checkpoint", tmp_path / "model", 1)
+    assert contents(tmp_path).keys() == {running, elsewhere, ".other.tmp", "model"}
+
+
+def test_an_empty_file_is_written_in_place_and_any_other_is_replaced(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as file:
+        command = [sys.executable, "-B", "-c", SAVE, "checkpoint", file.name]
+        assert "OSError" in run(*command, 10_000, 20_000, "refused", check=False).stderr
+        assert file.read() == b""
+        treadle.save("first", file.name)
+        treadle.save("second", file.name)
+        assert (treadle.load(file), treadle.load(file.name)) == ("first", "second")
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as file:
+        treadle.jit.trace(treadle.neg, treadle.ones(1)).save(file.name)
+        assert treadle.jit.load(file)(treadle.ones(1)).item() == -1
+
+
+def test_saves_that_race_for_an_empty_file_leave_one_of_them_whole(tmp_path):
+    states = [treadle.full((100_000 * (index + 1),), index) for index in range(4)]
+    with ThreadPoolExecutor(len(states)) as pool:
+        for _ in range(5):
+            (tmp_path / "model").write_bytes(b"")
+            list(pool.map(treadle.save, states, [tmp_path / "model"] * len(states)))
+            loaded = treadle.load(tmp_path / "model")
+            assert loaded.equal(states[loaded[0]])
 
 
 def test_a_file_without_a_name_is_written_where_it_is(tmp_path):

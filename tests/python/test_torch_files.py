@@ -152,3 +152,28 @@ def test_what_cannot_be_read_is_named():
     with pytest.raises(pickle.UnpicklingError, match=r"argparse\.Namespace"):
         treadle.load(torch_saved(options))
     assert treadle.load(torch_saved(options), weights_only=False) == options
+
+
+def test_a_random_state_of_pytorchs_starts_a_stream_that_repeats():
+    state = treadle.load(DATA / "torch_random_state.pt")["rng"]
+    later = state.clone()
+    later[8] ^= 1  # another place among the twister's words
+
+    def draws(state):
+        treadle.set_rng_state(state)
+        return treadle.rand(4).tolist()
+
+    assert draws(state) == draws(state) != draws(later)
+    assert treadle.rand(4, generator=treadle.Generator().set_state(state)).tolist() == draws(state)
+    own = treadle.get_rng_state()
+    assert draws(treadle.cat([treadle.full((800,), 255, dtype=treadle.uint8), own])) == draws(own)
+    with pytest.raises(RuntimeError, match="but is none"):
+        treadle.set_rng_state(treadle.zeros_like(state))
+
+
+@pytest.mark.peer
+def test_pytorchs_random_state_keeps_its_seed_and_its_state_dict_its_versions(torch):
+    model = torch.nn.Sequential(torch.nn.BatchNorm1d(1))
+    random, state = treadle.load(torch_saved([torch.Generator().manual_seed(7).get_state(), model.state_dict()]))
+    assert treadle.Generator().set_state(random).initial_seed() == 7
+    assert state._metadata == treadle.nn.Sequential(treadle.nn.BatchNorm1d(1)).state_dict()._metadata

@@ -192,8 +192,10 @@ const Section kSection{[](nb::module_& module) {
       .def("save_to_file", [](const Program& self, nb::handle file) { program::write(self, python_sink(file)); });
   module.def(
       "load_program_from_path",
-      [](const nb::bytes& path, std::optional<Device> device) { return jit::load(to_path(path), device); }, nb::arg(),
-      nb::arg().none());
+      [](const nb::bytes& path, std::optional<Device> device, bool mmap) {
+        return jit::load(to_path(path), device, {mmap});
+      },
+      nb::arg(), nb::arg().none(), nb::arg());
   module.def(
       "load_program_from_file",
       [](nb::handle file, int64_t size, std::optional<Device> device) {

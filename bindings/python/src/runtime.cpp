@@ -3,10 +3,15 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
+#include <cstring>
+
 #include "core/fail.hpp"
+#include "core/stable_hash.hpp"
 #include "core_types.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/ops/creation.hpp"
+#include "treadle/ops/view.hpp"
 
 // Devices, settings, counts and random streams.
 
@@ -25,8 +30,29 @@ Tensor state_of(const Generator& generator) {
   return from_host(&state, {sizeof state}, DType::UInt8);
 }
 
+/// PyTorch's twister cannot be continued here. Its state keeps its seed, and the rest picks a place in that seed's
+/// stream.
+Generator::State from_twister(const std::vector<std::uint8_t>& bytes) {
+  struct {
+    std::uint64_t seed;
+    std::int32_t words_left;
+    std::int32_t is_seeded;
+  } head{};
+  std::memcpy(&head, bytes.data(), sizeof head);
+  if (head.is_seeded != 1) fail("set_state: this has the size of PyTorch's random state, but is none");
+  // Far from the counter's end, and so from wrapping.
+  return {head.seed, stable_hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()}) >> 2};
+}
+
 void restore(const Generator& generator, nb::handle bytes) {
-  const Tensor& saved = to_tensor(bytes);
+  constexpr int64_t kTwisterBytes[] = {5048, 5056};
+  // Older versions of PyTorch put that many unused bytes before the seed and the offset of a GPU.
+  constexpr int64_t kCudaFiller = 800;
+  Tensor saved = to_tensor(bytes);
+  if (saved.dtype() == DType::UInt8 && std::ranges::count(kTwisterBytes, saved.numel()) > 0)
+    return generator.set_state(from_twister(saved.to_vector<std::uint8_t>()));
+  if (saved.shape() == Shape{kCudaFiller + sizeof(Generator::State)})
+    saved = narrow(saved, 0, kCudaFiller, sizeof(Generator::State));
   Generator::State state;
   if (saved.dtype() != DType::UInt8 || saved.numel() != sizeof state) {
     fail("set_state: a random state is {} uint8 values, not {} {}", sizeof state, saved.dtype(), saved.shape());

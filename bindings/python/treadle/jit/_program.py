@@ -111,17 +111,22 @@ def save(m: Program, f: _FileLike) -> None:
     Program.save(m, f)
 
 
-def load(f: _FileLike, map_location: str | treadle.device | None = None) -> Program:
+def load(f: _FileLike, map_location: str | treadle.device | None = None, *, mmap: bool = False) -> Program:
     """Reads a program from a path or a binary file object. No code from the file runs.
 
     It goes to the device `map_location`. Without one it goes to the type of device that it was traced on, or to the CPU
-    with a warning where that is missing. On the CPU, the weights of a path are mapped and not copied.
+    with a warning where that is missing.
+
+    With `mmap`, weights on the CPU stay in the file, whose memory processes then share. Replace such a file only by a
+    rename, as `save(path)` does: writing into it changes the weights, or ends the process.
     """
     if not isinstance(map_location, (str, treadle.device, type(None))):
         raise TypeError(f"jit.load: `map_location` must be a device or its name, not {type(map_location).__name__}")
     device = None if map_location is None else treadle.device(map_location)
     if isinstance(f, _PATHS):
-        compiled = _C.load_program_from_path(os.fsencode(f), device)
+        compiled = _C.load_program_from_path(os.fsencode(f), device, bool(mmap))
+    elif mmap:
+        raise ValueError("jit.load: mmap=True needs a path, not a file object")
     else:
         file = _binary_file("jit.load", f, "read")
         if not (hasattr(file, "seek") and getattr(file, "seekable", lambda: True)()):

@@ -10,9 +10,10 @@ from typing import IO, Any
 
 from treadle import _C
 from treadle.serialization import _labels, _objects, _torch_files
+from treadle.serialization._allowed import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from treadle.serialization._placement import MapLocation, Place, placement
 
-__all__ = ["load", "save"]
+__all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]
 
 _FileLike = str | bytes | os.PathLike | IO[bytes]
 _PATHS = (str, bytes, os.PathLike)
@@ -58,7 +59,7 @@ def load(
 
     Tensors return to the devices that they were saved from, unless `map_location` is a device, a dict from saved
     devices' names to new ones, or a function of a CPU tensor and such a name. No code from the file runs unless
-    `weights_only=False`: pass that only for a file that you trust.
+    `weights_only=False`: pass that only for a file that you trust. `safe_globals` allows single classes instead.
     """
     if mmap:
         raise NotImplementedError("load: mmap=True")
@@ -87,9 +88,13 @@ def load(
 
     if not isinstance(state, _objects.Pickled):
         return state
-    if not trusted:
+    if trusted:
+        return _objects.unpickled(state, pickle_module or pickle, pickle_load_args)
+    if not get_safe_globals():
         raise _objects.untrusted(name, state.reason)
-    return _objects.unpickled(state, pickle_module or pickle, pickle_load_args)
+    from treadle.serialization._unpickler import ObjectUnpickler
+
+    return ObjectUnpickler(io.BytesIO(state.program), name, state.tensors, pickle_load_args).load()
 
 
 def _binary_file(op: str, f: Any, method: str) -> Any:
@@ -101,5 +106,5 @@ def _binary_file(op: str, f: Any, method: str) -> Any:
 def _load_safetensors(file: IO[bytes], size: int, is_whole_file: bool, name: str, place: Place) -> Any:
     try:
         return _C.load_from_file(file, size, is_whole_file, name, place, _labels.Rebuilder())
-    except (TypeError, ValueError) as error:  # a value that does not suit its label, or cannot be a key
+    except (TypeError, ValueError, RecursionError) as error:  # a value that does not suit its label, or cannot be a key
         raise RuntimeError(f"load: {name}: {error}") from error

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -58,6 +60,8 @@ class Describer:
         if kind in (Tensor, Parameter):
             bare = self._bare.setdefault(id(obj), Tensor._make_subclass(kind, obj, obj.requires_grad))
             return "attributes", [bare, vars(obj)]
+        if kind is collections.OrderedDict and vars(obj):
+            return f"OrderedDict {_describe_metadata(obj)}", dict(obj)
         if kind in _LABELS:
             return _LABELS[kind], _CONVERTED[_LABELS[kind]][2](obj)
         if kind is collections.defaultdict:
@@ -77,6 +81,16 @@ def _is_unicode(text: str) -> bool:
     except UnicodeEncodeError:
         return False
     return True
+
+
+def _describe_metadata(state: Any) -> str:
+    """A state dict's versions go into its label, so that it stays a plain dict for C++ and in the entries' names."""
+    with contextlib.suppress(TypeError, ValueError):
+        if vars(state).keys() == {"_metadata"} and isinstance(state._metadata, dict):
+            text = json.dumps(state._metadata, separators=(",", ":"))
+            if json.loads(text) == state._metadata:
+                return text
+    raise NotDataError("an OrderedDict with attributes")
 
 
 def _describe_numpy(obj: Any) -> tuple[str, Any]:
@@ -106,6 +120,10 @@ class Rebuilder:
             case "attributes", [Tensor() as tensor, dict() as attributes]:
                 vars(tensor).update(attributes)
                 return tensor
+            case "OrderedDict", dict():
+                state = collections.OrderedDict(value)
+                vars(state)["_metadata"] = collections.OrderedDict(json.loads(detail))
+                return state
             case "defaultdict", dict() if detail in _FACTORIES:
                 return collections.defaultdict(_FACTORIES[detail], value)
             case "numpy.ndarray", Tensor():

@@ -57,5 +57,6 @@ def unpickled(state: Pickled, pickle_module: Any, arguments: dict[str, Any]) -> 
 def untrusted(name: str, content: str) -> pickle.UnpicklingError:
     return pickle.UnpicklingError(
         f"load: {name} holds {content}, and loading that can run any code. "
-        "If you trust the file, pass weights_only=False. Saving a state_dict() avoids the need."
+        "If you trust the file, pass weights_only=False; if you trust the class, name it to "
+        "serialization.safe_globals. Saving a state_dict() avoids the need."
     )

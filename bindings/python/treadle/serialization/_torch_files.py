@@ -1,9 +1,10 @@
-"""The two layouts of `torch.save`: a zip archive, and the run of pickles that PyTorch wrote before version 1.6."""
+"""The layouts of `torch.save`: a zip archive, a run of pickles before version 1.6, and at first a tar archive."""
 
 from __future__ import annotations
 
 import io
 import pickle
+import struct
 from collections.abc import Callable
 from typing import IO, TYPE_CHECKING, Any
 
@@ -18,16 +19,25 @@ if TYPE_CHECKING:
     MakeUnpickler = Callable[[Any, FetchStorage], TorchUnpickler]
 
 #: Enough of a file's start to tell its format.
-OPENING_BYTES = 32
+OPENING_BYTES = 512
 _ZIP = b"PK\3\4"
 _LEGACY_NUMBER = 0x1950A86A20F9469CFC6C
 #: How many times its own size an archive may unpack to. `torch.save` compresses nothing, and weights barely shrink.
 _MAX_EXPANSION = 100
 
 
+def _reader_for(opening: bytes) -> Callable[[IO[bytes], int, Place, MakeUnpickler], Any] | None:
+    if opening[4:9] == b"\0\0\0\0{":  # safetensors
+        return None
+    if opening.startswith(_ZIP):
+        return _load_zip
+    if _LEGACY_NUMBER.to_bytes(10, "little") in opening[:32]:
+        return _load_legacy
+    return _load_tar if opening[257:262] == b"ustar" else None
+
+
 def is_torch_file(opening: bytes) -> bool:
-    is_safetensors = opening[4:9] == b"\0\0\0\0{"
-    return not is_safetensors and (opening.startswith(_ZIP) or _LEGACY_NUMBER.to_bytes(10, "little") in opening)
+    return _reader_for(opening) is not None
 
 
 def load(
@@ -39,7 +49,7 @@ def load(
         return TorchUnpickler(source, name, fetch, trusted, options)
 
     try:
-        return (_load_zip if opening.startswith(_ZIP) else _load_legacy)(file, size, place, unpickler)
+        return (_reader_for(opening) or _load_legacy)(file, size, place, unpickler)
     except (MemoryError, _C.OutOfMemoryError, ImportError):
         raise
     except Exception as error:  # a damaged archive or pickle can raise nearly anything
@@ -73,9 +83,16 @@ def _load_zip(file: IO[bytes], size: int, place: Place, unpickler: MakeUnpickler
         return unpickler(io.BytesIO(archive.read(members["data.pkl"])), fetch).load()
 
 
+def _check_byte_order(machine: dict[Any, Any]) -> None:
+    if not machine.get("little_endian", machine.get(b"little_endian")):
+        raise NotImplementedError("load: the file comes from a big-endian machine")
+
+
 def _load_legacy(file: IO[bytes], size: int, place: Place, unpickler: MakeUnpickler) -> Any:
     """The elements follow the pickle, and only it says how long each storage is. So it is read twice."""
     import pickletools
+
+    from treadle.serialization._torch_pickle import as_text
 
     start = file.tell()
     content = io.BytesIO(file.read(size))
@@ -91,8 +108,7 @@ def _load_legacy(file: IO[bytes], size: int, place: Place, unpickler: MakeUnpick
         return treadle.empty(count, dtype=dtype, device="cpu")
 
     _number, _version, machine = (unpickler(content, declare).load() for _ in range(3))
-    if not machine["little_endian"]:
-        raise NotImplementedError("load: the file comes from a big-endian machine")
+    _check_byte_order(machine)
     state_start = content.tell()
     for _ in pickletools.genops(content):  # or a name that is cut short would be refused as an unknown one
         pass
@@ -100,7 +116,7 @@ def _load_legacy(file: IO[bytes], size: int, place: Place, unpickler: MakeUnpick
     unpickler(content, declare).load()
 
     storages = {}
-    for key in unpickler(content, declare).load():
+    for key in map(as_text, unpickler(content, declare).load()):
         dtype, count = declared.pop(key)
         if int.from_bytes(content.read(8), "little") != count:
             raise pickle.UnpicklingError(f"storage {key} does not have its {count} elements")
@@ -109,3 +125,45 @@ def _load_legacy(file: IO[bytes], size: int, place: Place, unpickler: MakeUnpick
 
     content.seek(state_start)
     return unpickler(content, lambda key, _dtype, _count, origin: place(storages[key], origin)).load()
+
+
+def _load_tar(file: IO[bytes], size: int, place: Place, unpickler: MakeUnpickler) -> Any:
+    """Storages and tensors each have a member, in which pickles and raw numbers alternate."""
+    import tarfile
+
+    from treadle.serialization._torch_pickle import as_text
+
+    numbered: dict[int, Tensor] = {}
+
+    def unpickle(source: IO[bytes]) -> Any:
+        reader = unpickler(source, lambda key, *_description: numbered[int(key)])
+        reader.numbered = numbered
+        return reader.load()
+
+    def integers(source: IO[bytes], count: int) -> tuple[int, ...]:
+        return struct.unpack(f"<{count}q", source.read(8 * count))
+
+    with tarfile.open(fileobj=file, mode="r:") as archive:
+        members = {info.name: info for info in archive if info.isreg() and not info.issparse()}
+        if not members.keys() & {"sys_info", "pickle", "tensors", "storages"}:
+            raise RuntimeError("load: the file is a tar archive that torch.save did not write; unpack it first")
+
+        def member(name: str) -> Any:
+            return archive.extractfile(members[name])
+
+        _check_byte_order(unpickle(member("sys_info")))
+        storages = member("storages")
+        for _ in range(unpickle(storages)):
+            key, origin, dtype = unpickle(storages)
+            numbered[key] = place(_C.read_tensor(storages, size, *integers(storages, 1), dtype), as_text(origin))
+        for key, whole, offset, length in unpickle(storages):
+            numbered[key] = _C.checked_view(numbered[whole], [length], [1], offset)
+
+        tensors = member("tensors")
+        for _ in range(unpickle(tensors)):
+            key, storage, _type = unpickle(tensors)
+            (rank,) = struct.unpack("<B7x", tensors.read(8))  # an int, and four bytes of whatever lay beside it
+            shape, strides, (offset,) = integers(tensors, rank), integers(tensors, rank), integers(tensors, 1)
+            # No dimensions meant no elements then.
+            numbered[key] = _C.checked_view(numbered[storage], shape or [0], strides or [1], offset)
+        return unpickle(member("pickle"))

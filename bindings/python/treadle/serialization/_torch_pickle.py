@@ -1,18 +1,15 @@
-"""The pickles inside `torch.save`'s files. The names that they call come from a table here, never an import."""
+"""The pickles inside `torch.save`'s files. A table stands in for PyTorch's functions, even in a trusted file."""
 
 from __future__ import annotations
 
-import collections
-import pickle
-import sys
 from collections.abc import Callable
-from typing import IO, Any, ClassVar
+from typing import IO, Any
 
 import treadle
 from treadle import _C
 from treadle._C import Tensor
 from treadle.nn import Parameter
-from treadle.serialization import _labels, _objects
+from treadle.serialization._unpickler import Unpickler
 
 _STORAGE_DTYPES = {
     "BoolStorage": "bool",
@@ -51,39 +48,24 @@ def _parameter(data: Tensor, requires_grad: bool, _hooks: Any, attributes: Any =
     return _with_attributes(Parameter(data, requires_grad), attributes)
 
 
-def _numpy_dtype(description: str, _align: bool, _copy: bool) -> Any:
-    return _labels.array_from_bytes(description, b"").dtype.newbyteorder("=")
+class _Blank:
+    """Before PyTorch 0.4, a tensor or a Variable was made empty and then given its state."""
+
+    def __new__(cls) -> Any:
+        return treadle.empty(0, device="cpu")
 
 
-def _numpy_array(_cls: object, _shape: Any, _type_code: Any) -> Any:
-    return _labels.array_from_bytes("uint8", b"")
+class _BlankParameter:
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Any:
+        return Parameter(_Blank() if data is None else data, requires_grad)
 
 
-#: None of these can do more than build a value, whatever its arguments.
-_SAFE: dict[str, Any] = {
-    "builtins.bytearray": lambda data=b"": bytearray(memoryview(data)),
-    "builtins.bytes": lambda: b"",
-    "builtins.complex": complex,
-    "builtins.dict": dict,
-    "builtins.float": float,
-    "builtins.frozenset": frozenset,
-    "builtins.int": int,
-    "builtins.list": list,
-    "builtins.long": int,
-    "builtins.set": set,
-    "_codecs.encode": lambda text, _latin1: text.encode("latin1"),
-    "collections.Counter": collections.Counter,
-    "collections.OrderedDict": collections.OrderedDict,
-    "collections.defaultdict": collections.defaultdict,
-    "numpy.dtype": _numpy_dtype,
-    "numpy.ndarray": None,
-    "numpy._core.multiarray._reconstruct": _numpy_array,
-    "numpy._core.multiarray.scalar": lambda element, data: _labels.array_from_bytes(element, data).reshape(())[()],
-}
 _TORCH: dict[str, Any] = {
     "torch.Size": _C.Size,
     "torch.Tensor": None,
+    "torch.autograd.variable.Variable": _Blank,
     "torch.device": _C.device,
+    "torch.nn.parameter.Parameter": _BlankParameter,
     "torch._tensor._rebuild_from_type_v2": lambda make, _cls, arguments, state: _with_attributes(
         make(*arguments), state
     ),
@@ -94,71 +76,55 @@ _TORCH: dict[str, Any] = {
     "torch.torch_version.TorchVersion": str,
     **{f"torch.{name}": getattr(treadle, name) for name in _STORAGE_DTYPES.values()},
     **{f"torch.{storage}": getattr(treadle, name) for storage, name in _STORAGE_DTYPES.items()},
+    **{f"torch.{storage.replace('Storage', 'Tensor')}": _Blank for storage in _STORAGE_DTYPES},
 }
 
 #: Gives the flat tensor of a storage from its key, dtype, number of elements and the name of its device.
 FetchStorage = Callable[[str, _C.dtype, int, str], Tensor]
 
 
-class TorchUnpickler(pickle._Unpickler):
-    """The unpickler written in Python, since the one in C lets a file set any attribute of whatever it has built."""
+def as_text(value: Any) -> Any:
+    """A name of PyTorch's own, which Python 2 wrote and `encoding="bytes"` has left as it was."""
+    return value.decode() if isinstance(value, bytes) else value
 
-    dispatch: ClassVar[dict[int, Any]] = dict(pickle._Unpickler.dispatch)
-    stack: list[Any]
 
+class TorchUnpickler(Unpickler):
     def __init__(self, file: IO[bytes], name: str, fetch: FetchStorage, trusted: bool, options: dict[str, Any]):
-        super().__init__(file, **{"encoding": "utf-8", **options})
-        self._name = name
+        super().__init__(file, name, trusted, options)
         self._fetch = fetch
-        self._trusted = trusted
         self._storages: dict[str, Tensor] = {}
+        #: In the tar layout, the storages and tensors that were read before the pickle, by their numbers.
+        self.numbered: dict[int, Tensor] = {}
 
     def find_class(self, module: str, name: str) -> Any:
-        qualified = f"{module}.{name}"
+        qualified = f"{'torch' if module == 'torch.cuda' else module}.{name}"
         if qualified in _TORCH:
             return _TORCH[qualified]
         if module.partition(".")[0] == "torch":
             raise NotImplementedError(
-                f"load: {self._name} needs PyTorch's own {qualified}. From torch.save's files Treadle reads dense "
+                f"load: {self._name} needs PyTorch's own {module}.{name}. From torch.save's files Treadle reads dense "
                 "tensors of its own dtypes, and no modules: save the model's state_dict()"
             )
-        if self._trusted:
-            return super().find_class(module, name)
-        modern = qualified.replace("__builtin__.", "builtins.").replace("numpy.core.", "numpy._core.")
-        if modern not in _SAFE:
-            raise _objects.untrusted(self._name, f"a call of {modern}")
-        return _SAFE[modern]
+        return super().find_class(module, name)
 
     def persistent_load(self, reference: Any) -> Tensor:
-        kind, dtype, key, origin, count, *view = reference
-        if kind != "storage" or any(view):
-            raise NotImplementedError(f"load: {self._name} holds a module, or a view as PyTorch 0.3 saved it")
+        if not isinstance(reference, tuple):
+            return self.numbered[int(reference)]
+        if as_text(reference[0]) != "storage":
+            raise NotImplementedError(f"load: {self._name} holds a whole module: save the model's state_dict()")
+        _kind, dtype, key, origin, count, *view = map(as_text, reference)
         if key not in self._storages:
             self._storages[key] = self._fetch(key, dtype, count, origin)
-        return self._storages[key]
+        if not any(view):
+            return self._storages[key]
+        _view_key, offset, length = view[0]
+        return _tensor(self._storages[key], offset, [length], [1])
 
-    def _build(self) -> None:
-        """Gives the object below the top of the stack the state on top of it."""
-        state, target = self.stack[-1], self.stack[-2]
-        numpy = sys.modules.get("numpy")
-        if type(target) is collections.OrderedDict:
-            pass  # the versions of PyTorch's layers
-        elif self._trusted:
-            return pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
-        elif numpy and isinstance(target, numpy.dtype):
-            # The rest of a dtype's state could make NumPy take bytes for pointers.
-            if state[1] == ">" or target.kind in "Mm":
-                raise _objects.untrusted(self._name, "NumPy times or big-endian numbers")
-        elif numpy and isinstance(target, numpy.ndarray):
-            _version, shape, element, is_fortran, data = state
-            _labels.array_from_bytes(element, data).reshape(shape)  # checks the size
-            if target.size:
-                raise ValueError("an array is filled twice")
-            target.__setstate__((1, shape, element, is_fortran, data))
-        else:
-            raise _objects.untrusted(self._name, f"the state of a {type(target).__name__}")
-        self.stack.pop()
-
-    dispatch[pickle.BUILD[0]] = _build
-    # `torch.save` writes none of these. They go around `find_class`, or allocate a size that nothing has checked.
-    del dispatch[pickle.EXT1[0]], dispatch[pickle.EXT2[0]], dispatch[pickle.EXT4[0]], dispatch[pickle.BYTEARRAY8[0]]
+    def _set_state(self, target: Any, state: Any) -> bool:
+        if type(target) not in (Tensor, Parameter) or not isinstance(state, tuple):
+            return super()._set_state(target, state)
+        # A Variable had (data, grad, hooks, requires_grad, volatile), and a tensor its storage and its layout.
+        data, requires_grad = (state[0], state[3]) if len(state) == 5 else (_tensor(*state), False)
+        target.requires_grad_(False).data = data
+        target.requires_grad_(bool(requires_grad))
+        return True
