@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/fail.hpp"
+#include "tensor/access.hpp"
 #include "tensor/derivative.hpp"
 #include "tensor/tracing.hpp"
 #include "treadle/autograd.hpp"
@@ -53,6 +54,8 @@ Function as_block(Backward backward, std::ptrdiff_t output_count) {
 std::function<void()> register_hook(const Tensor& tensor, Hook hook) {
   const tape::Port port = tape::port_of(tensor);
   if (!port.node) fail("register_hook: cannot register a hook on a tensor that does not require grad");
+  // A weight keeps its hooks, since the program shares it.
+  if (is_tracing() && header_of(tensor).is_traced) traced_write("dropped_hook_", {tensor});
   auto entry = std::make_shared<tape::Hook>(tape::Hook{port.output, std::move(hook)});
   auto& hooks = port.node->observe().hooks;
   std::erase_if(hooks, [](const auto& old) { return !old->function; });

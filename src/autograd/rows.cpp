@@ -37,6 +37,16 @@ Tensors with_block_as_derivative(std::string_view name, const Tensors& inputs, c
   return with_derivative(std::string(name), inputs, outputs, saved, rule);
 }
 
+Tensor dropped_hook(const Tensor& input) {
+  if (!input.requires_grad() || (input.is_leaf() && !is_grad_enabled())) return input;
+  register_hook(input, [](const Tensor& /*gradient*/) -> Tensor {
+    fail(ErrorKind::NotImplemented,
+         "backward: the traced function had a hook on this gradient, which a program cannot hold; train the original, "
+         "trace it without its hooks, or use an autograd.Function");
+  });
+  return input;
+}
+
 const table::Rows kRows{
     table::op<gradients_of>(
         "grad(outputs, inputs, gradients=None, retain_graph=None, create_graph=False, allow_unused=False)", 0,
@@ -44,6 +54,7 @@ const table::Rows kRows{
     table::op<with_block_as_derivative>(
         "custom_derivative(name, inputs, outputs, saved, backward=None)", 0,
         "The outputs, with a derivative of their own. Without one, a backward pass fails."),
+    table::op<dropped_hook>("dropped_hook_(input)", 0, "The input. A backward pass that reaches it fails."),
 };
 
 }  // namespace

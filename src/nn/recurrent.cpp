@@ -1,6 +1,8 @@
 // The mathematics of the recurrent layers. A cell is "RNN_TANH", "RNN_RELU", "GRU" or "LSTM". Its state is the hidden
 // tensor, and for an LSTM the memory after it; no tensors stand for zeros.
 
+#include "nn/recurrent.hpp"
+
 #include "nn/lstm_sequence.hpp"
 #include "ops/support.hpp"
 #include "treadle/ops/dropout.hpp"
@@ -153,19 +155,25 @@ Tensors recurrent_cell(std::string_view mode, const Tensor& input, const Tensors
   return cell.step(cell.project(input), cell.initial_state(state, batch, input));
 }
 
-/// Returns the output of the last layer, and then the final state.
-Tensors recurrent(std::string_view mode, const Tensor& input, const Tensors& state, const Tensors& weights,
-                  int64_t num_layers, bool bidirectional, bool batch_first, double dropout_p) {
+}  // namespace
+
+std::size_t nn::weights_per_cell(const Tensors& weights, int64_t num_layers, bool bidirectional) {
+  const int64_t directions = bidirectional ? 2 : 1;
+  if (num_layers <= 0 || num_layers > std::ssize(weights) || weights.size() % (num_layers * directions) != 0) {
+    fail("cannot share {} weights among {} layers of {} directions", weights.size(), num_layers, directions);
+  }
+  return weights.size() / (num_layers * directions);
+}
+
+Tensors nn::recurrent(std::string_view mode, const Tensor& input, const Tensors& state, const Tensors& weights,
+                      int64_t num_layers, bool bidirectional, bool batch_first, double dropout_p) {
   const OpCall call("recurrent");
   if (input.dim() != 2 && input.dim() != 3) {
     fail(ErrorKind::Value, "`input` must have 3 dimensions, or 2 without a batch, but is {}", input.shape());
   }
   const int64_t directions = bidirectional ? 2 : 1;
-  if (num_layers <= 0 || num_layers > std::ssize(weights) || weights.size() % (num_layers * directions) != 0) {
-    fail("cannot share {} weights among {} layers of {} directions", weights.size(), num_layers, directions);
-  }
+  const std::size_t each = weights_per_cell(weights, num_layers, bidirectional);
   const int64_t count = num_layers * directions;
-  const std::size_t each = weights.size() / count;
   std::vector<Cell> cells;
   cells.reserve(count);
   for (int64_t i = 0; i < count; ++i) cells.emplace_back(parse_kind(mode), std::span(weights).subspan(i * each, each));
@@ -202,11 +210,14 @@ Tensors recurrent(std::string_view mode, const Tensor& input, const Tensors& sta
   return results;
 }
 
+namespace {
+
 const table::Rows kRows{
     table::op<recurrent_cell>("recurrent_cell(mode, input, state, weights)", kPrivate,
                               "The state of a recurrent cell after one step."),
-    table::op<recurrent>("recurrent(mode, input, state, weights, num_layers, bidirectional, batch_first, dropout_p)",
-                         kPrivate, "The output and the final state of a stack of recurrent layers."),
+    table::op<nn::recurrent>(
+        "recurrent(mode, input, state, weights, num_layers, bidirectional, batch_first, dropout_p)", kPrivate,
+        "The output and the final state of a stack of recurrent layers."),
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Sizes as values of a program, Python's arithmetic on them, and the guard that refuses what a trace cannot serve.
 
 #include <cmath>
+#include <vector>
 
 #include "core/fail.hpp"
 #include "ops/table.hpp"
@@ -111,6 +112,18 @@ void guard(const Scalar& a, std::string_view relation, const Scalar& b, std::str
        relation == "==" ? "" : " ", b);
 }
 
+std::vector<std::byte> bytes_of(const Tensor& tensor) {
+  std::vector<std::byte> bytes(tensor.numel() * itemsize(tensor.dtype()));
+  tensor.read(bytes.data(), tensor.dtype());
+  return bytes;
+}
+
+/// By their bits, since a function can tell -0.0 from 0.0, and a NaN must match itself.
+void guard_elements(const Tensor& input, const Tensor& traced, std::string_view subject) {
+  if (input.dtype() == traced.dtype() && input.shape() == traced.shape() && bytes_of(input) == bytes_of(traced)) return;
+  fail("{} has other elements than it had in the trace, which holds only for those", subject);
+}
+
 const table::Rows kRows{
     table::op<size_along>("size(input, dim)", kMethod, "The size of one dimension."),
     table::op<sizes>("size(input)", kMethod, "The shape."),
@@ -128,6 +141,8 @@ const table::Rows kRows{
     table::op<rounded_up>("number_ceil(a)", 0, "The least integer that is not below a."),
     table::op<holds>("number_compare(a, relation, b)", 0, "Whether a is ==, !=, <, <=, > or >= b."),
     table::op<guard>("guard(a, relation, b, subject)", 0, "Fails unless the relation holds; subject says what a is."),
+    table::op<guard_elements>("guard_elements(input, traced, subject)", 0,
+                              "Fails unless both have the same elements; subject says what input is."),
 };
 
 }  // namespace

@@ -1,9 +1,13 @@
 // Numbers that depend on the inputs, and the guards for what the traced function takes from them as constants.
 
+#include <algorithm>
+#include <cmath>
+
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
 #include "program/trace_recorder.hpp"
 #include "tensor/access.hpp"
+#include "treadle/ops/creation.hpp"
 
 namespace treadle::program {
 namespace {
@@ -11,6 +15,9 @@ namespace {
 using table::Boxed;
 
 constexpr std::size_t kLongestText = 120;
+constexpr std::string_view kRefusesOtherValues = "the program refuses inputs that give other values there";
+constexpr std::string_view kRefusesOtherBranch =
+    "the program holds only the branch that was taken, and refuses inputs that need the other";
 
 Reference::Kind kind_of_number(const Scalar& number) {
   if (number.kind() == NumberKind::Complex) fail_trace("a complex tensor that is used as a number");
@@ -33,6 +40,10 @@ Argument Recorder::argument_of(const TracedNumber& number) const {
 
 std::string Recorder::text_of(const TracedNumber& number) const {
   return is_traced(number) ? values_[number.reference.id].text : to_string(number.value);
+}
+
+bool Recorder::is_read(const TracedNumber& number) const {
+  return is_traced(number) && values_[number.reference.id].is_read;
 }
 
 TracedNumber Recorder::add_number(std::string_view name, List arguments, const Scalar& value, std::string text) {
@@ -63,7 +74,15 @@ TracedNumber Recorder::numel(const Tensor& tensor) {
 
 TracedNumber Recorder::item(const Tensor& tensor) {
   const Untraced untraced;
-  return measure("item", tensor, {}, tensor.item());
+  const Scalar value = tensor.item();
+  // No relation holds for a NaN, so none could guard it.
+  if (value.kind() != NumberKind::Complex && std::isnan(value.real())) {
+    guard_elements(tensor);
+    return {value};
+  }
+  const TracedNumber number = measure("item", tensor, {}, value);
+  values_[number.reference.id].is_read = true;
+  return number;
 }
 
 TracedNumber Recorder::compute(std::string_view name, std::span<const TracedNumber> operands,
@@ -78,13 +97,19 @@ TracedNumber Recorder::compute(std::string_view name, std::span<const TracedNumb
   const auto value = std::get<Scalar>(op.call(numbers.data()));
   if (std::ranges::none_of(operands, [&](const TracedNumber& operand) { return is_traced(operand); })) return {value};
   std::string text = fmt::format(fmt::runtime(pattern), text_of(operands.front()), text_of(operands.back()));
-  return add_number(name, std::move(arguments), value, text.size() > kLongestText ? "a computed size" : text);
+  const TracedNumber result =
+      add_number(name, std::move(arguments), value, text.size() > kLongestText ? "a computed number" : text);
+  values_[result.reference.id].is_read = is_read(operands.front()) || is_read(operands.back());
+  return result;
 }
 
 void Recorder::guard(const TracedNumber& a, std::string_view relation, const TracedNumber& b) {
   if (!is_traced(a)) {
     if (is_traced(b)) guard(b, mirrored(relation), a);
     return;
+  }
+  if (is_read(a) || is_read(b)) {
+    report_read(relation == "==" ? kRefusesOtherValues : kRefusesOtherBranch);
   }
   std::string subject = text_of(a);
   if (is_traced(b)) subject += ", compared with " + text_of(b);
@@ -128,13 +153,24 @@ void Recorder::report_read(std::string_view consequence) const {
                              consequence));
 }
 
-void Recorder::elements_read(const Tensor& /*tensor*/) {
+void Recorder::guard_elements(const Tensor& tensor) {
+  report_read(kRefusesOtherValues);
+  const Reference read = reference_of(tensor);
+  const std::string line = reporter_.locate();
+  const std::string subject = values_[read.id].text + (line.empty() ? "" : fmt::format(", read at {},", line));
+  const Reference kept =
+      new_weight(fmt::format("constant_{}", code_.weights.size()), clone(tensor.detach()), Weight::Role::Constant);
+  calls().push_back(
+      {.op = &find_row("guard_elements"), .arguments = {read, kept, Boxed(subject)}, .results = {}, .scope = scope});
+}
+
+void Recorder::elements_read(const Tensor& tensor) {
   const Untraced untraced;
-  report_read("the program keeps what was read as a constant, which may be wrong for other inputs");
+  guard_elements(tensor);
 }
 
 void Recorder::branch_on(const TracedNumber& condition) {
-  report_read("the program holds only the branch that was taken, and refuses inputs that need the other");
+  if (is_traced(condition)) values_[condition.reference.id].is_read = true;
   guard(condition, condition.value.as<bool>() ? "!=" : "==", {0});
 }
 

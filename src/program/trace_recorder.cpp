@@ -136,14 +136,23 @@ Reference Recorder::visible(Reference reference) const {
 }
 
 Reference Recorder::reference_of(const Tensor& tensor) {
-  if (const auto found = seen_.find(&header_of(tensor)); found != seen_.end()) return visible(found->second.reference);
+  if (const auto found = seen_.find(&header_of(tensor)); found != seen_.end()) {
+    values_[found->second.reference.id].is_used = true;
+    return visible(found->second.reference);
+  }
   const bool is_trained = tensor.is_leaf() && tensor.requires_grad();
   const Reference reference =
       new_weight(fmt::format("{}_{}", is_trained ? "parameter" : "constant", code_.weights.size()), tensor,
                  is_trained ? Weight::Role::Parameter : Weight::Role::Constant);
+  values_[reference.id].is_used = true;
   unnamed_.emplace(reference.id, code_.weights.size() - 1);
   seen_.emplace(&header_of(tensor), Seen{tensor, reference});
   return reference;
+}
+
+bool Recorder::uses(const Tensor& tensor) const {
+  const auto found = seen_.find(&header_of(tensor));
+  return found != seen_.end() && values_[found->second.reference.id].is_used;
 }
 
 Argument Recorder::argument_of(const Boxed& boxed) {

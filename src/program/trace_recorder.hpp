@@ -51,6 +51,8 @@ class Recorder final : public Tracer {
   /// Makes `tensor` a weight, whether it is used or not. Any other tensor from outside is named when it is first used.
   void add_weight(const std::string& name, const Tensor& tensor, Weight::Role role);
   void add_output(std::string name, const Tensor& output);
+  /// Whether a call or an output has needed `tensor`.
+  bool uses(const Tensor& tensor) const;
   /// The program belongs on this device.
   Device device() const;
   Code finish() &&;
@@ -71,6 +73,8 @@ class Recorder final : public Tracer {
   /// Applies the row `name` of arithmetic. `pattern` shows it to people: "({} + {})".
   TracedNumber compute(std::string_view name, std::span<const TracedNumber> operands, std::string_view pattern);
   bool is_traced(const TracedNumber& number) const { return number.trace == serial_; }
+  /// Whether it comes of a tensor's elements, and not only of sizes.
+  bool is_read(const TracedNumber& number) const;
   /// Makes the program refuse to go on unless `relation` holds, as it does now.
   void guard(const TracedNumber& a, std::string_view relation, const TracedNumber& b);
   /// The function goes on with `number` as a constant.
@@ -91,6 +95,9 @@ class Recorder final : public Tracer {
     bool is_computed = true;
     /// It comes of `squeeze`, so other sizes may give it another rank.
     bool has_free_rank = false;
+    bool is_used = false;
+    /// It is a number that comes of a tensor's elements.
+    bool is_read = false;
     /// Of a tensor, the dimensions that a guard has fixed.
     std::vector<bool> pinned{};
   };
@@ -134,6 +141,7 @@ class Recorder final : public Tracer {
   TracedNumber measure(std::string_view name, const Tensor& tensor, std::optional<int64_t> dim, const Scalar& value);
   std::string text_of(const TracedNumber& number) const;
   void report_read(std::string_view consequence) const;
+  void guard_elements(const Tensor& tensor);
   void branch_on(const TracedNumber& condition);
 
   Reporter reporter_;

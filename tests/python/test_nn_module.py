@@ -1,5 +1,6 @@
 """The module tree: members, state, conversion, hooks and containers."""
 
+import collections
 import copy
 import gc
 import pickle
@@ -9,7 +10,9 @@ from collections import OrderedDict
 import pytest
 
 import treadle
+from checkpoint_support import round_trip
 from treadle import nn
+from treadle.nn.modules import _hooks
 
 
 class Net(nn.Module):
@@ -234,6 +237,141 @@ def test_backward_hook_sees_and_replaces_gradients():
     first.register_full_backward_hook(lambda module, grad_input, grad_output: seen.append(grad_input))
     first(treadle.ones(2)).backward()
     assert seen[-1] == (None,)
+
+
+@pytest.mark.parametrize("take_part", [lambda y: y, lambda y: y[:2]], ids=["whole", "view"])
+def test_a_backward_hook_leaves_a_layer_in_place(take_part):
+    layer, x, seen = nn.LeakyReLU(0.5, inplace=True), treadle.tensor([-2.0, 2.0], requires_grad=True), []
+
+    def hook(module, grad_input, grad_output):
+        seen.append((grad_input[0].tolist(), grad_output[0].tolist()))
+        return (-grad_input[0],)
+
+    layer.register_full_backward_hook(hook)
+    y = x * 1
+    part = take_part(y)
+    assert layer(part) is part
+    (y * 4).sum().backward()
+    assert (y.tolist(), seen, x.grad.tolist()) == ([-1, 2], [([2, 4], [4, 4])], [-2, -4])
+    with pytest.raises(RuntimeError, match="leaf"):
+        layer(x)
+
+
+def test_a_backward_hook_leaves_a_write_to_an_input_that_is_not_returned():
+    class Tripling(nn.Module):
+        def forward(self, x):
+            return x.mul_(3).sum()
+
+    layer, x = Tripling(), treadle.ones(1, requires_grad=True)
+    layer.register_full_backward_hook(lambda *arguments: None)
+    y = x * 1
+    (layer(y) + y).backward()
+    assert (y.item(), x.grad.item()) == (3, 6)
+
+
+def test_a_write_through_a_view_that_a_backward_hook_watches_is_refused(lib):
+    layer = lib.nn.Flatten(0)
+    layer.register_full_backward_hook(lambda *arguments: None)
+    with pytest.raises(RuntimeError, match="modified inplace"):
+        layer(lib.ones(1, 1, requires_grad=True) * 1).mul_(2).backward()
+
+
+@pytest.mark.parametrize(
+    ("table", "register", "hook"),
+    [
+        ("_forward_pre_hooks", "register_forward_pre_hook", lambda module, args: args[0] * 0),
+        ("_forward_hooks", "register_forward_hook", lambda module, args, output: output * 0),
+        ("_backward_hooks", "register_full_backward_hook", lambda module, inputs, outputs: (inputs[0] * 0,)),
+    ],
+)
+def test_hooks_can_be_changed_through_their_tables(lib, table, register, hook):
+    layer = lib.nn.ReLU()
+
+    def is_hooked(module=layer):
+        x = lib.ones(1, requires_grad=True)
+        return lib.autograd.grad(lib.nn.Sequential(module)(x), x)[0].item() == 0
+
+    handle = getattr(layer, register)(hook)
+    hooks, twin = getattr(layer, table), copy.copy(layer)
+    assert hooks == {handle.id: hook}
+    setattr(layer, table, collections.OrderedDict())
+    assert (is_hooked(), is_hooked(twin)) == (False, True)
+    getattr(layer, table)[7] = hook
+    assert is_hooked()
+    getattr(layer, table).clear()
+    assert not is_hooked()
+    setattr(layer, table, hooks)
+    assert is_hooked()
+    handle.remove()
+    assert not is_hooked()
+
+
+def test_hooks_and_handles_that_the_first_release_saved_work():
+    hook = _hooks.Hook(lambda module, args, kwargs, output: output + 1, with_kwargs=True)
+    lists = {"before": [], "after": [hook], "backward": []}
+    layer = nn.Identity()
+    layer._call_hooks = _hooks.Hooks.__new__(_hooks.Hooks)
+    layer._call_hooks.__setstate__(lists)
+    assert layer(1) == 2
+    _hooks.remove_hook(lists["after"], hook)
+    assert layer(1) == 1
+
+
+@pytest.mark.parametrize("on_weight", [True, False])
+def test_a_hook_on_a_gradient_does_not_keep_its_model_alive(on_weight):
+    class Watching(nn.Linear):
+        def forward(self, x):
+            self.watched = self.weight if on_weight else self.weight * 1
+            self.watched.register_hook(self.double_it)
+            return self.watched @ x
+
+        def double_it(self, gradient):
+            return gradient * 2
+
+    model = Watching(1, 1)
+    loss, alive = model(treadle.ones(1)), weakref.ref(model)
+    del model
+    gc.collect()
+    loss.backward()
+    assert alive().weight.grad.item() == 2
+    del loss
+    gc.collect()
+    assert alive() is None
+
+
+class Gain(nn.Module):
+    """Its first version stored the square."""
+
+    _version = 2
+
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Buffer(treadle.tensor(4.0))
+
+    def _load_from_state_dict(self, state, prefix, metadata, *rest):
+        if metadata.get("version", 1) < 2:
+            state[prefix + "gain"] = state[prefix + "gain"].sqrt()
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+
+
+@pytest.mark.parametrize(
+    ("carry", "expected"),
+    [(copy.copy, 4), (copy.deepcopy, 4), (round_trip, 4), (dict, 2)],
+    ids=lambda x: getattr(x, "__name__", x),
+)
+def test_a_state_dict_keeps_the_version_of_each_module(carry, expected):
+    model = nn.Sequential(nn.Sequential(Gain()))
+    assert model.state_dict()._metadata == {"": {"version": 1}, "0": {"version": 1}, "0.0": {"version": 2}}
+    model.load_state_dict(carry(model.state_dict()))
+    assert model[0][0].gain.item() == expected
+
+
+def test_only_an_old_state_may_lack_the_count_of_batches(lib):
+    layer = lib.nn.BatchNorm1d(1)
+    state = layer.state_dict()
+    del state["num_batches_tracked"]
+    assert layer.load_state_dict(dict(state)).missing_keys == []
+    assert layer.load_state_dict(state, strict=False).missing_keys == ["num_batches_tracked"]
 
 
 def test_sequential_respects_an_overridden_call():

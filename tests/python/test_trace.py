@@ -363,23 +363,102 @@ def test_no_device_remains_in_the_code(elsewhere, device):
 # Reading values.
 
 
+CARRIED = {
+    "item": lambda x: x / (x.sum().item() + 1),
+    "size": lambda x: treadle.ones((x > 0).sum().item() + 1)[: x.argmax().item() + 1],
+    "list": lambda x: treadle.cat(x.split([1, 2]))[x.argsort().tolist()[1]] * sum(x.view(1, 3).tolist()[0]),
+    "result": lambda x: treadle.tensor(x.max().item()),
+    "unused": lambda x: (f"{x.sum().item():.2f}", x * 2)[1],
+}
+
+
+@pytest.mark.parametrize("function", CARRIED.values(), ids=CARRIED)
+def test_an_item_is_read_again_at_each_run(function):
+    assert_follows(function, *[(3,)] * 8)
+
+
 @pytest.mark.parametrize(
     "read",
     [
-        lambda x: x.sum().item(),
         lambda x: float(x[0]),
-        lambda x: x.tolist()[0],
-        lambda x: float(x.numpy()[0]),
-        lambda x: treadle.tensor([x[0], x[1]]),
-        lambda x: 1 if x.sum() > 0 else 2,
-        lambda x: 1 if treadle.equal(x, x) else 2,
+        lambda x: int(x[0]),
+        lambda x: math.exp(x[0].item()),
+        lambda x: {"1": 5}[str(x[0].long().item())],
+        lambda x: [5, 6, 7][x[0].long()],
+        lambda x: float(x[:1].numpy()[0]),
+        lambda x: float(np.asarray(x[:1] * math.nan + x[:1].sign()).size + np.from_dlpack(x[:1])[0]),
+        lambda x: x[0].expand(1000).tolist()[0],
+        lambda x: 1 if (x[0] > 0).item() is True else 2,
+        lambda x: treadle.tensor([x[0], x[0]]),
+        lambda x: 1 if x[0] > 0 else 2,
+        lambda x: 1 if x[0].item() > 0 else 2,
+        lambda x: 1 if treadle.equal(x[0], x[0].abs()) else 2,
     ],
 )
-def test_reading_a_value_is_reported_with_its_line(read):
+def test_a_value_that_became_a_constant_is_reported_and_guarded(read):
     line = inspect.getsourcelines(read)[1]
     with pytest.warns(jit.TracerWarning, match=f"test_trace.py:{line} reads") as caught:
-        jit.trace(lambda x: x * read(x), treadle.ones(2))
+        program = reloaded(jit.trace(lambda x: x * read(x), treadle.ones(2)))
     assert {(each.filename, each.lineno) for each in caught} == {(__file__, line)}
+    x = treadle.tensor([1.0, 7.0])
+    assert_close(program(x), x * read(x))
+    with pytest.raises(RuntimeError, match=f"at test_trace.py:{line},"):
+        program(-x)
+
+
+def test_a_nan_that_was_read_is_guarded():
+    with pytest.warns(jit.TracerWarning):
+        program = jit.trace(lambda x: x[1:] * (2 if x[0].item() > 0 else 3), treadle.tensor([math.nan, 1]))
+    assert program(treadle.tensor([math.nan, 2])).item() == 6
+    with pytest.raises(RuntimeError, match="has other elements"):
+        program(treadle.ones(2))
+
+
+class Packing(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.layer = kind(2, 3, 2, bidirectional=True)
+
+    def forward(self, x, lengths):
+        packed, state = self.layer(nn.utils.rnn.pack_padded_sequence(x, lengths.cpu(), True, enforce_sorted=False))
+        return nn.utils.rnn.pad_packed_sequence(packed, True), self.layer(
+            packed._replace(data=packed.data[:, :2]), state
+        )[1]
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_packed_sequences_keep_their_lengths_as_values(kind):
+    model = Packing(kind)
+    program = reloaded(jit.trace(model, (treadle.randn(2, 4, 2), treadle.tensor([4, 2]))))
+    for lengths in [3, 3], [1], [2, 6, 1, 2]:
+        inputs = treadle.randn(len(lengths), 6, 2), treadle.tensor(lengths)
+        assert_close(program(*inputs), model(*inputs), rtol=0, atol=0)
+    with pytest.raises(RuntimeError, match="`lengths` from 1 to 6"):
+        program(treadle.ones(1, 6, 2), treadle.tensor([7]))
+
+
+def with_tensor_hook(x):
+    y = x * 2
+    y.register_hook(lambda gradient: -gradient)
+    return y + 1, x + 1
+
+
+def with_module_hook(x):
+    layer = nn.Tanh()
+    layer.register_full_backward_hook(lambda module, inputs, outputs: (-inputs[0],))
+    return layer(x), x + 1
+
+
+@pytest.mark.parametrize(("function", "needs_grad"), [(with_tensor_hook, True), (with_module_hook, False)])
+def test_a_backward_pass_that_needs_a_dropped_hook_is_refused(function, needs_grad):
+    program = reloaded(jit.trace(function, treadle.ones(1, requires_grad=needs_grad)))
+    x = treadle.ones(1, requires_grad=True)
+    hooked, free = program(x)
+    assert_close((hooked, free), function(x))
+    free.backward()
+    with pytest.raises(NotImplementedError, match="had a hook on this gradient"):
+        hooked.backward()
+    assert x.grad.item() == 1
 
 
 def test_the_other_branch_on_a_tensor_is_refused():
@@ -456,24 +535,31 @@ def test_the_check_sees_what_a_trace_does_not():
     source = random.Random(0)
     with pytest.raises(jit.TracingCheckError, match="'output' differs from the original's in 2 of 2"):
         jit.trace(lambda x: x + source.random(), treadle.ones(2))
-    with pytest.raises(jit.TracingCheckError), pytest.warns(jit.TracerWarning):
-        jit.trace(lambda x: x * x.item(), treadle.ones(1), check_inputs=[treadle.full((1,), 2.0)])
+    with pytest.raises(jit.TracingCheckError):
+        jit.trace(lambda x: x * len(repr(x)), treadle.ones(1), check_inputs=[treadle.full((1,), 20.0)])
 
 
-def test_a_buffer_that_is_replaced_is_reported():
-    class Counter(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.register_buffer("count", treadle.zeros(()))
+class Assigning(nn.Module):
+    def __init__(self, update, is_buffer):
+        super().__init__()
+        self.update = update
+        self.kept = nn.Buffer(treadle.zeros(1)) if is_buffer else treadle.zeros(1)
 
-        def forward(self, x):
-            self.count = self.count + 1
-            return x
+    def forward(self, x):
+        self.kept = self.update(self.kept, x)
+        return x + self.kept
 
-    counter = Counter()
-    with pytest.warns(jit.TracerWarning, match="new tensor to its buffer 'count'"):
-        jit.trace(counter, treadle.ones(1))
-    assert counter.count.item() == 1
+
+@pytest.mark.parametrize("is_buffer", [False, True])
+def test_state_that_is_carried_by_assignment_is_refused(is_buffer):
+    with pytest.raises(NotImplementedError, match="new tensor to 'kept'"):
+        jit.trace(Assigning(treadle.add, is_buffer), treadle.zeros(1), check_trace=False)
+    assert_follows(Assigning(lambda kept, x: kept.to(x.dtype), is_buffer), (1,), (2,))
+
+
+def test_a_buffer_that_is_only_replaced_is_reported():
+    with pytest.warns(jit.TracerWarning, match="new tensor to 'kept'"):
+        assert_follows(Assigning(lambda kept, x: x * 2, is_buffer=True), (1,), (2,))
 
 
 # Code within code.

@@ -18,15 +18,6 @@ void backward_from(const Tensor& x, const Tensor& gradient, std::optional<bool> 
       .attr("backward")(x, gradient, retain_graph, create_graph, "inputs"_a = inputs);
 }
 
-nb::object register_hook(const Tensor& tensor, nb::handle hook) {
-  const std::function<void()> remove =
-      autograd::register_hook(tensor, [kept = keep_alive(hook)](const Tensor& gradient) {
-        const nb::object result = nb::handle(kept.get())(gradient);
-        return result.is_none() ? Tensor() : to_tensor(result);
-      });
-  return nb::cpp_function([remove] { remove(); });
-}
-
 Tensors with_derivative(const std::string& name, const Tensors& inputs, const Tensors& outputs, const Tensors& saved,
                         nb::handle backward) {
   return autograd::with_derivative(
@@ -55,7 +46,6 @@ const Section kSection{[](nb::module_& module) {
         return wrap_all(autograd::grad(outputs, inputs, gradients, {retain_graph, create_graph, allow_unused}));
       },
       "outputs"_a, "gradients"_a, "inputs"_a, "retain_graph"_a.none(), "create_graph"_a, "allow_unused"_a);
-  module.def("register_hook", register_hook);
   module.def("with_derivative", with_derivative);
   module.def("is_grad_enabled", is_grad_enabled, "Whether this thread records derivatives.");
   module.def("set_grad_enabled", set_grad_enabled);

@@ -104,6 +104,7 @@ Tensor from_bytes(const nb::bytes& bytes, DType dtype) {
 }
 
 nb::object to_list(const Tensor& x) {
+  if (is_tracing() && has_traced_items(x)) return traced_list(x);
   const nb::object bytes = to_bytes(x);
   const auto* next = reinterpret_cast<const std::byte*>(PyBytes_AS_STRING(bytes.ptr()));
   return nested_list(next, x, 0);

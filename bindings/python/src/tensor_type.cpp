@@ -8,6 +8,7 @@
 #include "core/geometry.hpp"
 #include "core_types.hpp"
 #include "engine/op_call.hpp"
+#include "hooks.hpp"
 #include "tensor/impl.hpp"
 #include "tracing.hpp"
 #include "treadle/ops/view.hpp"
@@ -51,11 +52,12 @@ void deallocate(PyObject* self) {
 int traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(object_of(self).attributes);
   Py_VISIT(Py_TYPE(self));
-  return 0;
+  return visit_hooks(tensor_in(self), visit, arg);
 }
 
 int clear(PyObject* self) {
   Py_CLEAR(object_of(self).attributes);
+  clear_hooks(tensor_in(self));
   return 0;
 }
 
@@ -152,14 +154,14 @@ PyGetSetDef* properties() {
 
 PyMethodDef* methods() {
   using X = const Tensor&;
-  static PyMethodDef all[] = {
-      method("item", "The value of a tensor of one element, as a Python number.", [](X x) { return wrap(x.item()); }),
-      method("dim", "The number of dimensions.", [](X x) { return nb::int_(rank(x)); }),
-      method("numel", "The number of elements.",
-             [](X x) { return is_tracing() ? traced_numel(x) : nb::int_(x.numel()); }),
-      method("storage_offset", "The position of the first element in the storage.",
-             [](X x) { return nb::int_(x.storage_offset()); }),
-      {}};
+  static PyMethodDef all[] = {method("item", "The value of a tensor of one element, as a Python number.",
+                                     [](X x) { return is_tracing() ? traced_item(x) : wrap(x.item()); }),
+                              method("dim", "The number of dimensions.", [](X x) { return nb::int_(rank(x)); }),
+                              method("numel", "The number of elements.",
+                                     [](X x) { return is_tracing() ? traced_numel(x) : nb::int_(x.numel()); }),
+                              method("storage_offset", "The position of the first element in the storage.",
+                                     [](X x) { return nb::int_(x.storage_offset()); }),
+                              {}};
   return all;
 }
 

@@ -10,6 +10,7 @@
 #include "program/program.hpp"
 #include "program/trace.hpp"
 #include "program/trace_recorder.hpp"
+#include "treadle/ops/view.hpp"
 
 namespace treadle::python {
 namespace {
@@ -110,6 +111,8 @@ const Section kSection{[](nb::module_& module) {
   module.def("trace_guard", [](nb::handle a, std::string_view relation, nb::handle b) {
     Recorder::current().guard(to_number(a), relation, to_number(b));
   });
+  module.def("trace_is_read", [](nb::handle number) { return Recorder::current().is_read(to_number(number)); });
+  module.def("trace_uses", [](const Tensor& tensor) { return Recorder::current().uses(tensor); });
   module.def("trace_scope",
              [](std::string scope) { return std::exchange(Recorder::current().scope, std::move(scope)); });
   module.def("trace_weight", [](const std::string& name, const Tensor& tensor, int role) {
@@ -149,6 +152,24 @@ int64_t traced_rank(const Tensor& tensor) {
 }
 
 bool traced_truth(const Tensor& tensor) { return Recorder::current().truth(tensor); }
+
+bool has_traced_items(const Tensor& tensor) {
+  constexpr int64_t kMostItems = 256;
+  const Untraced untraced;
+  // Python tells bools by their identity, which no other object has.
+  return tensor.numel() <= kMostItems && tensor.dtype() != DType::Bool && !is_complex(tensor.dtype());
+}
+
+nb::object traced_item(const Tensor& tensor) {
+  return has_traced_items(tensor) ? wrap_number(Recorder::current().item(tensor)) : wrap(tensor.item());
+}
+
+nb::object traced_list(const Tensor& tensor) {
+  if (traced_rank(tensor) == 0) return traced_item(tensor);
+  nb::list items;
+  for (const Tensor& row : unbind(tensor)) items.append(traced_list(row));
+  return items;
+}
 
 bool& traces_through_cpp() {
   thread_local constinit bool enabled = false;

@@ -5,7 +5,7 @@
 #include "arguments.hpp"
 #include "tensor/tracing.hpp"
 
-// What the binding does differently while this thread is tracing: sizes are numbers that the program works out.
+// What the binding does differently while this thread is tracing: sizes and items are numbers of the program.
 
 namespace treadle::program {
 struct Link;
@@ -26,6 +26,12 @@ nb::object traced_shape(const Tensor& tensor);
 nb::object traced_numel(const Tensor& tensor);
 int64_t traced_rank(const Tensor& tensor);
 bool traced_truth(const Tensor& tensor);
+
+/// Whether the elements are real numbers, and few enough for the program to read one by one at each run.
+bool has_traced_items(const Tensor& tensor);
+/// `item()` and, where that holds, `tolist()`.
+nb::object traced_item(const Tensor& tensor);
+nb::object traced_list(const Tensor& tensor);
 
 /// For tests of the C++ ops' own hooks: Python's calls go to them, and not straight to the tracer.
 bool& traces_through_cpp();

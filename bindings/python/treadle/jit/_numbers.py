@@ -1,4 +1,4 @@
-"""Sizes as a traced function sees them."""
+"""Sizes and items of tensors, as a traced function sees them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from treadle._C import Tensor, function
 
 
 class Number(_C.TracedNumber):
-    """A size, or a number computed from sizes, that the program works out again at each run.
+    """A size, an element of a tensor, or a number computed from those, that the program works out again at each run.
 
     It stays one through arithmetic, and as an argument of an op or a subscript. To compare it, or to convert it to a
     plain number, gives the program a guard. After its trace it is just its value.
@@ -26,10 +26,15 @@ class Number(_C.TracedNumber):
         return type(self._value)
 
     def __repr__(self) -> str:
-        return repr(self._value)
+        return repr(self._shown())
 
     def __format__(self, format_spec: str) -> str:
-        return format(self._value, format_spec)
+        return format(self._shown(), format_spec)
+
+    def _shown(self) -> Any:
+        """Printing needs no guard, but the digits of an element may be a key, as in `heads[str(task.item())]`."""
+        may_be_key = type(self._value) is int and _C.is_tracing() and _C.trace_is_read(self)
+        return self._pinned() if may_be_key else self._value
 
     def __bool__(self) -> bool:
         return self != 0

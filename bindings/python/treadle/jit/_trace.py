@@ -95,7 +95,10 @@ class Session:
         #: The modules that have been met, with their scopes.
         self._modules: dict[int, tuple[Module, str]] = {}
         self._scope = ""
-        self._buffers: list[tuple[Module, str, Tensor]] = []
+        #: The tensors that the modules held when they were met.
+        self._members: list[tuple[Module, str, Tensor]] = []
+        #: Those of them that the function replaced, and whether it used them.
+        self._replaced: list[tuple[Module, str, Tensor, bool]] = []
 
     def flatten(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, list[tuple[str, Tensor]]]:
         values = (*args, *(kwargs[key] for key in self._keywords))
@@ -121,22 +124,35 @@ class Session:
             del _tracers[thread]
             if outer:
                 _tracers[thread] = outer
-        for module, name, buffer in self._buffers:
-            if getattr(module, name, None) is not buffer:
-                self.warn(
-                    f"jit.trace: {type(module).__name__} assigns a new tensor to its buffer '{name}', which the program"
-                    " will not do; write to the buffer in place, as with copy_()"
-                )
+        self._replaced = [
+            (module, name, old, _C.trace_uses(old))
+            for module, name, old in self._members
+            if vars(module).get(name) is not old
+        ]
         return outputs
 
+    def check_assignments(self) -> None:
+        """A program assigns to no attribute, so each of its runs would start from the tensor that was replaced."""
+        for module, name, old, is_used in self._replaced:
+            if _is_same_view(old, vars(module).get(name)):  # as after `self.table = self.table.to(x.dtype)`
+                continue
+            problem = (
+                f"jit.trace: {type(module).__name__} assigns a new tensor to '{name}', which a program cannot do; "
+                "write to it in place, as with copy_(), or if it happens only once, run the model before tracing it"
+            )
+            if is_used:
+                raise NotImplementedError(problem)
+            if name in module._buffers:
+                self.warn(problem)
+
     def run_original(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        """Leaves the modules with the buffers that they had."""
-        buffers = [(module, name, getattr(module, name, None)) for module, name, _ in self._buffers]
+        """Leaves the modules with the tensors that they had."""
+        members = [(module, name, vars(module).get(name)) for module, name, _ in self._members]
         try:
             result = self._call(tensors)
         finally:
-            for module, name, buffer in buffers:
-                module.__dict__[name] = buffer
+            for module, name, tensor in members:
+                module.__dict__[name] = tensor
         return [tensor for _, tensor in _leaves("output", _with_sizes_as_tensors(result, self.result))[1]]
 
     def _call_module(self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -169,7 +185,7 @@ class Session:
                 _C.trace_weight(
                     stem + name, buffer, _CONSTANT if name in module._non_persistent_buffers_set else _BUFFER
                 )
-                self._buffers.append((module, name, buffer))
+            self._members += [(module, name, each) for name, each in vars(module).items() if isinstance(each, Tensor)]
 
     @staticmethod
     def locate() -> str:
@@ -181,8 +197,14 @@ class Session:
         warnings.warn(message, TracerWarning, stacklevel=_users_frame()[1])
 
 
+def _is_same_view(old: Tensor, new: Any) -> bool:
+    if not isinstance(new, Tensor) or not _C.shares_storage(old, new):
+        return False
+    return len({(each.dtype, each.shape, each.stride(), each.storage_offset()) for each in (old, new)}) == 1
+
+
 def _with_sizes_as_tensors(result: Any, traced: Any) -> Any:
-    """A size that a function returns is a tensor from its program."""
+    """A size or an item that a function returns is a tensor from its program."""
     if isinstance(traced, Tensor) and isinstance(result, (int, float)):
         return treadle.tensor(result)
     if isinstance(traced, (tuple, list)) and isinstance(result, (tuple, list)) and len(result) == len(traced):
@@ -222,6 +244,7 @@ def trace(
     name = type(owner).__name__ if isinstance(owner, Module) else getattr(func, "__name__", type(func).__name__)
     examples = [tensor for _, tensor in session.inputs]
     program = _C.trace(name.strip("<>"), examples, [port for port, _ in session.inputs], session)
+    session.check_assignments()
     if isinstance(owner, Module):
         program.train(owner.training)
 

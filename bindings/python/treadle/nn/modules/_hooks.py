@@ -3,12 +3,115 @@
 from __future__ import annotations
 
 import functools
+import itertools
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import treadle
-from treadle import Tensor
 from treadle._handle import RemovableHandle
+from treadle.nn.modules._gradient_hooks import GradientWatcher, as_tuple, with_dropped_hooks
+
+#: Hooks by the `id` of their handles, in the order of their calls.
+HookTable = dict[int, Callable[..., Any]]
+
+_KINDS = ("before", "after", "backward")
+_ids = itertools.count()
+
+
+class Hooks:
+    """All the hooks of one module. A hook may add or remove hooks while it runs."""
+
+    def __init__(self) -> None:
+        self.before: HookTable = OrderedDict()
+        self.after: HookTable = OrderedDict()
+        self.backward: HookTable = OrderedDict()
+        #: The ids of the hooks that have these options.
+        self.with_kwargs: set[int] = set()
+        self.always_call: set[int] = set()
+
+    def add(
+        self, kind: str, hook: Callable[..., Any], prepend: bool, with_kwargs: bool = False, always_call: bool = False
+    ) -> RemovableHandle:
+        # A pickle brings the ids of another process.
+        taken = self.before, self.after, self.backward, self.with_kwargs, self.always_call
+        key = next(key for key in _ids if not any(key in keys for keys in taken))
+        table = getattr(self, kind)
+        later = list(table) if prepend else []
+        table[key] = hook
+        for other in later:
+            table[other] = table.pop(other)
+        if with_kwargs:
+            self.with_kwargs.add(key)
+        if always_call:
+            self.always_call.add(key)
+        return RemovableHandle(functools.partial(discard_hook, table, key), key)
+
+    def call(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not (self.before or self.after or self.backward):
+            return module.forward(*args, **kwargs)
+        waiting = list(self.after.items())
+        output = None
+
+        def notify(key: int, hook: Callable[..., Any]) -> Any:
+            return hook(module, args, *((kwargs,) if key in self.with_kwargs else ()), output)
+
+        def forward(inputs: tuple[Any, ...]) -> Any:
+            nonlocal args, output
+            args = inputs
+            output = module.forward(*args, **kwargs)
+            while waiting:
+                if (changed := notify(*waiting.pop(0))) is not None:
+                    output = changed
+            return output
+
+        try:
+            for key, hook in list(self.before.items()):
+                if key in self.with_kwargs:
+                    args, kwargs = hook(module, args, kwargs) or (args, kwargs)
+                elif (changed := hook(module, args)) is not None:
+                    args = as_tuple(changed)
+            if self.backward and treadle._C.is_tracing():
+                return with_dropped_hooks(forward(args))
+            if self.backward and treadle.is_grad_enabled():
+                return GradientWatcher(module, self.backward.values()).call(forward, args)
+            return forward(args)
+        except Exception:
+            for key, hook in waiting:
+                if key in self.always_call:
+                    notify(key, hook)
+            raise
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "with_kwargs" in state:
+            return vars(self).update(state)
+        Hooks.__init__(self)
+        for kind in _KINDS:
+            state[kind][:] = [(hook, self.add(kind, hook.function, False, *hook[1:])) for hook in state[kind]]
+
+
+def discard_hook(table: HookTable, key: int) -> None:
+    """Saved handles call this by name, so it must not move."""
+    table.pop(key, None)
+
+
+class HooksOf:
+    """The attribute that is one table of a module's hooks. Programs that have lost a handle clear or replace it."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+
+    def __get__(self, module: Any, owner: type | None = None) -> HookTable:
+        if module is None:
+            raise AttributeError("only an instance of a module has hooks")
+        return getattr(module._all_hooks(), self._kind)
+
+    def __set__(self, module: Any, table: HookTable) -> None:
+        setattr(module._all_hooks(), self._kind, table)
+
+
+# The first release saved a list of `Hook` for each kind, and handles that call `remove_hook` on such a list.
+# `Hooks.__setstate__` pairs each item with its new handle.
 
 
 class Hook(NamedTuple):
@@ -17,118 +120,7 @@ class Hook(NamedTuple):
     always_call: bool = False
 
 
-def remove_hook(hooks: list[Hook], hook: Hook) -> None:
-    hooks[:] = [other for other in hooks if other is not hook]
-
-
-def add_hook(hooks: list[Hook], hook: Hook, prepend: bool) -> RemovableHandle:
-    hooks.insert(0 if prepend else len(hooks), hook)
-    return RemovableHandle(functools.partial(remove_hook, hooks, hook))
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    return value if isinstance(value, tuple) else (value,)
-
-
-class Hooks:
-    """All the hooks of one module. A hook may add or remove hooks while it runs."""
-
-    def __init__(self) -> None:
-        self.before: list[Hook] = []
-        self.after: list[Hook] = []
-        self.backward: list[Hook] = []
-
-    def call(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        waiting = list(self.after)
-        output = None
-
-        def notify(hook: Hook) -> Any:
-            return hook.function(module, args, *((kwargs,) if hook.with_kwargs else ()), output)
-
-        try:
-            for hook in list(self.before):
-                if hook.with_kwargs:
-                    args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)
-                elif (changed := hook.function(module, args)) is not None:
-                    args = _as_tuple(changed)
-            watches = self.backward and treadle.is_grad_enabled() and not treadle._C.is_tracing()
-            watcher = _GradientWatcher(module, self.backward) if watches else None
-            if watcher:
-                args = watcher.watch_inputs(args)
-            output = module.forward(*args, **kwargs)
-            while waiting:
-                if (changed := notify(waiting.pop(0))) is not None:
-                    output = changed
-            return watcher.watch_output(output) if watcher else output
-        except Exception:
-            for hook in waiting:
-                if hook.always_call:
-                    notify(hook)
-            raise
-
-
-Gradients = tuple[Tensor | None, ...]
-
-
-def _tap(values: tuple[Any, ...], observe: Callable[[Gradients], Gradients]) -> tuple[Any, ...] | None:
-    """`values`, whose gradients pass through `observe` together; None if none of them has a gradient."""
-    places = [i for i, value in enumerate(values) if isinstance(value, Tensor) and value.requires_grad]
-    if not places:
-        return None
-    count = len(values)
-
-    class BackwardHook(treadle.autograd.Function):
-        @staticmethod
-        def forward(ctx: Any, *tensors: Tensor) -> tuple[Tensor, ...]:
-            ctx.set_materialize_grads(False)
-            return tuple(tensor.clone() for tensor in tensors)
-
-        @staticmethod
-        def backward(ctx: Any, *gradients: Tensor) -> Gradients:
-            by_place = dict(zip(places, gradients))
-            observed = observe(tuple(by_place.get(i) for i in range(count)))
-            return tuple(observed[i] for i in places)
-
-    tapped = dict(zip(places, BackwardHook.apply(*(values[i] for i in places))))
-    return tuple(tapped.get(i, value) for i, value in enumerate(values))
-
-
-class _GradientWatcher:
-    """Runs the backward hooks of one call, once the gradients of its outputs and its inputs are known."""
-
-    def __init__(self, module: Any, hooks: list[Hook]) -> None:
-        self._module = module
-        self._hooks = list(hooks)
-        self._of_outputs: Gradients = ()
-        # Set if no input has a gradient to wait for.
-        self._of_inputs: Gradients | None = None
-
-    def watch_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        tapped = _tap(args, self._run_hooks)
-        if tapped is None:
-            self._of_inputs = (None,) * len(args)
-        return tapped or args
-
-    def watch_output(self, output: Any) -> Any:
-        tapped = _tap(_as_tuple(output), self._note_outputs)
-        if tapped is None:
-            return output
-        if not isinstance(output, tuple):
-            return tapped[0]
-        return type(output)(*tapped) if hasattr(output, "_fields") else tapped
-
-    def _note_outputs(self, gradients: Gradients) -> Gradients:
-        self._of_outputs = gradients
-        if self._of_inputs is not None:
-            self._run_hooks(self._of_inputs)
-        return gradients
-
-    def _run_hooks(self, gradients: Gradients) -> Gradients:
-        for hook in self._hooks:
-            changed = hook.function(self._module, gradients, self._of_outputs)
-            if changed is None:
-                continue
-            if len(changed) != len(gradients):
-                raise RuntimeError(f"a backward hook must return {len(gradients)} gradients, not {len(changed)}")
-            gradients = tuple(changed)
-        return gradients
+def remove_hook(pairs: list[tuple[Hook, RemovableHandle]], hook: Hook) -> None:
+    for saved, handle in pairs:
+        if saved is hook:
+            handle.remove()

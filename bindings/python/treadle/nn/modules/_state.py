@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from treadle.nn.modules.module import Module
 
 EXTRA_STATE = "_extra_state"
+#: The key that tells `_load_from_state_dict` of `assign=True`.
+ASSIGN = "assign_to_params_buffers"
 
 
 class IncompatibleKeys(NamedTuple):
@@ -80,10 +82,12 @@ def load_tree(root: Module, state: Mapping[str, Any], strict: bool, assign: bool
     unexpected: list[str] = []
     errors: list[str] = []
 
+    saved_metadata = getattr(state, "_metadata", None) or {}
     waiting = [(root, dict(state), "")]
     while waiting:
         module, own, prefix = waiting.pop()
-        module._load_from_state_dict(own, prefix, {"assign": assign}, True, missing, unexpected, errors)
+        metadata = {**saved_metadata.get(prefix[:-1], {}), ASSIGN: assign}
+        module._load_from_state_dict(own, prefix, metadata, True, missing, unexpected, errors)
         by_child: dict[str, dict[str, Any]] = {}
         for key, value in own.items():
             name, dot, _ = key[len(prefix) :].partition(".")

@@ -14,6 +14,7 @@ __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
 
 
 class _NormBase(_Affine):
+    _version = 2
     _ranks: tuple[int, ...] = ()
 
     def __init__(
@@ -58,11 +59,13 @@ class _NormBase(_Affine):
             ranks = " or ".join(f"{rank}D" for rank in self._ranks)
             raise ValueError(f"{type(self).__name__}: expected {ranks} input, not {list(input.shape)}")
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        # Many published checkpoints lack the count.
-        if self.num_batches_tracked is not None:
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> None:
+        # The first version had no count.
+        if self.num_batches_tracked is not None and local_metadata.get("version", 1) < 2:
             state_dict.setdefault(prefix + "num_batches_tracked", self.num_batches_tracked)
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
 
     def extra_repr(self) -> str:
         return _listed(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from _thread import get_ident
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,7 +12,7 @@ import treadle
 from treadle import Tensor
 from treadle._handle import RemovableHandle
 from treadle.nn.modules import _state
-from treadle.nn.modules._hooks import Hook, Hooks, add_hook
+from treadle.nn.modules._hooks import Hooks, HooksOf
 from treadle.nn.modules._members import MembersOf
 from treadle.nn.parameter import Buffer, Parameter
 
@@ -45,6 +46,11 @@ class Module:
     _parameters = MembersOf("_parameter_names")
     _buffers = MembersOf("_buffer_names")
     _modules = MembersOf("_module_names")
+    _forward_pre_hooks = HooksOf("before")
+    _forward_hooks = HooksOf("after")
+    _backward_hooks = HooksOf("backward")
+    #: A subclass raises it when its state changes form. `_load_from_state_dict` is told which one saved a state.
+    _version: int = 1
 
     forward: Callable[..., Any] = _unimplemented
 
@@ -102,7 +108,7 @@ class Module:
     def __copy__(self: _M) -> _M:
         twin = type(self).__new__(type(self))
         lists = {names: self.__dict__[names].copy() for names in (*_NAME_LISTS, "_non_persistent_buffers_set")}
-        twin.__dict__.update(self.__dict__, **lists)
+        twin.__dict__.update(self.__dict__, **lists, _call_hooks=copy.copy(self._call_hooks))
         return twin
 
     def _require_init(self, name: str) -> None:
@@ -327,7 +333,11 @@ class Module:
         self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """Parameters and persistent buffers by their dotted names. They share their elements with the module."""
-        destination = OrderedDict() if destination is None else destination
+        if destination is None:
+            destination = OrderedDict()
+            vars(destination)["_metadata"] = OrderedDict()
+        if (metadata := getattr(destination, "_metadata", None)) is not None:
+            metadata[prefix[:-1]] = {"version": self._version}
         self._save_to_state_dict(destination, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
@@ -357,7 +367,7 @@ class Module:
         error_msgs: list[str],
     ) -> None:
         """Loads this module without its children. Subclasses override it to read older checkpoints."""
-        assign = local_metadata.get("assign", False)
+        assign = local_metadata.get(_state.ASSIGN, False)
         missing, unexpected = (missing_keys, unexpected_keys) if strict else ([], [])
         _state.load_own(self, state_dict, prefix, assign, missing, unexpected, error_msgs)
 
@@ -372,17 +382,17 @@ class Module:
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Calls `hook(module, args)`, or `hook(module, args, kwargs)`, before `forward`."""
-        return add_hook(self._all_hooks().before, Hook(hook, with_kwargs), prepend)
+        return self._all_hooks().add("before", hook, prepend, with_kwargs)
 
     def register_forward_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> RemovableHandle:
         """Calls `hook(module, args, output)`, or `hook(module, args, kwargs, output)`, after `forward`."""
-        return add_hook(self._all_hooks().after, Hook(hook, with_kwargs, always_call), prepend)
+        return self._all_hooks().add("after", hook, prepend, with_kwargs, always_call)
 
     def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
         """Calls `hook(module, grad_input, grad_output)` with the gradients of the positional inputs and the outputs."""
-        return add_hook(self._all_hooks().backward, Hook(hook), prepend)
+        return self._all_hooks().add("backward", hook, prepend)
 
     register_backward_hook = register_full_backward_hook
 

@@ -8,7 +8,6 @@ from typing import Any
 from treadle import Tensor
 from treadle._C import private
 from treadle.nn import init
-from treadle.nn.modules._packed import run_packed
 from treadle.nn.modules.module import Module
 from treadle.nn.modules.utils import _listed, _new_parameter, _settings
 
@@ -108,13 +107,27 @@ class RNNBase(_Recurrent):
 
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         """`input` is a tensor or a `PackedSequence`, and the outputs are of the same kind."""
-        if hasattr(input, "batch_sizes"):
-            packed, state = run_packed(self, input, _state_parts(hx))
-            return packed, _state_from(state)
         dropout = self.dropout if self.training else 0.0
+        if hasattr(input, "batch_sizes"):
+            return self._run_packed(input, _state_parts(hx), dropout)
         layout = self.num_layers, bool(self.bidirectional), bool(self.batch_first)
         output, *state = private.recurrent(self.mode, input, _state_parts(hx), self._weights(), *layout, dropout)
         return output, _state_from(state)
+
+    def _run_packed(self, packed: Any, state: list[Tensor], dropout: float) -> tuple[Any, Any]:
+        if (order := packed.sorted_indices) is not None:
+            # A state for too many sequences would pass unseen through the selection.
+            if any(part.dim() != 3 or part.size(1) != order.size(0) for part in state):
+                shapes = [list(part.shape) for part in state]
+                raise RuntimeError(f"{type(self).__name__}: the state {shapes} is not for {len(order)} sequences")
+            state = [part.index_select(1, order) for part in state]
+        layout = self.num_layers, bool(self.bidirectional)
+        data, *state = private.recurrent_packed(
+            self.mode, packed.data, packed.batch_sizes, state, self._weights(), *layout, dropout
+        )
+        if (order := packed.unsorted_indices) is not None:
+            state = [part.index_select(1, order) for part in state]
+        return packed._replace(data=data), _state_from(state)
 
     @property
     def all_weights(self) -> list[list[Tensor]]:

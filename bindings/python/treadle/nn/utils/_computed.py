@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from treadle import Tensor
-from treadle.nn.modules._hooks import remove_hook
 from treadle.nn.modules.module import Module
 from treadle.nn.parameter import Parameter
 
@@ -36,13 +35,12 @@ class ComputedWeight:
     @classmethod
     def detach(cls, module: Module, name: str) -> None:
         """Makes the weight an ordinary parameter again, with the value that it has now."""
-        hooks = module._all_hooks().before
-        hook = next((hook for hook in hooks if isinstance(hook.function, cls) and hook.function.name == name), None)
-        if hook is None:
+        hooks = module._forward_pre_hooks
+        key = next((key for key, hook in hooks.items() if isinstance(hook, cls) and hook.name == name), None)
+        if key is None:
             raise ValueError(f"the '{name}' of {type(module).__name__} does not have this normalisation")
-        remove_hook(hooks, hook)
         training, module.training = module.training, False
-        hook.function(module)
+        hooks.pop(key)(module)
         module.training = training
         for suffix in cls.suffixes:
             delattr(module, name + suffix)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import treadle
-from treadle._C import Tensor
+from treadle._C import Tensor, private
 from treadle.nn.functional import pad
 
 __all__ = ["PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence"]
@@ -63,28 +63,14 @@ class PackedSequence(_PackedFields):
         return PackedSequence(data, self.batch_sizes, *orders)
 
 
-def _counted(counts: Tensor) -> Tensor:
-    """A mask with a row for each of the falling `counts`, which is true in as many places."""
-    return treadle.arange(int(counts[0]), device="cpu") < counts[:, None]
-
-
 def pack_padded_sequence(
     input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
     """Packs [length, batch, ...] or [batch, length, ...]. With `enforce_sorted`, the longest must come first."""
     padded = input.transpose(0, 1) if batch_first else input
     lengths = treadle.as_tensor(lengths, dtype=treadle.int64, device="cpu")
-    steps, count = padded.shape[:2]
-    if lengths.shape != (count,) or count == 0 or lengths.min() < 1 or lengths.max() > steps:
-        raise RuntimeError(
-            f"pack_padded_sequence: expected {count} `lengths` from 1 to {steps}, but got {lengths.tolist()}"
-        )
-    falling, order = lengths.sort(descending=True)
-    if enforce_sorted and not falling.equal(lengths):
-        raise RuntimeError(f"pack_padded_sequence: sort `lengths` {lengths.tolist()}, or pass enforce_sorted=False")
-    is_there = _counted(falling).t()
-    step, row = is_there.nonzero(as_tuple=True)
-    return PackedSequence(padded[step, order[row]], is_there.sum(1), None if enforce_sorted else order.to(input.device))
+    data, batch_sizes, order = private.pack_padded(padded, lengths, bool(enforce_sorted))
+    return PackedSequence(data, batch_sizes, None if enforce_sorted else order)
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
@@ -96,13 +82,7 @@ def pad_packed_sequence(
     sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """Undoes `pack_padded_sequence`, and gives the lengths too."""
-    is_there = _counted(sequence.batch_sizes)
-    steps, count = is_there.shape
-    if total_length is not None and total_length < steps:
-        raise ValueError(f"pad_packed_sequence: `total_length` is {total_length}, but a sequence has {steps} steps")
-    padded = sequence.data.new_full((total_length or steps, count, *sequence.data.shape[1:]), padding_value)
-    padded[is_there.nonzero(as_tuple=True)] = sequence.data
-    lengths = is_there.sum(0)
+    padded, lengths = private.pad_packed(sequence.data, sequence.batch_sizes, padding_value, total_length)
     if (order := sequence.unsorted_indices) is not None:
         padded, lengths = padded.index_select(1, order), lengths[order.cpu()]
     return padded.transpose(0, 1) if batch_first else padded, lengths
