@@ -133,6 +133,7 @@ constexpr Kind kKinds[] = {
     {"Slice", "program.graph_slice", "T", "T", kMoves},
     {"StridedSlice", "program.graph_subscript", "T", "T", kMoves},
     {"GatherV2", "program.graph_gather", "TI"},
+    {"UnsortedSegmentSum", "program.graph_segment_sum", "FI"},
     {"OneHot", "program.graph_one_hot", "I", "D"},
 
     {"Fill", "full", "", "D", kCreates},
@@ -160,6 +161,9 @@ constexpr Kind kKinds[] = {
     update("ApplyAdagrad", "program.graph_adagrad", "VVFR"),
     update("ApplyAdadelta", "program.graph_adadelta", "VVVFR"),
     update("ApplyRMSProp", "program.graph_rmsprop", "VVVFR"),
+    update("SparseApplyMomentum", "program.graph_sparse_momentum", "VVFIR"),
+    update("SparseApplyAdadelta", "program.graph_sparse_adadelta", "VVVFIR"),
+    update("SparseApplyRMSProp", "program.graph_sparse_rmsprop", "VVVFIR"),
     update("ApplyAdam", "program.graph_adam", "VVVFRRR"),
 };
 

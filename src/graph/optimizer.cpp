@@ -14,6 +14,14 @@ Symbol state_variable(const Symbol& owner, const std::string& name, const Initia
   return variable(owner.graph(), initializer, {.name = name, .trainable = false});
 }
 
+/// The rows to which a step of `algorithm` keeps, if its gradient is that of lookups. Adam moves every row even then,
+/// and the other two leave alone a row whose gradient is 0.
+Symbol rows_to_update(std::string_view algorithm, const Symbol& gradient) {
+  const bool drifts = algorithm == "Momentum" || algorithm == "Adadelta" || algorithm == "RMSProp";
+  const Node& node = node_of(gradient);
+  return drifts && node.type == "UnsortedSegmentSum" ? symbol_of(gradient.graph(), node.inputs[1]) : Symbol();
+}
+
 }  // namespace
 
 Optimizer::Optimizer(std::string algorithm, Arguments settings, std::vector<Slot> slots)
@@ -102,11 +110,14 @@ Symbol Optimizer::apply_gradients(const std::vector<Step>& steps, const Symbol& 
     const Symbols& slots = slots_of(target);
     Arguments arguments{target};
     arguments.insert(arguments.end(), slots.begin(), slots.end());
-    arguments.insert(arguments.end(), {gradient, settings_.front()});
+    arguments.emplace_back(gradient);
+    const Symbol rows = rows_to_update(algorithm_, gradient);
+    if (rows.defined()) arguments.emplace_back(rows);
+    arguments.push_back(settings_.front());
     arguments.insert(arguments.end(), powers.begin(), powers.end());
     arguments.insert(arguments.end(), settings_.begin() + 1, settings_.end());
     const Scope own = graph.name_scope("update_" + node_of(target).name);
-    updates.push_back(apply(graph, "Apply" + algorithm_, arguments));
+    updates.push_back(apply(graph, (rows.defined() ? "SparseApply" : "Apply") + algorithm_, arguments));
   }
   for (std::size_t i = 0; i < powers.size(); ++i) updates.push_back(apply("AssignMul", {powers[i], settings_[i + 1]}));
   if (step_count.defined()) {

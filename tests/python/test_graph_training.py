@@ -36,6 +36,58 @@ def test_an_optimizer_takes_tensorflows_steps(name, settings, expected, slots, i
     assert all(optimizer.get_slot(weights, slot).shape == [2] for slot in slots)
 
 
+@pytest.mark.parametrize(("name", "settings"), [entry[:2] for entry in OPTIMIZERS])
+@pytest.mark.parametrize("use", ["looked up", "clipped", "scaled", "also whole"])
+def test_a_step_keeps_to_the_rows_that_were_looked_up(name, settings, use):
+    table, twin, ids = tf.Variable(np.ones((4, 2), "f")), tf.Variable([1.0, 1.0]), tf.placeholder(tf.int32)
+    rows = tf.nn.embedding_lookup(tf.identity(table), ids)
+    loss = tf.reduce_sum(rows**2) + tf.reduce_sum(tf.gather(table, 3) ** 2)
+    [gradient] = tf.gradients(loss + 0 * tf.reduce_sum(table) if use == "also whole" else loss, table)
+    if use == "clipped":
+        [gradient], _ = tf.clip_by_global_norm([tf.clip_by_norm(gradient, 50.0)], 50.0)
+    optimizer = getattr(tf.train, name)(0.1, **settings)
+    train = optimizer.apply_gradients([(tf.convert_to_tensor(gradient) * 1 if use == "scaled" else gradient, table)])
+    train_twin = getattr(tf.train, name)(0.1, **settings).minimize(2 * tf.reduce_sum(twin**2), var_list=[twin])
+    state = [table, *(optimizer.get_slot(table, slot) for slot in optimizer.get_slot_names())]
+    initialize()
+    train.run({ids: [[0], [0]]})
+    train_twin.run()
+    first = [variable.eval() for variable in state]
+    np.testing.assert_allclose(first[0][0], twin.eval(), rtol=1e-6)
+    train.run({ids: [1]})
+    stays = all((variable.eval()[0] == before[0]).all() for variable, before in zip(state, first))
+    is_sparse = use in ("looked up", "clipped") and name != "AdamOptimizer"
+    assert stays == (is_sparse or name in ("GradientDescentOptimizer", "AdagradOptimizer"))
+    assert (table.eval()[[1, 3]] < first[0][[1, 3]]).all()
+
+
+def test_the_gradient_of_lookups_is_clipped_for_each_id(session):
+    table = tf.Variable(tf.zeros([3, 1]))
+    [gradient] = tf.gradients(tf.reduce_sum(tf.gather(table, [2, 2]) * [[3.0], [4.0]]), table)
+    [scaled], norm = tf.clip_by_global_norm([gradient], 1.0)
+    initialize()
+    assert norm.eval() == 5
+    np.testing.assert_allclose(tf.convert_to_tensor(scaled).eval(), [[0], [0], [1.4]], rtol=1e-6)
+    assert tf.convert_to_tensor(tf.clip_by_value(gradient, 0.0, 1.0)).eval().tolist() == [[0], [0], [2]]
+
+
+def test_clipping_and_norms_at_zero_and_at_infinity(session):
+    def value_and_slope(function, values):
+        x = tf.constant(values)
+        y = function(x)
+        return [each.tolist() for each in session.run([y, tf.gradients(y, x)[0]])]
+
+    assert value_and_slope(tf.norm, [0.0, 0.0]) == [0, [0, 0]]
+    assert value_and_slope(lambda x: tf.clip_by_norm(x, 1.0), [0.0, 0.0]) == [[0, 0], [1, 1]]
+    assert value_and_slope(lambda x: tf.clip_by_norm(x, np.inf), [3.0, 4.0]) == [[3, 4], [1, 1]]
+    assert value_and_slope(lambda x: tf.clip_by_global_norm([x], np.inf)[0][0], [3.0, 4.0]) == [[3, 4], [1, 1]]
+    assert value_and_slope(lambda x: tf.clip_by_value(x, 2.0, 1.0), [0.0, 3.0]) == [[2, 2], [0, 0]]
+    assert np.isnan(session.run(tf.clip_by_global_norm([tf.constant([np.inf]), tf.ones([1])], 1.0)[0])).all()
+    for order in (0, -1, -np.inf):
+        with pytest.raises(ValueError, match="ord"):
+            tf.norm(tf.ones([2]), order)
+
+
 def test_adams_variables_have_tensorflows_names():
     with tf.name_scope("layer"):
         weights, unused = tf.Variable(1.0, name="w"), tf.Variable(1.0, name="unused")

@@ -1,6 +1,7 @@
 #include "ops/support.hpp"
 #include "optim/rules.hpp"
 #include "treadle/autograd.hpp"
+#include "treadle/ops/indexing.hpp"
 
 // What a run adds between nodes, gradients, and the optimizers' steps. Saved programs hold the names of these rows.
 
@@ -30,6 +31,13 @@ Tensors gradients(const Tensors& ys, const Tensors& weights, const Tensors& xs, 
   Tensors found = autograd::grad(roots, xs, seeds, {retain_graph || create_graph, create_graph, /*allow_unused=*/true});
   for (std::size_t i = 0; i < xs.size(); ++i) found[i] = found[i].defined() ? found[i] : zeros_like(xs[i]);
   return found;
+}
+
+Tensor segment_sum(const Tensor& values, const Tensor& rows, int64_t count) {
+  Shape shape = values.shape();
+  if (shape.empty()) fail("the values must have rows, but have no dimensions");
+  shape[0] = count;
+  return index_add(zeros(shape, options_like(values)), 0, rows, values);
 }
 
 void check_step(const Tensor& variable, const Tensor& gradient, const Operand& rate) {
@@ -95,6 +103,34 @@ Tensors rmsprop(const Tensor& variable, const Tensor& mean_square, const Tensor&
   return {(variable - move).to(dtype), squares.to(dtype), move.to(dtype)};
 }
 
+/// The tensors `after` a step in their `rows`, and elsewhere those `before` it.
+Tensors only_in(const Tensor& rows, Tensors after, const Tensors& before) {
+  Shape column(after[0].dim(), 1);
+  if (column.empty()) fail("the variable must have rows, but has no dimensions");
+  column[0] = after[0].size(0);
+  const Tensor is_used = index_fill(zeros(column, {DType::Bool, after[0].device()}), 0, rows, true);
+  for (std::size_t i = 0; i < after.size(); ++i) after[i] = where(is_used, after[i], before[i]);
+  return after;
+}
+
+Tensors sparse_momentum(const Tensor& variable, const Tensor& velocity, const Tensor& gradient, const Tensor& rows,
+                        const Operand& rate, double decay, bool nesterov) {
+  return only_in(rows, momentum(variable, velocity, gradient, rate, decay, nesterov), {variable, velocity});
+}
+
+Tensors sparse_adadelta(const Tensor& variable, const Tensor& mean_square, const Tensor& mean_square_move,
+                        const Tensor& gradient, const Tensor& rows, const Operand& rate, double rho, double epsilon) {
+  return only_in(rows, adadelta(variable, mean_square, mean_square_move, gradient, rate, rho, epsilon),
+                 {variable, mean_square, mean_square_move});
+}
+
+Tensors sparse_rmsprop(const Tensor& variable, const Tensor& mean_square, const Tensor& velocity,
+                       const Tensor& gradient, const Tensor& rows, const Operand& rate, double decay, double momentum,
+                       double epsilon) {
+  return only_in(rows, rmsprop(variable, mean_square, velocity, gradient, rate, decay, momentum, epsilon),
+                 {variable, mean_square, velocity});
+}
+
 const table::Rows kRows{
     table::op<copy_to>("graph_copy(input, device)", 0, "Brings a tensor to the device of its reader."),
     table::op<integer_in>("graph_int(input)", 0, "The one element, as an integer."),
@@ -103,6 +139,8 @@ const table::Rows kRows{
     table::op<stand_in>("graph_stand_in(value, original)", 0, "`value`, whose gradient goes to `original`."),
     table::op<gradients>("graph_gradients(ys, weights, xs, retain_graph=True, create_graph=False)", 0,
                          "The gradients of the weighted sum of `ys`; zeros where the tape has none."),
+    table::op<segment_sum>("graph_segment_sum(values, rows, count)", 0,
+                           "`count` rows of zeros, with the values added to `rows`."),
     table::op<gradient_descent>("graph_gradient_descent(variable, gradient, rate)", 0, "The next value."),
     table::op<momentum>("graph_momentum(variable, velocity, gradient, rate, momentum, nesterov)", 0,
                         "The next values."),
@@ -114,6 +152,14 @@ const table::Rows kRows{
         "The next values."),
     table::op<rmsprop>("graph_rmsprop(variable, mean_square, velocity, gradient, rate, decay, momentum, epsilon)", 0,
                        "The next values."),
+    table::op<sparse_momentum>("graph_sparse_momentum(variable, velocity, gradient, rows, rate, momentum, nesterov)", 0,
+                               "The next values, which differ only in `rows`."),
+    table::op<sparse_adadelta>(
+        "graph_sparse_adadelta(variable, mean_square, mean_square_move, gradient, rows, rate, rho, epsilon)", 0,
+        "The next values, which differ only in `rows`."),
+    table::op<sparse_rmsprop>(
+        "graph_sparse_rmsprop(variable, mean_square, velocity, gradient, rows, rate, decay, momentum, epsilon)", 0,
+        "The next values, which differ only in `rows`."),
 };
 
 }  // namespace

@@ -6,7 +6,17 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from treadle.graph._arrays import cast, zeros_like
-from treadle.graph._building import Several, apply, as_list, binary, convert_to_tensor, either, first_element, unary
+from treadle.graph._building import (
+    Apart,
+    Several,
+    apply,
+    as_list,
+    binary,
+    convert_to_tensor,
+    either,
+    first_element,
+    unary,
+)
 from treadle.graph._dtypes import as_dtype, float32, float64, int64
 from treadle.graph._tensors import Tensor
 
@@ -145,10 +155,25 @@ matrix_inverse = unary("MatrixInverse", "The inverse of each matrix.")
 matrix_determinant = unary("MatrixDeterminant", "The determinant of each matrix.")
 
 
+def _select(condition: Tensor, x: Any, y: Any, name: str | None = None) -> Tensor:
+    return apply("SelectV2", [Apart([condition]), x, y], name=name)
+
+
+def _root(squares: Tensor, name: str | None = None) -> Tensor:
+    """The square root, with the gradient 0 at 0."""
+    is_zero = equal(squares, 0)
+    return _select(is_zero, 0, sqrt(_select(is_zero, 1, squares)), name)
+
+
 def norm(tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: Any = None, name: str = "norm") -> Tensor:
     """The vector norm along one axis or over all, or Frobenius's over two."""
+    if ord not in ("euclidean", "fro") and (isinstance(ord, str) or not ord > 0):
+        raise ValueError(f"`ord` must be 'euclidean', 'fro' or a positive number, not {ord!r}")
+    tensor = convert_to_tensor(tensor)
     if ord in ("euclidean", "fro") or (ord == 2 and len(as_list(axis)) == 1):
-        return sqrt(reduce_sum(square(tensor), axis, keepdims), name)
+        if tensor.dtype.is_complex:
+            raise NotImplementedError(f"the norm of {tensor.dtype.name} numbers is not supported")
+        return _root(reduce_sum(square(tensor), axis, keepdims), name)
     if len(as_list(axis)) > 1:
         raise NotImplementedError("the only norm of matrices is Frobenius's")
     if ord == float("inf"):
@@ -156,23 +181,47 @@ def norm(tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: Any = 
     return pow(reduce_sum(abs(tensor) ** ord, axis, keepdims), 1 / ord, name)
 
 
+def _values(t: Any) -> Tensor:
+    """For the gradient of lookups, a row for each id, as `IndexedSlices` has them. Anything else is itself."""
+    t = convert_to_tensor(t)
+    return t.op.inputs[0] if t.op.type == "UnsortedSegmentSum" else t
+
+
+def _with_values(t: Any, values: Tensor) -> Tensor:
+    """`t` with others in place of its `_values`."""
+    if not isinstance(t, Tensor) or t.op.type != "UnsortedSegmentSum":
+        return values
+    return apply("UnsortedSegmentSum", [values, Apart([t.op.inputs[1]])], t.shape.as_list()[0])
+
+
+def _shrinkage(length: Tensor, limit: Any) -> Tensor:
+    """The factor that brings `length` down to `limit`, which may be 0 or infinite."""
+    fits = length <= limit
+    return _select(fits, 1, realdiv(limit, _select(fits, 1, length)))
+
+
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Tensor:
-    return apply("ClipByValue", [convert_to_tensor(t), clip_value_min, clip_value_max], name=name or "clip_by_value")
+    """Where the bounds cross, the lower one wins."""
+    name = name or "clip_by_value"
+    return _with_values(t, maximum(minimum(_values(t), clip_value_max, f"{name}/Minimum"), clip_value_min, name))
 
 
 def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str = "clip_by_norm") -> Tensor:
     """Scales `t` down, if need be, to a Euclidean norm of `clip_norm`."""
-    return multiply(t, clip_norm / maximum(norm(t, axis=axes, keepdims=True), clip_norm), name)
+    values = _values(t)
+    return _with_values(t, multiply(values, _shrinkage(norm(values, axis=axes, keepdims=True), clip_norm), name))
 
 
 def global_norm(t_list: Iterable[Any], name: str = "global_norm") -> Tensor:
     """The Euclidean norm of all the tensors together. None is skipped."""
-    return sqrt(add_n(reduce_sum(square(t)) for t in t_list if t is not None), name)
+    return _root(add_n(reduce_sum(square(_values(t))) for t in t_list if t is not None), name)
 
 
 def clip_by_global_norm(t_list: Iterable[Any], clip_norm: Any, use_norm: Any = None) -> tuple[list[Any], Tensor]:
-    """The tensors, scaled down together if need be, and the norm that they had."""
+    """The tensors, scaled down together if need be, and the norm that they had. If that is infinite, all are NaN."""
     tensors = list(t_list)
-    total = global_norm(tensors) if use_norm is None else use_norm
-    scale = truediv(clip_norm, maximum(total, clip_norm))
-    return [None if t is None else multiply(t, scale) for t in tensors], total
+    values = [None if t is None else _values(t) for t in tensors]
+    dtype = next((each.dtype for each in values if each is not None), None)
+    total = global_norm(values) if use_norm is None else convert_to_tensor(use_norm, dtype)
+    scale = _select(is_finite(total), _shrinkage(total, clip_norm), float("nan"))
+    return [None if t is None else _with_values(t, multiply(each, scale)) for t, each in zip(tensors, values)], total
