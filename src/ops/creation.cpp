@@ -124,13 +124,26 @@ Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const Ten
   if (!is_complex(dtype) && (start.imag() != 0 || end.imag() != 0)) {
     fail("{} cannot hold the numbers from {} to {}", dtype, start, end);
   }
+  if (dtype == DType::Bool) fail(ErrorKind::NotImplemented, "bool is not supported");
+  if (is_integral(dtype)) {
+    for (const Scalar& bound : {start, end}) check_fill_value(bound, dtype);
+  }
   const Tensor positions = prim::iota({steps}, DType::Int64, device_of(options)).to(DType::Float64);
   // Each half is measured from its own end, so that both ends are exact.
+  const int64_t half = std::max<int64_t>(is_integral(dtype) ? steps / 2 : (steps + 1) / 2, 1);
   const auto between = [&](double first, double last) {
     const double step = steps > 1 ? (last - first) / static_cast<double>(steps - 1) : 0;
-    return where(positions < (steps + 1) / 2, first + positions * step, last - (steps - 1 - positions) * step);
+    const auto from = [&](double origin, const Tensor& count) {
+      if (!is_integral(dtype)) return origin + count * step;
+      // Truncation shows the last bit, so the product is kept exact, in two parts, and the sum rounds once.
+      const double leading = static_cast<float>(step);
+      return (origin + count * leading) + count * (step - leading);
+    };
+    return where(positions < half, from(first, positions), from(last, positions - (steps - 1)));
   };
-  const Tensor real_parts = between(start.real(), end.real());
+  // Integers run between the integers that the ends become.
+  const auto held = [&](const Scalar& bound) { return is_integral(dtype) ? std::trunc(bound.real()) : bound.real(); };
+  const Tensor real_parts = between(held(start), held(end));
   return with_options(
       (is_complex(dtype) ? complex(real_parts, between(start.imag(), end.imag())) : real_parts).to(dtype), options);
 }

@@ -102,8 +102,19 @@ Edit index_fill_edit(const Tensor& x, int64_t dim, const Tensor& index, const Op
   if (value.is_tensor() && value.tensor().dim() > 0) {
     fail("`value` must have no dimensions, not shape {}", value.tensor().shape());
   }
-  return {"IndexFillBackward0", select_slices(x, wrap_dim(dim, x.dim()), index, Negative::Wraps, ErrorKind::Index),
-          value.is_tensor() ? value.tensor().to(x.dtype()).to(x.device()) : values_for(x, value, "value")};
+  dim = wrap_dim(dim, x.dim());
+  Edit edit{"IndexFillBackward0", select_slices(x, dim, index, Negative::Wraps, ErrorKind::Index),
+            value.is_tensor() ? value.tensor().to(x.dtype()).to(x.device()) : values_for(x, value, "value")};
+  if (!wants_grad(edit.values)) return edit;
+  // A slice that is named twice is filled once, so only its last mention passes a gradient on.
+  const Tensor& positions = edit.selection.coordinates[dim].index;
+  const Selection slots = Selection::slices({x.shape()[dim]}, 0, positions);
+  const Tensor mentions = arange(positions.numel(), options_like(positions));
+  const Tensor last = put(zeros({x.shape()[dim]}, options_like(positions)), {edit.name, slots, mentions});
+  Shape along(x.dim() - dim, 1);
+  along[0] = positions.numel();
+  edit.values = where(reshape(take(edit.name, last, slots) == mentions, along), edit.values, edit.values.detach());
+  return edit;
 }
 
 /// A copy of `input` with the edit `describe(input, arguments...)` made.

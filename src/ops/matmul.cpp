@@ -1,5 +1,7 @@
 #include "treadle/ops/matmul.hpp"
 
+#include <algorithm>
+
 #include "ops/product.hpp"
 #include "treadle/runtime.hpp"
 
@@ -90,6 +92,42 @@ Tensor oriented_product(const Tensor& a, const Tensor& b, bool by_columns) {
   return matrix_transpose(matrix_product(matrix_transpose(b), matrix_transpose(a)));
 }
 
+/// a b, as the gradient of a factor of `shape`. Where that factor was broadcast, the product itself sums over the
+/// batch, unless it takes less memory to leave the sum to the caller.
+Tensor gradient_product(const Tensor& a, const Tensor& b, const Shape& shape, bool by_columns) {
+  const int64_t batch_rank = std::max(a.dim(), b.dim()) - 2;
+  if (batch_rank == 0) return oriented_product(a, b, by_columns);
+  const auto padded = [&](Shape sizes) {
+    while (std::ssize(sizes) < batch_rank + 2) sizes.insert(0, 1);
+    return sizes;
+  };
+  const Shape left = padded(a.shape());
+  const Shape right = padded(b.shape());
+  const Shape wanted = padded(shape);
+  Dims summed;
+  int64_t terms = 1;
+  for (int64_t dim = 0; dim < batch_rank; ++dim) {
+    if (wanted[dim] != 1 || left[dim] == 1) continue;
+    summed.push_back(dim);
+    terms *= left[dim];
+  }
+  if (terms <= 1 || terms * numel(shape) <= a.numel() + b.numel()) return oriented_product(a, b, by_columns);
+
+  // The summed dimensions move in front of the inner one, and become a part of it.
+  const auto folded = [&](const Tensor& x, Shape sizes, int64_t inner) {
+    Dims order;
+    for (int64_t dim = 0; dim < batch_rank + 2; ++dim) {
+      if (dim == inner) std::ranges::for_each(summed, [&](int64_t moved) { order.push_back(moved); });
+      if (std::ranges::count(summed, dim) == 0) order.push_back(dim);
+    }
+    const Tensor moved = permute(reshape(x, sizes), order);
+    for (const int64_t dim : summed) sizes[dim] = 1;
+    sizes[inner] *= terms;
+    return reshape(moved, sizes);
+  };
+  return reshape(oriented_product(folded(a, left, batch_rank + 1), folded(b, right, batch_rank), by_columns), shape);
+}
+
 Tensor stacked(const Tensor& x) {
   return x.dim() == 2 ? x : reshape(x, {numel(x.shape(), 0, x.dim() - 1), x.size(-1)});
 }
@@ -176,16 +214,16 @@ Tensor matrix_product(const Tensor& a, const Tensor& b, const char* derivative_n
   return Derivative(derivative_name, multiply(a, b))
       .wrt(
           a,
-          [by_columns = is_column_major(layout_of(a))](const Tensor& g, const Tensor& b) {
-            return oriented_product(g, matrix_transpose(b), by_columns);
+          [by_columns = is_column_major(layout_of(a)), shape = a.shape()](const Tensor& g, const Tensor& b) {
+            return gradient_product(g, matrix_transpose(b), shape, by_columns);
           },
           b)
       .wrt(
           b,
-          [by_columns = is_column_major(layout_of(b)), is_shared = b.dim() == 2](const Tensor& g, const Tensor& a) {
+          [by_columns = is_column_major(layout_of(b)), shape = b.shape()](const Tensor& g, const Tensor& a) {
             // The product itself sums over a batch that shares `b`.
-            if (is_shared) return oriented_product(t(stacked(a)), stacked(g), by_columns);
-            return oriented_product(matrix_transpose(a), g, by_columns);
+            if (shape.size() == 2) return oriented_product(t(stacked(a)), stacked(g), by_columns);
+            return gradient_product(matrix_transpose(a), g, shape, by_columns);
           },
           a);
 }

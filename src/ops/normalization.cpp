@@ -60,6 +60,8 @@ struct Grouping {
 
 Tensors channel_gradients(const Grouping& grouping, const Tensor& g, const Needed& needed, const Tensor& x,
                           const Tensor& weight, const Moments& moments) {
+  // The moments of no elements are NaN, which must not reach the weight.
+  if (x.numel() == 0) return {g, grouping.total(g), grouping.total(g)};
   const Tensor of_weight = grouping.total(g * moments.centre(x)) * moments.inverse_deviation;
   const Tensor of_bias = grouping.total(g);
   if (!needed[0]) return {{}, of_weight, of_bias};

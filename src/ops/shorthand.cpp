@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "ops/options.hpp"
 #include "ops/pointwise_support.hpp"
@@ -48,7 +49,10 @@ Tensor right_shift(const Operand& input, const Operand& other) {
 
 Tensor logspace(double start, double end, int64_t steps, double base, const TensorOptions& options) {
   const OpCall call("logspace");
-  const Tensor exponents = linspace(start, end, steps, {.dtype = DType::Float64, .device = options.device});
+  const auto held = [&](double bound) {
+    return options.dtype && is_integral(*options.dtype) ? std::trunc(bound) : bound;
+  };
+  const Tensor exponents = linspace(held(start), held(end), steps, {.dtype = DType::Float64, .device = options.device});
   return with_options(pow(base, exponents).to(options.dtype.value_or(default_dtype())), options);
 }
 
@@ -173,17 +177,6 @@ Tensor dist(const Tensor& input, const Tensor& other, double p) {
   return norm(input - other, p);
 }
 
-Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
-  const OpCall call("cdist");
-  require_floating(x1, "x1");
-  require_same_dtype(x1, "x1", x2, "x2");
-  if (x1.dim() < 2 || x2.dim() < 2 || x1.size(-1) != x2.size(-1)) {
-    fail("expects matrices with rows of one length, but the shapes are {} and {}", x1.shape(), x2.shape());
-  }
-  if (!(p >= 0)) fail("`p` must not be negative, but is {}", p);
-  return norm(unsqueeze(x1, -2) - unsqueeze(x2, -3), p, -1);
-}
-
 Tensor pairwise_distance(const Tensor& x1, const Tensor& x2, double p, double eps, bool keepdim) {
   const OpCall call("pairwise_distance");
   return norm(x1 - x2 + eps, p, -1, keepdim);
@@ -280,8 +273,6 @@ const table::Rows kRows{
     table::op<exponential_>("exponential_(input, lambd=1.0, *, generator=None)", kMethod,
                             "Fills with draws from the exponential distribution of the rate lambd."),
     table::op<dist>("dist(input, other, p=2)", kBoth, "The p-norm of input - other."),
-    table::op<cdist>("cdist(x1, x2, p=2.0, ~compute_mode=None)", kFunction,
-                     "The distance, by the p-norm, from each row of x1 to each row of x2."),
     table::op<pairwise_distance>("pairwise_distance(x1, x2, p=2.0, eps=1e-06, keepdim=False)", kFunction | kFunctional,
                                  "The p-norm of x1 - x2 + eps along the last dimension."),
     table::op<softsign>("softsign(input)", kFunctional, "input / (1 + abs(input))"),

@@ -35,11 +35,24 @@ Tensor divide_or_zero(const Tensor& numerator, const Tensor& denominator) {
   return where(is_zero, 0, numerator / where(is_zero, 1, denominator));
 }
 
-/// `x` less its mean. Measured from the first element, equal elements give exactly 0, which a rounded mean does not.
-Tensor deviations(const Tensor& x, const Dims& dim, const Extent& extent) {
+/// `x` less its mean, times `scale`. Measured from the first element, equal elements give exactly 0, which a rounded
+/// mean does not.
+Tensor deviations(const Tensor& x, const Tensor& scale, const Dims& dim, const Extent& extent) {
   if (x.numel() == 0) return x;
-  const Tensor shifted = x - prim::alias(x, {extent.kept, x.strides(), x.storage_offset()});
+  const Tensor shifted = x * scale - prim::alias(x, {extent.kept, x.strides(), x.storage_offset()}) * scale;
   return shifted - mean(shifted, dim, /*keepdim=*/true);
+}
+
+/// For each result, a power of two that brings its elements to where no square or sum of squares leaves the range of
+/// their dtype. It is 1 for all but extreme numbers.
+Tensor safe_scale(const Tensor& x, const Dims& dim, const Extent& extent) {
+  const DType dtype = real_dtype(x.dtype());
+  if (x.numel() == 0) return ones(extent.kept, {dtype, x.device()});
+  const bool is_double = dtype == DType::Float64;
+  const double factor = is_double ? 0x1p640 : 0x1p80;
+  const Tensor peak = amax(is_complex(x.dtype()) ? maximum(abs(real(x)), abs(imag(x))) : abs(x), dim, /*keepdim=*/true);
+  const Tensor raised = prim::select((peak < (is_double ? 0x1p-400 : 0x1p-36)) & (peak > 0), factor, 1, dtype);
+  return prim::select(peak > (is_double ? 0x1p400 : 0x1p44), 1 / factor, raised, dtype);
 }
 
 /// The variance, or its root.
@@ -47,17 +60,32 @@ Tensor spread(const char* name, const Tensor& input, const Dims& dim, double cor
   require_inexact(input);
   const Extent extent(input.shape(), dim);
   const double freedom = std::max(0.0, static_cast<double>(extent.count) - correction);
+  Tensor scale;
   const Tensor result = [&] {
     const NoGrad no_grad;
-    const Tensor variance = sum(squared_magnitude(deviations(widened(input), dim, extent)), dim, keepdim) / freedom;
-    return (root ? sqrt(variance) : variance).to(real_dtype(input.dtype()));
+    const Tensor x = widened(input);
+    scale = safe_scale(x, dim, extent);
+    const Tensor variance = sum(squared_magnitude(deviations(x, scale, dim, extent)), dim, keepdim) / freedom;
+    const Tensor unit = prim::reshape(scale, variance.shape());
+    return ((root ? sqrt(variance) : variance / unit) / unit).to(real_dtype(input.dtype()));
   }();
-  const auto rule = [dim, extent, freedom](const Tensor& g, const Tensor& x, const Tensor& deviation = {}) {
-    const Tensor scale = deviation.defined() ? divide_or_zero(widened(g), widened(deviation)) : widened(g) * 2;
-    return deviations(widened(x), dim, extent) * (reshape(scale, extent.kept) / freedom);
+  const auto rule = [dim, extent, freedom](const Tensor& g, const Tensor& x, const Tensor& scale,
+                                           const Tensor& deviation = {}) {
+    const Tensor pull = reshape(widened(g), extent.kept);
+    const Tensor scaled = deviations(widened(x), scale, dim, extent);
+    if (!deviation.defined()) return scaled * (pull * 2 / freedom) / scale;
+    return scaled * (divide_or_zero(pull, reshape(widened(deviation), extent.kept) * scale) / freedom);
   };
-  if (root) return Derivative(name, result).wrt(input, rule, input, kResult);
-  return Derivative(name, result).wrt(input, rule, input);
+  if (root) return Derivative(name, result).wrt(input, rule, input, scale, kResult);
+  return Derivative(name, result).wrt(input, rule, input, scale);
+}
+
+/// The gradient of `x`, given that of its `norm` of a finite order other than 0. Those two broadcast to it.
+Tensor power_norm_gradient(const Tensor& g, const Tensor& x, const Tensor& norm, double ord) {
+  Tensor linear = x * divide_or_zero(g, norm);
+  if (ord == 2) return linear;
+  const Tensor share = divide_or_zero(abs(x), norm);
+  return linear * pow(where(share == 0, 1, share), ord - 2);
 }
 
 /// The norm of any finite order but 0.
@@ -68,10 +96,7 @@ Tensor power_norm(const Tensor& x, double ord, const Dims& dim, bool keepdim, co
     return pow(sum(pow(abs(x), ord), dim, keepdim), 1 / ord);
   }();
   const auto rule = [ord, kept](const Tensor& g, const Tensor& x, const Tensor& norm) {
-    Tensor linear = x * reshape(divide_or_zero(g, norm), kept);
-    if (ord == 2) return linear;
-    const Tensor share = divide_or_zero(abs(x), reshape(norm, kept));
-    return linear * pow(where(share == 0, 1, share), ord - 2);
+    return power_norm_gradient(reshape(g, kept), x, reshape(norm, kept), ord);
   };
   return Derivative("LinalgVectorNormBackward0", result).wrt(x, rule, x, kResult);
 }
@@ -138,9 +163,51 @@ Tensor linalg::vector_norm(const Tensor& x, double ord, const Dims& dim, bool ke
 
 namespace {
 
+/// Each row of `x1` less each row of `x2`. Only a reduction may read this, or it would be stored.
+Tensor row_differences(const Tensor& x1, const Tensor& x2) {
+  return unsqueeze(contiguous(x1), -2) - unsqueeze(contiguous(x2), -3);
+}
+
+/// The gradient of `row_differences`, given that of the `distances`, summed along `dim`.
+Tensor difference_gradient(const Tensor& g, const Tensor& x1, const Tensor& x2, const Tensor& distances, double p,
+                           int64_t dim) {
+  const Tensor differences = widened(row_differences(x1, x2));
+  const Tensor pull = unsqueeze(contiguous(widened(g)), -1);
+  const Tensor norm = unsqueeze(widened(distances), -1);
+  if (p == 0) return sum(zeros_like(differences), dim);
+  if (p == 1) return sum(sign(differences) * pull, dim);
+  if (std::isinf(p)) return sum(where(abs(differences) == norm, sign(differences) * pull, 0), dim);
+  return sum(power_norm_gradient(pull, differences, norm, p), dim);
+}
+
+Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
+  if (is_tracing()) return traced("cdist", {x1, x2, p});
+  const OpCall call("cdist");
+  require_floating(x1, "x1");
+  require_same_dtype(x1, "x1", x2, "x2");
+  if (x1.dim() < 2 || x2.dim() < 2 || x1.size(-1) != x2.size(-1)) {
+    fail("expects matrices with rows of one length, but the shapes are {} and {}", x1.shape(), x2.shape());
+  }
+  if (!(p >= 0)) fail("`p` must not be negative, but is {}", p);
+  const auto of_first = [p](const Tensor& g, const Tensor& x1, const Tensor& x2, const Tensor& distances) {
+    return difference_gradient(g, x1, x2, distances, p, -2);
+  };
+  const auto of_second = [p](const Tensor& g, const Tensor& x1, const Tensor& x2, const Tensor& distances) {
+    return -difference_gradient(g, x1, x2, distances, p, -3);
+  };
+  return Derivative("CdistBackward0", norm(row_differences(x1.detach(), x2.detach()), p, -1))
+      .wrt(x1, of_first, x1, x2, kResult)
+      .wrt(x2, of_second, x1, x2, kResult);
+}
+
 template <auto Spread>
 std::array<Tensor, 2> with_mean(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
-  return {Spread(input, dim, correction, keepdim), mean(input, dim, keepdim)};
+  const char* name = Spread == var ? "var_mean" : "std_mean";
+  if (is_tracing()) return traced(name, {input, dim, correction, keepdim});
+  const OpCall call(name);
+  const Tensor first = Spread(input, dim, correction, keepdim);
+  const Tensor scale = safe_scale(widened(input.detach()), dim, Extent(input.shape(), dim));
+  return {first, (mean(widened(input) * scale, dim, keepdim) / reshape(scale, first.shape())).to(input.dtype())};
 }
 
 // The three ways in which Python calls `var` and `std`.
@@ -182,6 +249,8 @@ const table::Rows kRows{
     table::op<unbiased_along<with_mean<std>>>("std_mean(input, dim, unbiased=True, keepdim=False)", kFunction,
                                               kStdMeanDoc),
     table::op<unbiased_over_all<with_mean<std>>>("std_mean(input, unbiased)", kFunction, kStdMeanDoc),
+    table::op<cdist>("cdist(x1, x2, p=2.0, ~compute_mode=None)", kFunction,
+                     "The distance, by the p-norm, from each row of x1 to each row of x2."),
     table::op<logsumexp>("logsumexp(input, dim, keepdim=False)", kFunction | kMethod,
                          "log(sum(exp(input))), without overflow."),
     table::op<linalg::vector_norm>("vector_norm(x, ord=2, dim=None, keepdim=False, *, dtype=None)", kLinalg,

@@ -167,6 +167,7 @@ WITH_CHANNELS_LAST = {
 
 def check_convolution(x_shape, w_shape, options, dtype, device):
     x, w = integers(*x_shape), integers(*w_shape)
+    w[w == 0] = 1  # Winograd's method takes only dense filters
     leaves = [tensor(array, dtype, device).requires_grad_() for array in (x, w)]
     y = F.conv2d(*leaves, **options)
     assert_equal(y, reference.conv2d(x, w, **options))
@@ -196,6 +197,7 @@ def test_convolution_with_channels_in_the_lanes(problem, threads):
 def test_an_infinity_stays_one_in_a_wide_convolution():
     x, w, g = np.ones((1, 16, 14, 14)), np.ones((16, 16, 3, 3)), np.ones((1, 16, 12, 12))
     x[0, 3, 1, 6] = g[0, 2, 5, 5] = np.inf
+    w[..., 0, 0] = -1
     leaves = [tensor(array).requires_grad_() for array in (x, w)]
     y = F.conv2d(*leaves)
     y.backward(tensor(g))
@@ -208,6 +210,40 @@ def test_a_wide_convolution_is_as_precise_as_a_plain_sum():
     x, w = treadle.randn(2, 64, 12, 12), treadle.randn(32, 64, 3, 3)
     exact = F.conv2d(x.double(), w.double())
     assert (F.conv2d(x, w) - exact).abs().max() < 1e-6 * exact.abs().max()
+
+
+@pytest.mark.parametrize("batch", [1, 9])
+@pytest.mark.parametrize("hidden", [np.s_[..., 2, :], np.s_[..., 1, 1], np.s_[:, 5]], ids=["row", "centre", "channel"])
+def test_nothing_leaks_through_the_zeros_of_a_wide_filter(hidden, batch, threads):
+    w = treadle.randn(32, 32, 3, 3)
+    w[hidden] = 0
+    for place in (6, 7):
+        x = treadle.zeros(batch, 32, 12, 12)
+        x[:, 5, place, place] = 1.7
+        for convolve in (F.conv2d, F.conv_transpose2d):
+            assert treadle.equal(convolve(x, w, padding=1), convolve(x.double(), w.double(), padding=1).float())
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_wide_filter_of_one_sign_keeps_it(sign, threads):
+    x = (treadle.rand(4, 32, 16, 16) < 0.01) * treadle.rand(4, 32, 16, 16)
+    w = treadle.randn(32, 32, 3, 3)
+    w[21] = sign * (w[21] * 8).exp()
+    assert (sign * F.conv2d(x, w, padding=1)[:, 21]).min() >= 0
+
+
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [((9, 8), (5, 8, 2)), ((5, 2, 8), (1, 8, 9)), ((3, 1, 9, 8), (4, 1, 5, 8, 1)), ((1, 3, 9, 8), (4, 1, 8, 2))],
+)
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_gradients_of_a_broadcast_product(a_shape, b_shape, by_columns):
+    a, b = integers(*a_shape), integers(*b_shape)
+    g = integers(*(a @ b).shape)
+    leaves = [(tensor(x.swapaxes(-1, -2)).mT if by_columns else tensor(x)).requires_grad_() for x in (a, b)]
+    (leaves[0] @ leaves[1]).backward(tensor(g))
+    for leaf, whole in zip(leaves, (g @ b.swapaxes(-1, -2), a.swapaxes(-1, -2) @ g)):
+        assert_equal(leaf.grad, tensor(whole).sum_to_size(leaf.shape).numpy())
 
 
 WINDOWS = [(2, 2, 0), (3, 2, 1), (3, 1, 1), ((1, 2), (2, 3), 0)]

@@ -26,7 +26,8 @@ struct Squares {
   std::int64_t next = 0;
 };
 
-/// Returns false if an `Output` or a `WeightGradient` is not finite. `channels` fill whole vectors.
+/// Returns false if an `Output` or a `WeightGradient` is not finite, or if more than one tap of the `Weight`s is zero.
+/// `channels` fill whole vectors.
 bool transform(Transform kind, const Squares& from, const Squares& to, std::int64_t count, std::int64_t channels);
 
 }  // namespace treadle::cpu::winograd

@@ -1,5 +1,10 @@
 // A 3x3 convolution and its gradients as one matrix product for each of Winograd's points. A strip is one row of an
 // image's tiles. The threads form a grid over blocks of strips and panels of output channels.
+//
+// The transforms add inputs together and take them apart again, so a result carries the rounding error of all of its
+// window. That would turn an infinity into NaN, let inputs through a filter's zeros, and make a sum of terms of one
+// sign cross zero. So the plain sum takes over unless the filters are dense and of mixed sign, and the result is
+// finite.
 
 #include <atomic>
 
@@ -39,6 +44,20 @@ Squares tiles_of(const ChannelsLast& layout, float* band, int64_t y, int64_t cha
   return {band + y * layout.columns * channels, layout.columns * channels, channels, 2 * channels};
 }
 
+/// Whether each of `width` filters has weights of both signs. `taps` are [depth, width].
+bool are_of_mixed_sign(const float* taps, int64_t depth, int64_t width) {
+  for (int64_t filter = 0; filter < width; ++filter) {
+    bool has_positive = false;
+    bool has_negative = false;
+    for (int64_t tap = 0; !has_positive || !has_negative; ++tap) {
+      if (tap == depth) return false;
+      has_positive |= taps[tap * width + filter] > 0;
+      has_negative |= taps[tap * width + filter] < 0;
+    }
+  }
+  return true;
+}
+
 class WinogradKernel : public Bilinear {
  public:
   std::size_t workspace_bytes() const final {
@@ -46,9 +65,8 @@ class WinogradKernel : public Bilinear {
   }
 
   void run(const void* a, const void* b, void* result, std::byte* workspace) const final {
-    // The transforms would turn an infinity into NaN.
-    if (!run_if_finite(static_cast<const float*>(a), static_cast<const float*>(b), static_cast<float*>(result),
-                       workspace)) {
+    if (!try_to_run(static_cast<const float*>(a), static_cast<const float*>(b), static_cast<float*>(result),
+                    workspace)) {
       fallback_->run(a, b, result, workspace);
     }
   }
@@ -76,7 +94,7 @@ class WinogradKernel : public Bilinear {
     outputs_at_ = own_.add(output_points_.bytes());
   }
 
-  virtual bool run_if_finite(const float* a, const float* b, float* result, std::byte* workspace) const = 0;
+  virtual bool try_to_run(const float* a, const float* b, float* result, std::byte* workspace) const = 0;
 
   /// One thread's place in the grid, and its memory.
   struct Worker {
@@ -101,9 +119,9 @@ class WinogradKernel : public Bilinear {
     std::atomic<bool> holds = true;
     parallel_for(threads_, threads_, [&](int64_t /*first*/, int64_t /*last*/, int part) {
       const Worker own = worker(part, workspace);
-      for (int64_t block = own.blocks.first; block < own.blocks.last; ++block) {
+      for (int64_t block = own.blocks.first; block < own.blocks.last && holds; ++block) {
         transform_input(input, block, own);
-        for (int64_t panel = own.panels.first; panel < own.panels.last; ++panel) {
+        for (int64_t panel = own.panels.first; panel < own.panels.last && holds; ++panel) {
           if (!visit(block, panel, own)) holds = false;
         }
       }
@@ -200,24 +218,28 @@ class Forward final : public WinogradKernel {
   }
 
  private:
-  bool run_if_finite(const float* input, const float* weight, float* output, std::byte* workspace) const override {
+  bool try_to_run(const float* input, const float* weight, float* output, std::byte* workspace) const override {
     // Weights that serve a single block are transformed when they are needed, and never leave the cache.
     if (blocks_ > 1) {
+      std::atomic<bool> suits = true;
       parallel_for(panels_, threads_, [&](int64_t first, int64_t last, int part) {
         float* taps = worker(part, workspace).band;
-        for (int64_t panel = first; panel < last; ++panel)
-          transform_weight(weight, panel, taps, weight_slot(workspace, panel));
+        for (int64_t panel = first; panel < last && suits; ++panel) {
+          if (!transform_weight(weight, panel, taps, weight_slot(workspace, panel))) suits = false;
+        }
       });
+      if (!suits) return false;
     }
     return all_of_grid(input, workspace, [&](int64_t block, int64_t panel, const Worker& own) {
       float* weights = weight_slot(workspace, blocks_ == 1 ? own.part : panel);
-      if (blocks_ == 1) transform_weight(weight, panel, own.band, weights);
+      if (blocks_ == 1 && !transform_weight(weight, panel, own.band, weights)) return false;
       multiply_points(weights, block, panel, own);
       return write_output(output, block, panel, own);
     });
   }
 
-  void transform_weight(const float* weight, int64_t panel, float* taps, float* points) const {
+  /// Returns whether the panel's filters suit the method.
+  bool transform_weight(const float* weight, int64_t panel, float* taps, float* points) const {
     const int64_t width = width_of(panel);
     const int64_t depth = conv_.filter_size();
     const CopyLoop copy = input_layout_.copy;
@@ -231,7 +253,8 @@ class Forward final : public WinogradKernel {
     } else {
       copy(taps, {width, 1}, weight + panel * kPanel * depth, {1, depth}, depth, width);
     }
-    transform(Transform::Weight, squares, weight_points_.from(points, 0, width), conv_.inputs, width);
+    return are_of_mixed_sign(taps, depth, width) &&
+           transform(Transform::Weight, squares, weight_points_.from(points, 0, width), conv_.inputs, width);
   }
 
   void multiply_points(const float* weights, int64_t block, int64_t panel, const Worker& own) const {
@@ -270,7 +293,7 @@ class WeightGradient final : public WinogradKernel {
   }
 
  private:
-  bool run_if_finite(const float* input, const float* gradient, float* result, std::byte* workspace) const override {
+  bool try_to_run(const float* input, const float* gradient, float* result, std::byte* workspace) const override {
     std::atomic<bool> is_finite = all_of_grid(input, workspace, [&](int64_t block, int64_t panel, const Worker& own) {
       float* sums = weight_slot(workspace, blocks_ == 1 ? own.part : own.part / panel_parts_ * panels_ + panel);
       transform_gradient(gradient, block, panel, own);

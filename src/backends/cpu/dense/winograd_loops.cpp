@@ -42,6 +42,7 @@ template <Transform kKind, int kFromSide, int kToSide>
 bool transform_squares(const Squares from, const Squares to, int64_t count, int64_t channels) {
   // It stays zero, unless it meets an infinity or a NaN.
   Floats residue = splat(0);
+  Floats zeros = splat(0);
   for (int64_t square = 0; square < count; ++square) {
     for (int64_t channel = 0; channel < channels; channel += HWY_LANES(float)) {
       const float* source = from.data + square * from.next + channel;
@@ -49,6 +50,10 @@ bool transform_squares(const Squares from, const Squares to, int64_t count, int6
       Line rows[kFromSide]{};
       for (int i = 0; i < kFromSide; ++i) {
         for (int j = 0; j < kFromSide; ++j) rows[i][j] = hn::LoadU(kFloats, source + i * from.row + j * from.column);
+        if constexpr (kKind == Transform::Weight) {
+          const auto count = [](Floats tap) { return hn::IfThenElseZero(hn::Eq(tap, splat(0)), splat(1)); };
+          zeros += count(rows[i][0]) + count(rows[i][1]) + count(rows[i][2]);
+        }
         rows[i] = transform_line<kKind>(rows[i]);
       }
       Floats total = splat(0);
@@ -64,6 +69,8 @@ bool transform_squares(const Squares from, const Squares to, int64_t count, int6
       if constexpr (kToSide < 4) residue = hn::MulAdd(total, splat(0), residue);
     }
   }
+  // A random draw leaves a lone zero now and then.
+  if constexpr (kKind == Transform::Weight) return hn::GetLane(hn::SumOfLanes(kFloats, zeros)) <= 1;
   return hn::AllFalse(kFloats, hn::IsNaN(residue));
 }
 
