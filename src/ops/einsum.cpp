@@ -42,14 +42,14 @@ struct Term {
     return order == labels ? tensor : permute(tensor, dims);
   }
 
-  /// Sums over the dimensions that `is_needed` rejects, in `dtype` if one is given.
+  /// Sums over the dimensions that `is_needed` rejects.
   template <class Predicate>
-  Term reduced(const Predicate& is_needed, std::optional<DType> dtype) const {
+  Term reduced(const Predicate& is_needed) const {
     Term result;
     Dims dims;
     for (const int64_t label : labels)
       is_needed(label) ? result.labels.push_back(label) : dims.push_back(dim_of(label));
-    result.tensor = dims.empty() ? tensor : sum(tensor, dims, /*keepdim=*/false, dtype);
+    result.tensor = dims.empty() ? tensor : sum(tensor, dims);
     return result;
   }
 };
@@ -58,14 +58,16 @@ struct Term {
 Term contract(const Term& first, const Term& second, const Labels& kept) {
   // A dimension that the other term lacks, or would broadcast along, is summed beforehand.
   const auto without_own_sums = [&](const Term& term, const Term& other) {
-    return term.reduced(
-        [&](int64_t label) {
-          return has(kept, label) || (has(other.labels, label) && other.size_of(label) == term.size_of(label));
-        },
-        term.tensor.dtype());
+    return term.reduced([&](int64_t label) {
+      return has(kept, label) || (has(other.labels, label) && other.size_of(label) == term.size_of(label));
+    });
   };
-  const Term a = without_own_sums(first, second);
-  const Term b = without_own_sums(second, first);
+  Term a = without_own_sums(first, second);
+  Term b = without_own_sums(second, first);
+  // A sum of integers is int64, which the other term then joins.
+  if (first.tensor.dtype() == second.tensor.dtype() && a.tensor.dtype() != b.tensor.dtype()) {
+    for (Term* term : {&a, &b}) term->tensor = term->tensor.to(promote_types(a.tensor.dtype(), b.tensor.dtype()));
+  }
   Labels batch;
   Labels rows;
   Labels inner;
@@ -212,9 +214,11 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
   for (std::size_t next = 1; next < terms.size(); ++next) {
     Labels kept = output;
     for (std::size_t later = next + 1; later < terms.size(); ++later) kept = kept + terms[later].labels;
+    if (is_integral(operands[0].dtype()) && operands[next].dtype() == operands[0].dtype())
+      terms[next].tensor = terms[next].tensor.to(result.tensor.dtype());
     result = contract(result, terms[next], kept);
   }
-  result = result.reduced([&](int64_t label) { return has(output, label); }, std::nullopt);
+  result = result.reduced([&](int64_t label) { return has(output, label); });
   // Even where nothing changes, the result is a tensor of its own.
   return result.tensor.is_same(operands[0]) && result.labels == output ? view(result.tensor, result.tensor.shape())
                                                                        : result.arranged(output);

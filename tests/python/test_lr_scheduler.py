@@ -170,3 +170,15 @@ def test_a_subclass_and_a_rate_that_is_a_tensor():
 def test_bad_arguments(make, error, message):
     with pytest.raises(error, match=message):
         make(make_optimizer())
+
+
+@pytest.mark.peer
+def test_a_cycle_that_pytorch_saved_keeps_its_own_phases(torch):
+    theirs = torch.optim.lr_scheduler.OneCycleLR(torch.optim.SGD([torch.ones(1)]), 1, 9, three_phase=True)
+    ours = lr_scheduler.OneCycleLR(treadle.optim.SGD([treadle.ones(1)]), 1, 100)
+    ours.load_state_dict(theirs.state_dict())
+    for _ in range(8):
+        for schedule in theirs, ours:
+            schedule.optimizer.step()
+            schedule.step()
+        assert ours.get_last_lr() == pytest.approx(theirs.get_last_lr())

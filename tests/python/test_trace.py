@@ -437,6 +437,13 @@ def test_packed_sequences_keep_their_lengths_as_values(kind):
         program(treadle.ones(1, 6, 2), treadle.tensor([7]))
 
 
+def test_a_list_of_lengths_stays_values_too():
+    def packed(x):
+        return nn.utils.rnn.pack_padded_sequence(x, ((x > 0).sum(0).clamp(min=1)).tolist(), enforce_sorted=False).data
+
+    assert_follows(packed, *[(5, 3)] * 4)
+
+
 def with_tensor_hook(x):
     y = x * 2
     y.register_hook(lambda gradient: -gradient)

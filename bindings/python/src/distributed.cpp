@@ -47,9 +47,9 @@ const Section kSection{[](nb::module_& parent) {
   module.def("all_gather", distributed::all_gather);
   nb::class_<DataParallel>(module, "DataParallel")
       .def("__init__",
-           [](DataParallel* self, const Tensors& parameters, Tensors buffers, bool init_sync, bool broadcast_buffers,
-              int64_t bucket_bytes) {
-             new (self) DataParallel(parameters, std::move(buffers), {init_sync, broadcast_buffers, bucket_bytes});
+           [](DataParallel* self, const Tensors& parameters, Tensors buffers, bool init_sync, int64_t bucket_bytes) {
+             new (self)
+                 DataParallel(parameters, std::move(buffers), {.init_sync = init_sync, .bucket_bytes = bucket_bytes});
            })
       .def("track", &DataParallel::track)
       .def_prop_rw("syncs", &DataParallel::syncs, &DataParallel::set_sync);

@@ -1,5 +1,6 @@
 #include "hooks.hpp"
 
+#include "core/fail.hpp"
 #include "core_types.hpp"
 #include "tensor/impl.hpp"
 #include "tensor/tracing.hpp"
@@ -33,7 +34,19 @@ std::array<tape::Observers*, 2> own_observers(const Tensor& tensor) {
   return {own_observers(impl(tensor).history.node), own_observers(impl(tensor).sink)};
 }
 
+/// Assigning an empty table is how programs remove hooks whose handles they have lost.
+void replace_hooks(const Tensor& tensor, nb::handle table) {
+  if (nb::bool_(table)) fail(ErrorKind::NotImplemented, "_backward_hooks can only be emptied; use register_hook");
+  const tape::Port port = tape::port_of(tensor);
+  if (!port.node || !port.node->observers) return;
+  for (const auto& hook : std::vector(port.node->observers->hooks)) {
+    if (hook->output == port.output && hook->function.target<PythonHook>()) hook->function = nullptr;
+  }
+}
+
 const Section kSection{[](nb::module_& module) {
+  module.attr("Tensor").attr("_backward_hooks") = nb::handle(reinterpret_cast<PyObject*>(&PyProperty_Type))(
+      nb::none(), nb::cpp_function(replace_hooks, nb::arg(), nb::arg().none()));
   module.def("register_hook", register_hook);
   module.def("drop_hook", [](const Tensor& tensor) { traced_write("dropped_hook_", {tensor}); });
   module.def("shares_storage", [](const Tensor& a, const Tensor& b) { return impl(a).storage == impl(b).storage; });

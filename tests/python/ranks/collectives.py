@@ -210,7 +210,10 @@ def check_no_sync_adds_up_on_each_rank():
     assert_gradient(model.module.shared, RANK + 1)
     model(1).backward()
     assert_gradient(model.module.shared, MEAN + 1)
-    assert model.module.seen.item() == (RANK + 1) * (RANK + 2)
+    assert model.module.seen.item() == (RANK + 1) * (RANK + 2) + RANK
+    model.broadcast_buffers = True
+    model(1).backward()
+    assert model.module.seen.item() == 3
 
 
 def check_each_of_several_passes_syncs_and_thawed_parameters_join():

@@ -83,10 +83,10 @@ class DistributedDataParallel(Module):
         self._replica = self._replicate(init_sync)
 
     def _tensors(self) -> tuple[list[Tensor], list[Tensor]]:
-        return list(self.module.parameters()), list(self.module.buffers())
+        return list(self.module.parameters()), list(self.module.buffers()) if self.broadcast_buffers else []
 
     def _replicate(self, init_sync: bool) -> distributed.DataParallel:
-        return distributed.DataParallel(*self._tensors(), init_sync, self.broadcast_buffers, self.bucket_bytes_cap)
+        return distributed.DataParallel(*self._tensors(), init_sync, self.bucket_bytes_cap)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_replica": None}

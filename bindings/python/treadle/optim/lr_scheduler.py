@@ -428,6 +428,13 @@ class OneCycleLR(LRScheduler):
                     group.update(max_momentum=high, base_momentum=low)
         super().__init__(optimizer, last_epoch)
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        state = dict(state_dict)
+        if phases := state.pop("_schedule_phases", None):  # PyTorch's form of the turning points
+            ends = [(phase["end_step"], phase["end_lr"], phase["end_momentum"]) for phase in phases]
+            state["_turning_points"] = [self._turning_points[0], *ends]
+        super().load_state_dict(state)
+
     def get_lr(self) -> list[float]:
         step, points = self.last_epoch, self._turning_points
         if step > self.total_steps:

@@ -11,7 +11,7 @@ import treadle
 from treadle import Tensor
 from treadle.nn import functional as F
 from treadle.nn import init
-from treadle.nn.modules.activation import MultiheadAttention
+from treadle.nn.modules.activation import GELU, MultiheadAttention, ReLU
 from treadle.nn.modules.container import ModuleList
 from treadle.nn.modules.dropout import Dropout
 from treadle.nn.modules.linear import Linear
@@ -134,8 +134,24 @@ class TransformerDecoderLayer(_TransformerLayer):
         return self.dropout3(self._feed_forward(x))
 
 
+def _is_plain_encoder_layer(layer: Module) -> bool:
+    if not isinstance(layer, TransformerEncoderLayer) or layer.norm_first:
+        return False
+    attention, activation = layer.self_attn, layer.activation
+    is_packed = all(getattr(attention, name, None) is not None for name in ("in_proj_weight", "in_proj_bias"))
+    is_usual = activation in (F.relu, F.gelu) or isinstance(activation, ReLU | GELU)
+    has_one_eps = getattr(layer.norm1, "eps", None) == getattr(layer.norm2, "eps", None)
+    return is_packed and is_usual and has_one_eps and attention.batch_first and attention.num_heads % 2 == 0
+
+
 class TransformerEncoder(Module):
-    """Copies of `encoder_layer` in turn. `enable_nested_tensor` and `mask_check` are ignored hints on speed."""
+    """Copies of `encoder_layer` in turn.
+
+    Where `enable_nested_tensor` would let PyTorch skip the padding, that comes out as zeros here too: in evaluation,
+    without gradients and without `mask`, for batch-first post-norm layers whose sequences are padded at the end.
+    """
+
+    use_nested_tensor = False
 
     def __init__(
         self,
@@ -149,13 +165,28 @@ class TransformerEncoder(Module):
         self.layers = _copies(encoder_layer, num_layers)
         self.num_layers = num_layers
         self.norm = norm
+        self.use_nested_tensor = bool(enable_nested_tensor) and _is_plain_encoder_layer(encoder_layer)
+        self.mask_check = mask_check
 
     def forward(
         self, src: Tensor, mask: _Mask = None, src_key_padding_mask: _Mask = None, is_causal: bool | None = None
     ) -> Tensor:
+        skipped = None if mask is not None else self._skipped_positions(src, src_key_padding_mask)
         for layer in self.layers:
             src = layer(src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal))
+        if skipped is not None:
+            src = src.masked_fill(skipped[..., None], 0)
         return src if self.norm is None else self.norm(src)
+
+    def _skipped_positions(self, src: Tensor, padding: _Mask) -> _Mask:
+        if padding is None or not self.use_nested_tensor or not self.layers or self.layers[0].training:
+            return None
+        needs_grad = treadle.is_grad_enabled() and any(x.requires_grad for x in (src, *self.layers[0].parameters()))
+        if needs_grad or src.dim() != 3 or treadle.is_autocast_enabled():
+            return None
+        is_padding = padding != 0
+        has_gap = (is_padding[:, :-1] & ~is_padding[:, 1:]).any()
+        return is_padding & ~has_gap if self.mask_check else is_padding
 
 
 class TransformerDecoder(Module):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import treadle
-from treadle._C import Tensor, private
+from treadle._C import Tensor, is_tracing, private
 from treadle.nn.functional import pad
 
 __all__ = ["PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence"]
@@ -68,6 +68,8 @@ def pack_padded_sequence(
 ) -> PackedSequence:
     """Packs [length, batch, ...] or [batch, length, ...]. With `enforce_sorted`, the longest must come first."""
     padded = input.transpose(0, 1) if batch_first else input
+    if is_tracing() and not isinstance(lengths, Tensor):  # one by one, the items of a trace stay values
+        lengths = treadle.stack([treadle.as_tensor(length, dtype=treadle.int64) for length in lengths])
     lengths = treadle.as_tensor(lengths, dtype=treadle.int64, device="cpu")
     data, batch_sizes, order = private.pack_padded(padded, lengths, bool(enforce_sorted))
     return PackedSequence(data, batch_sizes, None if enforce_sorted else order)
