@@ -98,6 +98,9 @@ class Backend {
   /// `Update`, with the dtype and shape of their first operand.
   virtual bool supports(ir::Prim prim, DType dtype, const Shape& shape) const = 0;
   virtual FlushLimits limits() const = 0;
+  /// Whether this many more bytes could be allocated now, as far as is known. It is asked a few times for each large
+  /// batch, and should take no longer than a microsecond while there is plenty.
+  virtual bool has_room(int64_t /*bytes*/) { return true; }
   /// Whatever else `compile` depends on; an executable is reused only while this stays the same.
   virtual ir::Word settings() const { return 0; }
 

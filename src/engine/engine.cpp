@@ -111,7 +111,7 @@ thread_local constinit ThreadState* current_thread = nullptr;
 void settle(ThreadState& thread) {
   thread.unsettled = false;
   // By index: a flush may run the host's code, which may add a batch.
-  for (std::size_t i = 0; i < thread.batches.size(); ++i) thread.batches[i]->settle();
+  for (std::size_t i = 0; i < thread.batches.size(); ++i) thread.batches[i]->settle(thread);
 }
 
 /// A forked child has lost its parent's accelerators, and leaves their pending work alone.
@@ -121,10 +121,11 @@ bool is_present(Device device) {
 
 void synchronize_device(Device device, FlushCause cause) {
   for (Batch* batch : Registry::instance().all()) {
-    if (batch->device() == device) batch->flush(cause);
+    if (batch->device() == device) batch->flush_or_raise(cause);
   }
   const Blocking blocking;
   backend(device).synchronize();
+  note_wait(device);
 }
 
 }  // namespace
@@ -148,23 +149,34 @@ void record(Device device, ir::Prim prim, std::span<const Source> sources, std::
   Batch& batch = batch_for(thread, device);
   if (thread.repetition) [[unlikely]]
     thread.repetition->note_batch(batch);
+  Ref<Doubt> doubt = device.is_cpu() ? nullptr : doubt_about(batch, sources);
   const Batch::State state = batch.record(prim, sources, types, attributes, results);
-  if (kEager || state == Batch::State::Overfull) [[unlikely]] {
-    batch.flush(kEager ? FlushCause::Eager : FlushCause::Full);
-    if (kEager) backend(device).synchronize();
+  if (prim == ir::Prim::Check && device.type != DeviceType::Meta)
+    doubt = doubt_after_check(batch, std::move(doubt), sources[1], attributes[0]);
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    results[i]->call = thread.call;
+    if (doubt) results[i]->doubt = doubt;
+  }
+  if (kEager) [[unlikely]] {
+    batch.flush_or_raise(FlushCause::Eager);
+    backend(device).synchronize();
+  } else if (state == Batch::State::Overfull) [[unlikely]] {
+    batch.flush(FlushCause::Full);
   } else if (state == Batch::State::Unsettled) [[unlikely]] {
     thread.unsettled = true;
     if (!thread.op_name) settle(thread);
   }
 }
 
-void note_overwrite(Device device, const void* storage, Value& before, const Value& after) {
-  batch_for(this_thread(), device).note_overwrite(storage, before, after);
+void note_overwrite(Device /*device*/, const void* /*storage*/, Value& before, const Value& /*after*/) {
+  ThreadState& thread = this_thread();
+  thread.has_written |= before.call != thread.call;
 }
 
 Buffer& materialize(const Value& value) {
-  if (Batch* batch = value.pending_in()) batch->flush(FlushCause::Read);
+  if (Batch* batch = value.pending_in()) batch->compute(const_cast<Value&>(value), FlushCause::Read);
   if (!value.buffer) raise_failure(value);
+  if (value.doubt) require_unspoiled(value, /*may_wait=*/false);
   if (Repetition* repetition = this_thread().repetition) repetition->note_read(value);
   return *value.buffer;
 }
@@ -182,6 +194,10 @@ void update_in_place(Device device, ir::Prim prim, std::span<const Source> sourc
   // Earlier readers of the base run first: the planner cannot know that the stand-in is the same memory.
   refuse_round("writes to memory that is shared with NumPy or another library");
   batch.flush(FlushCause::SharedMemory);
+  // Others would see a spoiled write.
+  for (const Source& source : sources) {
+    if (source.value) require_unspoiled(*source.value, /*may_wait=*/true);
+  }
   batch.record(prim, borrowed, {&type, 1}, attributes, &result);
   stand_in = nullptr;
   batch.flush(FlushCause::SharedMemory);
@@ -203,11 +219,14 @@ void synchronize_all(FlushCause cause) {
   SmallVector<Device, 4> used;
   for (Batch* batch : Registry::instance().all()) {
     if (!is_present(batch->device())) continue;
-    batch->flush(cause);
+    batch->flush_or_raise(cause);
     if (std::ranges::count(used, batch->device()) == 0) used.push_back(batch->device());
   }
   const Blocking blocking;
-  for (const Device device : used) backend(device).synchronize();
+  for (const Device device : used) {
+    backend(device).synchronize();
+    note_wait(device);
+  }
 }
 
 void halt_other_threads() {
@@ -230,6 +249,7 @@ void refuse_round(std::string_view obstacle) {
 }
 
 void raise_failure(const Value& value) {
+  if (!value.failure) fail(ErrorKind::OutOfMemory, "a tensor was never computed, because the host ran out of memory");
   fail(value.failure->kind, "a tensor was never computed, because of an earlier error: {}", value.failure->reason);
 }
 
@@ -240,6 +260,8 @@ OpCall::OpCall(const char* name) : thread_(&engine::this_thread()) {
     thread_ = nullptr;
   } else {
     thread_->op_name = name;
+    thread_->has_written = false;
+    ++thread_->call;
   }
 }
 

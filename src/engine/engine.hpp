@@ -19,17 +19,17 @@ struct ResultType {
 void record(Device device, ir::Prim prim, std::span<const Source> sources, std::span<const ResultType> types,
             const ir::Attributes& attributes, Ref<Value>* results);
 
-/// Tells the engine that `storage` goes from one value to another, so that it can go back if `after` fails.
+/// Tells the engine that `storage` goes from one value to another. The op can then no longer be refused.
 void note_overwrite(Device device, const void* storage, Value& before, const Value& after);
 
-/// Runs the batch that `value` is pending in, if any.
+/// Computes `value`, if it is pending. Throws if it cannot be computed, or is known to depend on a failed check.
 Buffer& materialize(const Value& value);
 
 /// Runs an `Update` or a `Put` now, in the memory of its base, which is exposed and so cannot be replaced.
 void update_in_place(Device device, ir::Prim prim, std::span<const Source> sources,
                      const ir::Attributes& attributes = {});
 
-/// Runs this thread's batch for `device`, or all of its batches.
+/// Runs this thread's batch for `device`, or all of its batches. What cannot be computed raises when it is used.
 void flush(Device device, FlushCause cause = FlushCause::Step);
 void flush_all(FlushCause cause);
 /// Runs every thread's batches, and waits for their devices.

@@ -12,6 +12,7 @@ enum class FlushCause : std::uint8_t {
   Step,
   LargeOp,
   Full,
+  LowMemory,
   SharedMemory,
   OtherThread,
   MemoryQuery,
@@ -28,6 +29,7 @@ constexpr std::string_view to_string(FlushCause cause) {
     case FlushCause::Step: return "a step ended";
     case FlushCause::LargeOp: return "a large op ran at its call";
     case FlushCause::Full: return "the batch was full";
+    case FlushCause::LowMemory: return "memory was running short";
     case FlushCause::SharedMemory: return "memory shared with another library was used";
     case FlushCause::OtherThread: return "another thread used a pending tensor";
     case FlushCause::MemoryQuery: return "the device's memory was asked about";

@@ -8,16 +8,26 @@
 
 namespace treadle::engine {
 
-/// A storage went from the value of one node to that of another.
-struct Overwrite {
-  const void* storage;
-  ir::NodeId before;
-  ir::NodeId after;
+/// How to record a stalled value again.
+struct Recipe {
+  /// `nodes` are the primitive and its further results.
+  Recipe(std::span<const ir::Node> nodes, std::size_t result) : nodes(nodes.begin(), nodes.end()), result(result) {}
+  ~Recipe();
+
+  std::vector<ir::Node> nodes;
+  /// Which of them the value is.
+  std::size_t result;
+  /// For each operand: its value, or null for a scalar; and the scalar or the view's offset.
+  std::vector<Ref<Value>> operands;
+  std::vector<ir::Word> arguments;
 };
 
 /// Runs a batch that did not fit in memory, or did not compile, one primitive at a time, freeing each value after its
-/// last use. Values that still cannot be computed get a `Failure`, and the first error is returned.
+/// last use. A value that only lacks memory gets a `Recipe`, and one that can never be computed a `Failure`. Returns
+/// the first lack of memory, or else the first error.
 std::optional<Error> run_one_by_one(Backend& backend, const ir::Graph& graph, std::span<const ir::Word> arguments,
-                                    std::span<const Ref<Value>> values, std::span<const Overwrite> overwrites);
+                                    std::span<const Ref<Value>> values);
+
+Error as_error(const std::exception& exception);
 
 }  // namespace treadle::engine

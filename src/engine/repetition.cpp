@@ -100,7 +100,7 @@ void Repetition::describe_round(Trail& trail, const std::vector<RandomStream>& s
 std::optional<Repetition::Carries> Repetition::carries_of_function(std::span<Ref<Value>> results) {
   Carries carries;
   for (const Ref<Value>& result : results) {
-    if (result->pending_in() != batch_) return std::nullopt;
+    if (result->pending_in() != batch_ || result->recipe) return std::nullopt;
     carries.push_back({static_cast<NodeId>(carries.size()), result->node});
   }
   // An input that was read is held too, by the list of reads.
@@ -264,6 +264,7 @@ int64_t Repetition::end_round(std::span<Ref<Value>> results, int64_t count, std:
     return 1;
   }
   was_repeated_ = true;
+  pool_doubts(batch_->values_);
   if (batch_->device_.type == DeviceType::Meta || (is_function && carries->empty())) {
     // No round leaves any element behind.
     for (const RandomStream& stream : *streams) reserve_draws(stream.generator, (count - 1) * stream.step);

@@ -12,6 +12,10 @@ struct ThreadState {
   /// One for each device that the thread has used.
   SmallVector<Batch*, 4> batches;
   const char*& op_name = current_op();
+  /// Counts the outermost ops, from 1.
+  std::uint32_t call = 1;
+  /// The current op has given a new value to a storage that is older than the op.
+  bool has_written = false;
   /// A batch asked to be settled at the end of the current op.
   bool unsettled = false;
   /// The loop of which a round is being recorded.

@@ -1,4 +1,5 @@
 #include "core/blocking.hpp"
+#include "engine/doubts.hpp"
 #include "engine/engine.hpp"
 #include "engine/profiling.hpp"
 
@@ -27,11 +28,12 @@ Ref<Buffer> upload(Device device, const void* source, DType dtype, int64_t count
 void download(Device device, void* destination, const Buffer& source, std::size_t offset, std::size_t bytes) {
   const Blocking blocking;
   Backend& origin = backend(device);
-  if (!is_profiling()) return origin.download(destination, source, offset, bytes);
-  origin.synchronize();
-  const int64_t start = clock_now();
+  const bool is_timed = is_profiling();
+  if (is_timed) origin.synchronize();
+  const int64_t start = is_timed ? clock_now() : 0;
   origin.download(destination, source, offset, bytes);
-  note_event(Event::Kind::Transfer, "to the host", device, start, static_cast<int64_t>(bytes));
+  if (is_timed) note_event(Event::Kind::Transfer, "to the host", device, start, static_cast<int64_t>(bytes));
+  note_wait(device);
 }
 
 }  // namespace treadle::engine

@@ -13,6 +13,8 @@ namespace treadle::engine {
 
 class Batch;
 class Value;
+struct Doubt;
+struct Recipe;
 
 /// Why a value was never computed.
 struct Failure {
@@ -22,12 +24,13 @@ struct Failure {
   std::vector<std::pair<const void*, Ref<Value>>> fallbacks;
 };
 
-/// An immutable flat array: pending in a batch, computed, or failed.
+/// An immutable flat array: pending in a batch, computed, or failed. A pending one for which there was no memory is
+/// *stalled*: it has a recipe in place of a node, and its next use tries again.
 class Value final : public Counted {
  public:
-  Value(DType dtype, int64_t size, Ref<Buffer> buffer) : size(size), dtype(dtype), buffer(std::move(buffer)) {}
-  Value(DType dtype, int64_t size, Batch& batch, ir::NodeId node)
-      : size(size), dtype(dtype), node(node), batch(&batch) {}
+  Value(DType dtype, int64_t size, Ref<Buffer> buffer);
+  Value(DType dtype, int64_t size, Batch& batch, ir::NodeId node);
+  ~Value() override;
 
   Batch* pending_in() const { return batch.load(std::memory_order_acquire); }
   bool is_exposed() const { return !pending_in() && buffer && buffer->is_exposed(); }
@@ -35,10 +38,16 @@ class Value final : public Counted {
 
   const int64_t size;
   const DType dtype;
-  const ir::NodeId node = ir::kNone;
-  /// While this is set, the two fields below belong to the batch.
+  /// The `ThreadState::call` that recorded it.
+  std::uint32_t call = 0;
+  /// The checks that it depends on, on a device whose faults come late.
+  Ref<Doubt> doubt;
+
+  /// While `batch` is set, all of these belong to it.
+  ir::NodeId node = ir::kNone;
   std::atomic<Batch*> batch{nullptr};
   Ref<Buffer> buffer;
+  std::unique_ptr<Recipe> recipe;
   std::unique_ptr<Failure> failure;
 };
 

@@ -1,5 +1,6 @@
 #include "ir/fault.hpp"
 
+#include <atomic>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -26,6 +27,18 @@ Registry& registry() {
   return *instance;
 }
 
+std::atomic<std::int64_t> raised{0};
+
+Error error_for(std::int64_t id, std::string_view value) {
+  Registry& faults = registry();
+  const std::lock_guard guard(faults.mutex);
+  const std::int64_t index = id - faults.first_id;
+  if (index < 0 || index >= std::ssize(faults.recent))
+    return {ErrorKind::Runtime, fmt::format("an earlier op met the invalid value {}", value)};
+  const auto& [kind, message] = faults.recent[index];
+  return {kind, fmt::format(fmt::runtime(message), value)};
+}
+
 }  // namespace
 
 std::int64_t register_fault(ErrorKind kind, std::string_view message) {
@@ -43,12 +56,12 @@ std::int64_t register_fault(ErrorKind kind, std::string_view message) {
 }
 
 void raise_fault(std::int64_t id, std::int64_t value) {
-  Registry& faults = registry();
-  const std::lock_guard guard(faults.mutex);
-  const std::int64_t index = id - faults.first_id;
-  if (index < 0 || index >= std::ssize(faults.recent)) fail("an earlier op met the invalid value {}", value);
-  const auto& [kind, message] = faults.recent[index];
-  throw Error(kind, fmt::format(fmt::runtime(message), value));
+  ++raised;
+  throw error_for(id, std::to_string(value));
 }
+
+std::int64_t faults_raised() { return raised; }
+
+Error describe_fault(std::int64_t id) { return error_for(id, "..."); }
 
 }  // namespace treadle::ir

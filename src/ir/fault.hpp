@@ -13,5 +13,10 @@ namespace treadle::ir {
 std::int64_t register_fault(ErrorKind kind, std::string_view message);
 
 [[noreturn]] void raise_fault(std::int64_t id, std::int64_t value);
+/// How often that has been called, for any device.
+std::int64_t faults_raised();
+
+/// The fault without its value.
+Error describe_fault(std::int64_t id);
 
 }  // namespace treadle::ir

@@ -177,35 +177,32 @@ def test_a_batch_too_large_for_memory_runs_op_by_op_and_loses_nothing():
         treadle.set_num_threads(1)
         MIB = 1 << 18  # float32 elements
         def limit(spare_mib):
-            treadle._C.empty_cache("cpu")
             used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
             resource.setrlimit(resource.RLIMIT_AS, (used + (spare_mib << 20), resource.RLIM_INFINITY))
 
         # Each result fits once the one before it has been freed, but not all at once.
         old = [treadle.full((8 * MIB,), float(i)) for i in range(8)]
-        limit(28)
+        treadle._C.empty_cache("cpu")
         new = [old.pop()[1:] + 1 for _ in range(8)]
+        limit(28)
         assert [x[0].item() for x in new] == [8, 7, 6, 5, 4, 3, 2, 1]
 
         kept = treadle.ones(2)
-        limit(4)
+        treadle._C.empty_cache("cpu")
+        limit(1000)
         small = kept + 1
         huge = treadle.ones(8 * MIB)
-        kept.add_(1)
         kept.add_(huge[:2])
+        limit(4)
         try:
             treadle.synchronize()
         except treadle.OutOfMemoryError as error:
             assert "8388608 bytes" in str(error)
         else:
             raise AssertionError("no error")
-        assert small.tolist() == kept.tolist() == [2, 2]
-        try:
-            huge.sum()
-        except treadle.OutOfMemoryError as error:
-            assert "sum: a tensor was never computed" in str(error)
-        else:
-            raise AssertionError("no error")
+        assert small.tolist() == [2, 2]
+        limit(1000)
+        assert kept.tolist() == [2, 2] and huge.sum().item() == 8 * MIB
     """)
 
 

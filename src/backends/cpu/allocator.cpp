@@ -2,12 +2,16 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdlib>
+#include <fstream>
 #include <mutex>
+#include <new>
 #include <vector>
 
 #include "backends/cpu/control_groups.hpp"
@@ -36,6 +40,20 @@ int64_t capacity() {
   const auto memory = static_cast<int64_t>(system.totalram * system.mem_unit);
   const auto swap = static_cast<int64_t>(system.totalswap * system.mem_unit);
   return std::min(memory, read_group_limits().memory_bytes.value_or(memory)) + swap;
+}
+
+/// Whether the limits that `ulimit -v` and `ulimit -d` set let the process map this many more bytes.
+bool may_map(int64_t bytes) {
+  rlimit all{};
+  rlimit data{};
+  getrlimit(RLIMIT_AS, &all);
+  getrlimit(RLIMIT_DATA, &data);
+  if (all.rlim_cur == RLIM_INFINITY && data.rlim_cur == RLIM_INFINITY) return true;
+  std::array<rlim_t, 6> pages{};  // all are first, and those of data last
+  std::ifstream sizes("/proc/self/statm");
+  for (rlim_t& count : pages) sizes >> count;
+  const auto more = static_cast<rlim_t>(bytes);
+  return pages.front() * kPage + more <= all.rlim_cur && pages.back() * kPage + more <= data.rlim_cur;
 }
 
 class TinyBuffer final : public Buffer {
@@ -91,8 +109,7 @@ class BlockCache {
     } else {
       // The process then holds little more than it has needed at one time.
       const int64_t needed = use_.allocated + static_cast<int64_t>(bytes);
-      if (needed > kSlack && capacity_ == INT64_MAX) capacity_ = capacity();
-      if (needed > capacity_) fail_to_allocate(bytes);
+      if (!can_hold(needed)) fail_to_allocate(bytes);
       shrink_to(std::min(std::max(high_water_, needed) + kSlack, capacity_) - needed);
       block.data = map(bytes);
       block.stagger = blocks_made_++ * 5 * 256 % kPage;
@@ -101,6 +118,11 @@ class BlockCache {
     use_.peak = std::max(use_.peak, use_.allocated);
     high_water_ = std::max(high_water_, use_.allocated);
     return block;
+  }
+
+  bool has_room(int64_t bytes) {
+    const std::lock_guard guard(mutex);
+    return bytes <= use_.cached || (can_hold(use_.allocated + bytes) && may_map(bytes - use_.cached));
   }
 
   void give_back(Block block) {
@@ -137,6 +159,11 @@ class BlockCache {
   static constexpr int64_t kSlack = int64_t{64} << 20;
   static constexpr int64_t kMostCached = int64_t{2} << 30;
   static constexpr int64_t kMostBlocks = 1024;
+
+  bool can_hold(int64_t bytes) {
+    if (bytes > kSlack && capacity_ == INT64_MAX) capacity_ = capacity();
+    return bytes <= capacity_;
+  }
 
   /// `bytes` and a page. A large block starts on a huge page, so that the system can back all of it with those.
   void* map(std::size_t bytes) {
@@ -185,13 +212,17 @@ class LargeBuffer final : public Buffer {
 
 }  // namespace
 
-Ref<Buffer> allocate(std::size_t bytes) {
+Ref<Buffer> allocate(std::size_t bytes) try {
   if (bytes <= TinyBuffer::kCapacity) return make_ref<TinyBuffer>(bytes);
   if (bytes >= kLarge) return make_ref<LargeBuffer>(BlockCache::instance().take(bytes), bytes);
   void* block = std::malloc(bytes + kAlignment);
   if (!block) BlockCache::instance().fail_to_allocate(bytes);
   return make_ref<SmallBuffer>(static_cast<std::byte*>(block), bytes);
+} catch (const std::bad_alloc&) {
+  BlockCache::instance().fail_to_allocate(bytes);
 }
+
+bool has_room(int64_t bytes) { return BlockCache::instance().has_room(bytes); }
 
 MemoryUse memory_use() {
   const std::lock_guard guard(BlockCache::instance().mutex);

@@ -10,6 +10,9 @@ namespace treadle::cpu {
 /// Aligned to 64 bytes, unless it is smaller than that.
 Ref<Buffer> allocate(std::size_t bytes);
 
+/// Whether the machine, the control group and the process's limits leave room for this many more bytes.
+bool has_room(std::int64_t bytes);
+
 /// These count the large blocks only.
 MemoryUse memory_use();
 void reset_peak_memory();

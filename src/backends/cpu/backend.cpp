@@ -160,6 +160,7 @@ class CpuBackend final : public engine::AddressedBackend, public engine::Platfor
   engine::FlushLimits limits() const override {
     return {.urgent_work = 3'500'000, .pending_work = 100'000'000, .pending_bytes = int64_t{256} << 20};
   }
+  bool has_room(int64_t bytes) override { return cpu::has_room(bytes); }
   ir::Word settings() const override { return num_threads(); }
 
   Ref<Buffer> allocate(std::size_t bytes) override { return cpu::allocate(bytes); }

@@ -52,6 +52,14 @@ class CudaBackend final : public engine::AddressedBackend {
     return {.urgent_work = 1'000'000'000, .pending_work = 2'000'000'000, .pending_bytes = total_memory_ / 16};
   }
 
+  bool has_room(int64_t bytes) override {
+    const MemoryUse use = memory_use();
+    const int64_t needed = use.allocated + bytes;
+    // The driver is slow to answer, so its last answer serves while the need is far below it.
+    if (needed > within_reach_ / 2) within_reach_ = memory_on_device().first + use.allocated + use.cached;
+    return needed <= within_reach_;
+  }
+
   Ref<Buffer> allocate(std::size_t bytes) override { return gpu_.allocator.allocate(bytes); }
 
   Ref<Buffer> upload(const void* source, DType dtype, int64_t count) override {
@@ -125,6 +133,8 @@ class CudaBackend final : public engine::AddressedBackend {
 
   Gpu gpu_;
   int64_t total_memory_;
+  /// What the process has, and what was free.
+  std::atomic<int64_t> within_reach_{0};
 };
 
 class CudaPlatform final : public engine::Platform {

@@ -44,6 +44,10 @@ class XlaBackend final : public engine::Backend {
             .pending_bytes = (core_.total_memory > 0 ? core_.total_memory : kAssumedMemory) / 2};
   }
 
+  bool has_room(int64_t bytes) override {
+    return core_.total_memory == 0 || bytes <= core_.total_memory - core_.memory_use().allocated;
+  }
+
   ir::Word settings() const override { return precision().tf32_matmul; }
 
   Ref<Buffer> upload(const void* source, DType dtype, int64_t count) override {

@@ -15,9 +15,11 @@ struct Target {
     return command;
   }
 
+  bool has_room(int64_t bytes) const { return bytes <= offer.client_memory() - held; }
+
   /// The server would refuse too, but only later. To throw now lets the engine keep the inputs, and try smaller steps.
   void require_room(int64_t bytes) const {
-    if (bytes <= offer.client_memory() - held) return;
+    if (has_room(bytes)) return;
     fail(ErrorKind::OutOfMemory, "cannot allocate {}{} bytes on {} of {}: this client holds {} of the {} that it may",
          bytes == kBeyondAnyMemory ? "at least " : "", bytes, offer.id(), connection.url(), held.load(),
          offer.client_memory());
@@ -149,6 +151,8 @@ class RemoteBackend final : public engine::Backend {
     const int64_t work = sane(target_.offer.pending_work());
     return {.urgent_work = work, .pending_work = work, .pending_bytes = sane(target_.offer.pending_bytes())};
   }
+
+  bool has_room(int64_t bytes) override { return target_.has_room(bytes); }
 
   Ref<Buffer> upload(const void* source, DType dtype, int64_t count) override {
     const std::size_t bytes = count * itemsize(dtype);
