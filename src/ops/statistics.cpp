@@ -1,5 +1,6 @@
 #include "treadle/ops/statistics.hpp"
 
+#include <bit>
 #include <cmath>
 
 #include "ops/support.hpp"
@@ -35,14 +36,6 @@ Tensor divide_or_zero(const Tensor& numerator, const Tensor& denominator) {
   return where(is_zero, 0, numerator / where(is_zero, 1, denominator));
 }
 
-/// `x` less its mean, times `scale`. Measured from the first element, equal elements give exactly 0, which a rounded
-/// mean does not.
-Tensor deviations(const Tensor& x, const Tensor& scale, const Dims& dim, const Extent& extent) {
-  if (x.numel() == 0) return x;
-  const Tensor shifted = x * scale - prim::alias(x, {extent.kept, x.strides(), x.storage_offset()}) * scale;
-  return shifted - mean(shifted, dim, /*keepdim=*/true);
-}
-
 /// For each result, a power of two that brings its elements to where no square or sum of squares leaves the range of
 /// their dtype. It is 1 for all but extreme numbers.
 Tensor safe_scale(const Tensor& x, const Dims& dim, const Extent& extent) {
@@ -53,6 +46,19 @@ Tensor safe_scale(const Tensor& x, const Dims& dim, const Extent& extent) {
   const Tensor peak = amax(is_complex(x.dtype()) ? maximum(abs(real(x)), abs(imag(x))) : abs(x), dim, /*keepdim=*/true);
   const Tensor raised = prim::select((peak < (is_double ? 0x1p-400 : 0x1p-36)) & (peak > 0), factor, 1, dtype);
   return prim::select(peak > (is_double ? 0x1p400 : 0x1p44), 1 / factor, raised, dtype);
+}
+
+/// `x` less its mean, times its `safe_scale`. Measured from the first element, equal elements give exactly 0, which a
+/// rounded mean does not.
+Tensor deviations(const Tensor& x, const Tensor& scale, const Dims& dim, const Extent& extent) {
+  if (x.numel() == 0) return x;
+  const Tensor first = prim::alias(x, {extent.kept, x.strides(), x.storage_offset()});
+  // This sum cannot overflow and does not wait for the scale, so one pass over `x` gives both.
+  const double share = 0.25 / static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(extent.count)));
+  const Tensor total = sum(x * share - first * share, dim, /*keepdim=*/true);
+  const Tensor offset = total * scale / (share * static_cast<double>(extent.count));
+  const Tensor origin = first * scale;
+  return x * scale - origin - offset;
 }
 
 /// The variance, or its root.

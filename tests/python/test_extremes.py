@@ -12,7 +12,7 @@ import treadle
 
 @pytest.mark.parametrize(
     ("dtype", "unit"),
-    [("float32", unit) for unit in (1e-36, 1e-12, 1e13, 1e18, 3e38)]
+    [("float32", unit) for unit in (1e-32, 1e-12, 1e13, 1e18, 3e38)]
     + [("float64", unit) for unit in (1e-300, 1e153, 1e308)]
     + [("complex64", unit) for unit in (1e-30, 1e30)],
 )

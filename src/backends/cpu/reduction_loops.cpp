@@ -101,9 +101,19 @@ void reduce(void* results, const void* elements, const ir::Fold& fold, bool resu
   if (inner == 1 && !resume) return reduce_rows<kPrim>(out, in, outer, length);
   for (int64_t block = 0; block < outer; ++block, out += inner) {
     if (!resume) std::memcpy(out, in, inner * sizeof(T));
-    for (int64_t row = resume ? 0 : 1; row < length; ++row) {
-      const T* next = in + row * inner;
-      const int64_t count = inner;
+    const int64_t count = inner;
+    int64_t row = resume ? 0 : 1;
+    // A sum takes four rows to each store, in the same order. The compiler would not vectorise that for an extreme.
+    for (; kPrim == Prim::ReduceSum && row + 4 <= length; row += 4) {
+      const T* next = in + row * count;
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) {
+        const T total = combine<kPrim>(combine<kPrim>(out[i], next[i]), next[count + i]);
+        out[i] = combine<kPrim>(combine<kPrim>(total, next[2 * count + i]), next[3 * count + i]);
+      }
+    }
+    for (; row < length; ++row) {
+      const T* next = in + row * count;
 #pragma omp simd
       for (int64_t i = 0; i < count; ++i) out[i] = combine<kPrim>(out[i], next[i]);
     }

@@ -67,7 +67,7 @@ class WholeFoldsTask final : public Task {
         tiles_(ceil_div(domain.outer, blocks_per_tile_)),
         program_(graph, step,
                  {Part::Whole, blocks_per_tile_ * block_, blocks_per_tile_ * domain.inner, domain.length,
-                  blocks_per_tile_ * block_}),
+                  blocks_per_tile_ * block_, blocks_per_tile_ * block_}),
         threads_(threads_for_work(tiles_, domain.outer * block_, program_)) {}
 
   std::size_t workspace_bytes() const override { return threads_ * program_.scratch_bytes(); }
@@ -106,7 +106,7 @@ class ChunkedFoldsTask final : public Task {
         chunk_length_(domain.inner == 1 ? kPiece : std::clamp<int64_t>(16 * kTile / domain.inner, 32, 128)),
         chunks_(ceil_div(domain.length, chunk_length_)),
         strips_(ceil_div(domain.inner, kTile)),
-        body_(graph, step, {Part::UpToTotals, domain.inner == 1 ? kPiece : kTile, kTile, 1, fence()}),
+        body_(graph, step, {Part::UpToTotals, domain.inner == 1 ? kPiece : kTile, kTile, 1, fence(), alignment()}),
         epilogue_(graph, step, {Part::FromTotals, kTile, kTile}),
         body_threads_(threads_for_work(units(), folds_ * domain.length, body_)),
         epilogue_threads_(threads_for_work(ceil_div(folds_, kTile), folds_, epilogue_)) {
@@ -161,6 +161,9 @@ class ChunkedFoldsTask final : public Task {
   /// A tile lies in one block of the fold, and in one row of it if the rows are wide.
   int64_t fence() const { return domain_.inner > kTile / 2 ? domain_.inner : domain_.length * domain_.inner; }
 
+  /// Tiles of several whole rows all see the same of a view that repeats for each row.
+  int64_t alignment() const { return domain_.inner > 1 && domain_.inner <= kTile / 2 ? domain_.inner : 0; }
+
   /// A unit of work is one chunk of a strip of columns.
   int64_t units() const { return domain_.outer * chunks_ * strips_; }
 
@@ -189,7 +192,8 @@ class ChunkedFoldsTask final : public Task {
       body_.run({{(chunk / chunks_ * length + row) * inner + column, rows * width},
                  {chunk * inner + column, width},
                  {1, rows, width},
-                 row > first_row},
+                 /*resume=*/row > first_row,
+                 /*follows=*/row > first_row},
                 frame, scratch, totals);
     }
   }

@@ -77,6 +77,8 @@ struct Tiling {
   int64_t row_length = 1;
   /// No tile crosses a multiple of this many elements; 0 if there is no such number.
   int64_t fence = 0;
+  /// Where one tile may follow another, all start at multiples of this many elements; otherwise 0.
+  int64_t alignment = 0;
 };
 
 /// Picks a loop for each instruction.

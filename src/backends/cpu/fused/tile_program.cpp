@@ -15,8 +15,8 @@ constexpr int64_t kShortestChain = 128;
 TileProgram::TileProgram(const ir::Graph& graph, const compiler::Step& step, const Tiling& tiling)
     : code_(select_loops(graph, step, tiling)), row_length_(tiling.row_length) {
   for (Op& op : code_.ops) {
-    if (op.code != Op::Code::Gather || op.per_fold || op.uniform || tiling.part != KernelPart::Whole) continue;
-    if (tiling.elements % period_of(op.view->layout) == 0) op.code = Op::Code::Repeat;
+    if (op.code != Op::Code::Gather || op.per_fold || op.uniform || tiling.alignment == 0) continue;
+    if (tiling.alignment % period_of(op.view->layout) == 0) op.code = Op::Code::Repeat;
   }
   if (tiling.elements >= kShortestChain) form_chains(code_);
   scratch_bytes_ = assign_registers(code_.ops, tiling.elements, tiling.folds);
