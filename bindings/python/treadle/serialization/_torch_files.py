@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import pickle
 import struct
 from collections.abc import Callable
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 #: Enough of a file's start to tell its format.
 OPENING_BYTES = 512
 _ZIP = b"PK\3\4"
+_TAR_MEMBERS = {"sys_info", "pickle", "tensors", "storages"}
 _LEGACY_NUMBER = 0x1950A86A20F9469CFC6C
 #: How many times its own size an archive may unpack to. `torch.save` compresses nothing, and weights barely shrink.
 _MAX_EXPANSION = 100
@@ -143,13 +145,16 @@ def _load_tar(file: IO[bytes], size: int, place: Place, unpickler: MakeUnpickler
     def integers(source: IO[bytes], count: int) -> tuple[int, ...]:
         return struct.unpack(f"<{count}q", source.read(8 * count))
 
-    with tarfile.open(fileobj=file, mode="r:") as archive:
-        members = {info.name: info for info in archive if info.isreg() and not info.issparse()}
-        if not members.keys() & {"sys_info", "pickle", "tensors", "storages"}:
+    # A read from memory allocates only what is there, whatever size the file claims.
+    content = file.read(size)
+    with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
+        members = {info.name: info for info in itertools.islice(archive, len(_TAR_MEMBERS))}
+        if not members.keys() & _TAR_MEMBERS:
             raise RuntimeError("load: the file is a tar archive that torch.save did not write; unpack it first")
 
-        def member(name: str) -> Any:
-            return archive.extractfile(members[name])
+        def member(name: str) -> IO[bytes]:
+            info = members[name]
+            return io.BytesIO(content[info.offset_data : info.offset_data + info.size])
 
         _check_byte_order(unpickle(member("sys_info")))
         storages = member("storages")
