@@ -58,10 +58,11 @@ void define(CLI::App& command) {
   command.add_option("--port", options->port, "0 lets the system choose")
       ->capture_default_str()
       ->check(CLI::Range(0, 65535));
-  command.add_option("--token-file", options->token_file, "The secret that clients need; by default TREADLE_TOKEN");
+  command.add_option("--token-file", options->token_file,
+                     "The secret that clients need; by default TREADLE_TOKEN, or a new one for this user");
   command.add_option("--tls-cert", options->certificate_file, "The server's certificate chain, as PEM");
   command.add_option("--tls-key", options->key_file, "Its private key, as PEM");
-  command.add_flag("--insecure", options->insecure, "Listen beyond loopback without TLS and a token");
+  command.add_flag("--insecure", options->insecure, "Make no token, and allow any address without TLS and a token");
   command.add_option("--max-clients", options->most_clients, "How many clients may be connected at once")
       ->capture_default_str()
       ->check(CLI::Range(1, 4096));

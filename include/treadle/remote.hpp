@@ -14,7 +14,8 @@ namespace treadle::remote {
 /// A field that is empty is taken from the environment. The connection uses TLS if there is a `ca_file`, or if a token
 /// has to leave this machine.
 struct ConnectOptions {
-  /// The server's secret. From the environment: TREADLE_TOKEN, or the file that TREADLE_TOKEN_FILE names.
+  /// The server's secret. From the environment: TREADLE_TOKEN, or the file that TREADLE_TOKEN_FILE names. Or else the
+  /// one that a server of this user's, on this machine, has made for itself.
   std::string token;
   /// The PEM certificates to trust, in place of the system's. From the environment: TREADLE_CA_FILE.
   std::string ca_file;

@@ -15,11 +15,11 @@ struct ServeOptions {
   std::string host = "127.0.0.1";
   /// 0 lets the system choose.
   int port = kDefaultPort;
-  /// Empty for the environment's token, if it has one.
+  /// Empty for the environment's token, or else a new one that this user's clients find.
   std::string token_file;
   std::string certificate_file;
   std::string key_file;
-  /// Allows an address other than loopback without TLS and a token.
+  /// Makes no token, and allows an address other than loopback without TLS and a token.
   bool insecure = false;
   int most_clients = 16;
   /// The bytes that one client may hold on one device; 0 for three quarters of what all clients may.

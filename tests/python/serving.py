@@ -3,8 +3,10 @@
 import os
 import select
 import signal
+import socket
 import subprocess
 import tempfile
+from pathlib import Path
 
 import treadle
 from processes import COMMAND
@@ -15,9 +17,10 @@ class Server:
 
     def __init__(self, *arguments, env=None, port=0):
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._environment = os.environ | (env or {})
         command = [COMMAND, "serve", "--port", str(port), *map(str, arguments)]
         self.process = subprocess.Popen(
-            command, env=os.environ | (env or {}), stdout=subprocess.PIPE, stderr=self._log, text=True
+            command, env=self._environment, stdout=subprocess.PIPE, stderr=self._log, text=True
         )
         has_spoken = select.select([self.process.stdout], [], [], 120)[0]
         self.greeting = self.process.stdout.readline() if has_spoken else ""
@@ -37,6 +40,15 @@ class Server:
 
     def devices(self):
         return treadle.remote.connect(self.address)
+
+    def token_file(self):
+        """Where the token is, if the server has made it."""
+        folders = (
+            Path(self._environment.get("HOME", "/"), ".treadle-tokens"),
+            Path(f"/tmp/treadle-tokens-{os.geteuid()}"),
+        )
+        paths = (folder / f"{socket.gethostname()}@127.0.0.1:{self.port}" for folder in folders)
+        return next(filter(Path.exists, paths), None)
 
     def log(self):
         self._log.seek(0)

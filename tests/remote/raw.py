@@ -29,6 +29,10 @@ def channel_to(server):
     return grpc.insecure_channel(f"127.0.0.1:{server.port}", [("grpc.enable_http_proxy", 0)])
 
 
+def authorization(server):
+    return [("authorization", f"Bearer {server.token_file().read_text()}")]
+
+
 def request(*commands):
     return Request(commands=commands).SerializeToString()
 
@@ -43,7 +47,9 @@ class Client:
         self._channel = channel_to(server)
         self._requests = queue.SimpleQueue()
         attach = self._channel.stream_stream(ATTACH, response_deserializer=Reply.FromString)
-        self._replies = attach(iter(self._requests.get, None), timeout=120, **call_options)
+        self._replies = attach(
+            iter(self._requests.get, None), timeout=120, metadata=authorization(server), **call_options
+        )
         if hello:
             self.welcome = self.ask(hello).welcome
 

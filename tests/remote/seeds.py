@@ -92,7 +92,7 @@ def recording_relay(server):
 def record_seeds():
     """One request for each program, without the hello."""
     treadle.manual_seed(0)
-    with Server("--max-clients", len(PROGRAMS)) as server, recording_relay(server) as (address, calls):
+    with Server("--insecure", "--max-clients", len(PROGRAMS)) as server, recording_relay(server) as (address, calls):
         for number, program in enumerate(PROGRAMS):
             # A token of its own gives each a connection of its own.
             device = treadle.remote.connect(address, token=f"seed{number}")[0]

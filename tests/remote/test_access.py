@@ -63,6 +63,50 @@ def test_a_wrong_token_is_refused_and_none_is_logged(files):
         assert server.process.stdout.read() == "" and TOKEN[:-1] not in server.log()
 
 
+def test_without_a_token_only_the_owner_is_served(tmp_path):
+    owner, stranger = ({"HOME": str(tmp_path / name)} for name in ("owner", "stranger"))
+    for user in owner, stranger:
+        os.mkdir(user["HOME"])
+    with Server(env=owner) as server, Server(env=owner) as second:
+        file = server.token_file()
+        token = file.read_text()
+        assert (file.stat().st_mode & 0o777, file.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+        for host in ("127.0.0.1", "localhost"):
+            assert command("devices", f"grpc://{host}:{server.port}", **owner).returncode == 0
+        assert "it needs a token" in command("devices", server.address, **stranger).stderr
+        assert command("devices", server.address, **stranger, TREADLE_TOKEN=token).returncode == 0
+        assert "the token is wrong" in command("devices", second.address, **stranger, TREADLE_TOKEN=token).stderr
+
+        assert "cannot listen" in command("serve", "--port", str(server.port), **owner).stderr
+        assert file.read_text() == token
+        assert server.stop() == 0
+        assert not file.exists() and token not in server.process.stdout.read() + server.log()
+
+
+def test_the_token_of_a_killed_server_goes_when_the_next_starts(tmp_path):
+    home = {"HOME": str(tmp_path)}
+    with Server(env=home) as killed:
+        token = killed.token_file().read_text()
+    with Server(env=home) as successor:
+        assert {path.read_text() for path in tmp_path.glob("*/*@*")} == {successor.token_file().read_text()} != {token}
+
+
+@pytest.mark.parametrize("home", ["absent", "."])
+def test_a_home_that_cannot_keep_a_secret_is_not_used(tmp_path, home):
+    (tmp_path / ".treadle-tokens").mkdir()
+    (tmp_path / ".treadle-tokens").chmod(0o755)
+    user = {"HOME": str(tmp_path / home)}
+    with Server(env=user) as server:
+        assert not server.token_file().is_relative_to(tmp_path)
+        assert command("devices", server.address, **user).returncode == 0
+        assert server.stop() == 0
+
+
+def test_an_insecure_server_has_no_token(tmp_path):
+    with Server("--insecure", env={"HOME": str(tmp_path)}) as server:
+        assert works(server.devices()) and os.listdir(tmp_path) == []
+
+
 def test_tls(files, server):
     with Server(*tls(files), env={"TREADLE_TOKEN": TOKEN}) as secure:
         for ca_file in (None, files / "stranger.pem"):

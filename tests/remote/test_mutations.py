@@ -93,7 +93,7 @@ def test_the_seeds_use_every_primitive(seeds):
 
 def test_a_mutant_is_refused_or_shows_only_its_own_data(seeds):
     """Two servers fill their fresh memory with different bytes, so they agree only on what was really computed."""
-    arguments = ("--client-memory", "16MiB")
+    arguments = ("--insecure", "--client-memory", "16MiB")
     with (
         Server(*arguments, env={"MALLOC_PERTURB_": "85"}) as first,
         Server(*arguments, env={"MALLOC_PERTURB_": "170"}) as second,

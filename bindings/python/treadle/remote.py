@@ -28,8 +28,9 @@ def connect(
     """The devices of the server at ``grpc://host:port``, its CPU first, as ordinary devices named ``remote:N``.
 
     An address that is still connected gives the same devices again. ``token`` is the server's secret (by default
-    ``TREADLE_TOKEN``, or the file that ``TREADLE_TOKEN_FILE`` names), and ``ca_file`` holds the certificates to trust
-    (by default ``TREADLE_CA_FILE``, or the system's). Raises ``ConnectionError`` if the server cannot be reached.
+    ``TREADLE_TOKEN``, or the file that ``TREADLE_TOKEN_FILE`` names, or the one that your own server on this machine
+    has made), and ``ca_file`` holds the certificates to trust (by default ``TREADLE_CA_FILE``, or the system's). Raises
+    ``ConnectionError`` if the server cannot be reached.
 
     A server that has been silent for 10 seconds is pinged, and is given up if it does not answer in ``timeout`` more
     (by default ``TREADLE_REMOTE_TIMEOUT``, or 20).

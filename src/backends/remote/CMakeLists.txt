@@ -23,7 +23,8 @@ target_include_directories(treadle_remote_session SYSTEM PUBLIC ${CMAKE_CURRENT_
 target_link_libraries(treadle_remote_session PUBLIC treadle_internals protobuf::libprotobuf)
 
 add_library(treadle_remote MODULE
-  ${service} access.cpp platform.cpp client/backend.cpp client/connection.cpp client/stream.cpp server/listener.cpp)
+  ${service} access.cpp platform.cpp token_file.cpp
+  client/backend.cpp client/connection.cpp client/stream.cpp server/listener.cpp)
 target_link_libraries(treadle_remote PRIVATE treadle_remote_session PkgConfig::GRPC Threads::Threads)
 target_link_options(treadle_remote PRIVATE -Wl,--as-needed)
 install(TARGETS treadle_remote DESTINATION ${TREADLE_LIBRARY_DIR})

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "backends/remote/token_file.hpp"
 #include "core/environment.hpp"
 #include "core/fail.hpp"
 
@@ -118,13 +119,17 @@ ClientAccess::ClientAccess(const Address& address, const ConnectOptions& options
       trusted_certificates(read_pem(options.ca_file.empty() ? environment("TREADLE_CA_FILE") : options.ca_file,
                                     "certificate", "CERTIFICATE")),
       uses_tls(!trusted_certificates.empty() || (!token.empty() && !address.is_loopback())),
-      timeout_milliseconds(timeout_in_milliseconds(options.timeout)) {}
+      timeout_milliseconds(timeout_in_milliseconds(options.timeout)) {
+  if (token.empty() && address.is_loopback()) token = find_token(address);
+}
 
 ServerAccess::ServerAccess(const Address& address, const ServeOptions& options)
     : token(options.token_file.empty() ? token_of_environment() : token_in(options.token_file)),
       certificate(read_pem(options.certificate_file, "certificate", "CERTIFICATE")),
       key(read_pem(options.key_file, "private key", "PRIVATE KEY")) {
   if (certificate.empty() != key.empty()) fail(ErrorKind::Value, "TLS needs both --tls-cert and --tls-key");
+  has_made_token = token.empty() && address.is_loopback() && !options.insecure;
+  if (has_made_token) token = new_token();
   if (address.is_loopback() || (!key.empty() && !token.empty())) return;
   if (!options.insecure) {
     fail(ErrorKind::Value,

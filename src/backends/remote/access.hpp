@@ -44,6 +44,8 @@ struct ServerAccess {
   bool admits(std::string_view authorization) const;
 
   std::string token;
+  /// None was given, so the server has to leave this one for its owner's clients.
+  bool has_made_token = false;
   /// Both empty without TLS.
   std::string certificate;
   std::string key;

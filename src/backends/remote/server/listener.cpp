@@ -8,6 +8,7 @@
 
 #include "backends/remote/access.hpp"
 #include "backends/remote/server/session.hpp"
+#include "backends/remote/token_file.hpp"
 #include "core/fail.hpp"
 #include "protocol.grpc.pb.h"
 
@@ -63,15 +64,27 @@ class Listener final : public Server, private wire::Devices::Service {
       fail(ErrorKind::Io, "cannot listen on {}: the port is taken, the address is not this machine's{}",
            Address(options.host, options.port).endpoint(), access_.key.empty() ? "" : ", or the key does not fit");
     }
+    try {
+      if (access_.has_made_token) token_file_.emplace(address_, access_.token);
+    } catch (...) {
+      stop();
+      throw;
+    }
     server_->GetHealthCheckService()->SetServingStatus(wire::Devices::service_full_name(), true);
   }
 
-  /// Calls never end of themselves, so they are cancelled at once.
-  ~Listener() override { server_->Shutdown(std::chrono::system_clock::now()); }
+  ~Listener() override { stop(); }
 
   std::string address() const override { return address_.url(); }
 
  private:
+  void stop() {
+    // Before the port is free, since a successor's file has the same name.
+    token_file_.reset();
+    // Calls never end of themselves, so they are cancelled at once.
+    server_->Shutdown(std::chrono::system_clock::now());
+  }
+
   std::shared_ptr<grpc::ServerCredentials> credentials() const {
     if (access_.key.empty()) return grpc::InsecureServerCredentials();
     grpc::SslServerCredentialsOptions tls;
@@ -108,6 +121,7 @@ class Listener final : public Server, private wire::Devices::Service {
   std::atomic<int> clients_{0};
   Offer offer_;
   std::unique_ptr<grpc::Server> server_;
+  std::optional<TokenFile> token_file_;
 };
 
 }  // namespace
