@@ -6,6 +6,7 @@
 #include "core/diagnostics.hpp"
 #include "core/fail.hpp"
 #include "core/warning.hpp"
+#include "engine/one_by_one.hpp"
 #include "engine/thread_state.hpp"
 #include "engine/work.hpp"
 
@@ -316,7 +317,7 @@ Batch::Outcome Batch::recover() {
   const ir::Graph graph = recording_.decode();
   Outcome outcome;
   try {
-    outcome.obstacle = run_one_by_one(backend_, graph, recording_.arguments(), values_);
+    outcome.obstacle = salvage(backend_, graph, recording_.arguments(), values_);
   } catch (const std::bad_alloc&) {
     // Some inputs are gone by now, so the batch must not run again.
     clear();

@@ -22,12 +22,10 @@ struct Recipe {
   std::vector<ir::Word> arguments;
 };
 
-/// Runs a batch that did not fit in memory, or did not compile, one primitive at a time, freeing each value after its
-/// last use. A value that only lacks memory gets a `Recipe`, and one that can never be computed a `Failure`. Returns
-/// the first lack of memory, or else the first error.
-std::optional<Error> run_one_by_one(Backend& backend, const ir::Graph& graph, std::span<const ir::Word> arguments,
-                                    std::span<const Ref<Value>> values);
-
-Error as_error(const std::exception& exception);
+/// Runs a batch that did not fit in memory, or did not compile, one primitive at a time. A value that still lacks
+/// memory gets a `Recipe`, and one that can never be computed a `Failure`. Returns the first lack of memory, or else
+/// the first error.
+std::optional<Error> salvage(Backend& backend, const ir::Graph& graph, std::span<const ir::Word> arguments,
+                             std::span<const Ref<Value>> values);
 
 }  // namespace treadle::engine

@@ -4,6 +4,7 @@
 
 #include "compiler/passes.hpp"
 #include "core/fail.hpp"
+#include "engine/one_by_one.hpp"
 #include "engine/work.hpp"
 
 namespace treadle::remote {
@@ -76,15 +77,22 @@ int64_t table_bytes(const ir::Graph& graph) {
   return bytes;
 }
 
-void require_runnable(const ir::Graph& graph, const compiler::Plan& plan, const OfferedDevice& device) {
+void require_support(const ir::Graph& graph, const compiler::Plan& plan, const OfferedDevice& device) {
   for (const compiler::Step& step : plan.steps) {
     const ir::Node& node = graph[step.node];
     if (node.prim >= Prim::Take &&
         !device.backend.supports(node.prim, node.operands[0].dtype, node.operands[0].shape()))
       fail(ErrorKind::NotImplemented, "{} lacks {}", device.device, ir::describe(graph, step.node));
   }
+}
+
+double work_of(const ir::Graph& graph) {
   double work = 0;
   for (const ir::Node& node : graph) work += node.prim == Prim::Input ? 0 : work_of(node);
+  return work;
+}
+
+void require_bounded_work(double work, const OfferedDevice& device) {
   if (work > kMostWork * (device.device.is_cpu() ? 1 : kAcceleratorSpeed))
     fail("a batch would keep {} busy for more than an hour, which is the limit", device.device);
 }
@@ -117,49 +125,96 @@ void ServedBatch::verify(std::span<const ir::Word> arguments, int64_t rounds) co
   if (loop_ ? rounds < 1 : rounds != 1) fail(ErrorKind::Value, "this batch cannot run for {} rounds", rounds);
 }
 
-void ServedBatch::compile(Account& account) {
-  ir::Graph graph = confined_.graph;
+ServedBatch::Compiled ServedBatch::compile(ir::Graph graph, Account& account) const {
   compiler::forward_constants(graph);
   const compiler::Plan plan = compiler::fuse(compiler::Outline(graph));
-  const int64_t planned = run_bytes(plan, graph);
-  Account::Charge tables = account.reserve(device_.device.is_cpu() ? table_bytes(graph) : 0);
+  Compiled compiled;
+  compiled.planned_bytes = run_bytes(plan, graph);
+  compiled.tables = account.reserve(device_.device.is_cpu() ? table_bytes(graph) : 0);
   // A back end need not cope with sizes that could never run.
-  account.reserve(planned);
-  require_runnable(graph, plan, device_);
+  account.reserve(compiled.planned_bytes);
+  require_support(graph, plan, device_);
+  require_bounded_work(work_of(graph), device_);
   std::size_t workspace = 0;
   if (loop_) {
-    loop_executable_ = device_.backend.compile_loop(plan, std::move(graph), *loop_);
-    workspace = loop_executable_->workspace_bytes();
+    compiled.loop = device_.backend.compile_loop(plan, std::move(graph), *loop_);
+    workspace = compiled.loop->workspace_bytes();
   } else {
-    executable_ = device_.backend.compile(plan, std::move(graph));
-    workspace = executable_->workspace_bytes();
+    compiled.batch = device_.backend.compile(plan, std::move(graph));
+    workspace = compiled.batch->workspace_bytes();
   }
-  tables_ = std::move(tables);
-  run_bytes_ = planned + static_cast<int64_t>(std::min<std::size_t>(workspace, kBeyondAnyMemory));
+  compiled.run_bytes =
+      compiled.planned_bytes + static_cast<int64_t>(std::min<std::size_t>(workspace, kBeyondAnyMemory));
+  return compiled;
+}
+
+void ServedBatch::run_whole(std::span<Ref<Buffer>* const> buffers, int64_t rounds, Account& account,
+                            const std::function<bool()>& is_abandoned) {
+  if (!compiled_) compiled_ = compile(confined_.graph, account);
+  const Account::Charge charge = account.reserve(compiled_->run_bytes);
+  loop_ ? run_loop(buffers, rounds, is_abandoned) : compiled_->batch->run(buffers, arguments_);
+}
+
+std::optional<Error> ServedBatch::run_in_parts(std::span<Ref<Buffer>*> buffers, Account& account) {
+  ir::Graph graph = confined_.graph;
+  // The faults so far must outlast a check that does not run.
+  if (confined_.faults) graph[confined_.faults->id.input].held = graph[confined_.faults->value.input].held = true;
+  std::vector<Ref<Buffer>> inner(graph.size());
+  for (std::size_t id = 0; id < graph.size(); ++id) buffers[id] = buffers[id] ? buffers[id] : &inner[id];
+
+  double work = 0;
+  std::vector<std::pair<Ref<Buffer>, Account::Charge>> charges;
+  const auto run_primitive = [&](const ir::Graph& single, std::span<Ref<Buffer>* const> places) {
+    std::erase_if(charges, [](const auto& entry) { return entry.first->unique(); });
+    const Compiled compiled = compile(single, account);
+    const Account::Charge charge = account.reserve(compiled.run_bytes);
+    require_bounded_work(work += work_of(single), device_);
+    compiled.batch->run(places, arguments_);
+    for (std::size_t id = 0; id < single.size() && compiled.planned_bytes > 0; ++id) {
+      if (single[id].prim != Prim::Input)
+        charges.emplace_back(*places[id], Account::Charge(account, static_cast<int64_t>(single[id].bytes())));
+    }
+  };
+  for (const auto& [id, error] : engine::run_one_by_one(graph, buffers, run_primitive)) {
+    if (error) return error;
+  }
+  return std::nullopt;
 }
 
 void ServedBatch::run(std::span<Ref<Buffer>> buffers, std::span<const ir::Word> arguments, int64_t rounds,
                       Account& account, FaultBuffers& faults, const std::function<bool()>& is_abandoned) {
-  if (!executable_ && !loop_executable_) compile(account);
-  const Account::Charge charge = account.reserve(run_bytes_);
+  bool is_whole = true;
+  for (std::size_t i = 0; i < ports_.size(); ++i) is_whole &= !ports_[i].is_input || buffers[i];
+  if (loop_ && !is_whole) return;
   arguments_.assign(arguments.begin(), arguments.end());
   arguments_.insert(arguments_.end(), confined_.constants.begin(), confined_.constants.end());
   std::vector<Ref<Buffer>*> by_node(confined_.graph.size());
   for (std::size_t i = 0; i < ports_.size(); ++i) by_node[port_nodes_[i]] = &buffers[i];
 
-  FaultBuffers before;
   FaultBuffers after;
   if (confined_.faults) {
     const int64_t none = 0;
     const auto start = [&] { return device_.backend.upload(&none, DType::Int64, 1); };
-    before = faults.id ? std::move(faults) : FaultBuffers{start(), start()};
-    by_node[confined_.faults->id.input] = &before.id;
-    by_node[confined_.faults->value.input] = &before.value;
+    if (!faults.id) faults = {start(), start()};
+    by_node[confined_.faults->id.input] = &faults.id;
+    by_node[confined_.faults->value.input] = &faults.value;
     by_node[confined_.faults->id.result] = &after.id;
     by_node[confined_.faults->value.result] = &after.value;
   }
-  loop_ ? run_loop(by_node, rounds, is_abandoned) : executable_->run(by_node, arguments_);
-  if (confined_.faults) faults = std::move(after);
+  try {
+    if (is_whole) run_whole(by_node, rounds, account, is_abandoned);
+  } catch (const std::exception& exception) {
+    if (loop_ || engine::as_error(exception).kind() != ErrorKind::OutOfMemory) {
+      // The run may have used these up, or stopped between two rounds.
+      if (confined_.faults) faults = {};
+      std::ranges::fill(buffers, nullptr);
+      throw;
+    }
+    is_whole = false;
+  }
+  const std::optional<Error> error = is_whole ? std::nullopt : run_in_parts(by_node, account);
+  if (after.id && after.value) faults = std::move(after);
+  if (error) throw Error(*error);
 }
 
 void ServedBatch::run_loop(std::span<Ref<Buffer>* const> buffers, int64_t rounds,
@@ -168,7 +223,7 @@ void ServedBatch::run_loop(std::span<Ref<Buffer>* const> buffers, int64_t rounds
   for (int64_t slice = 1;;) {
     slice = std::min(slice, rounds);
     const Clock::time_point start = Clock::now();
-    loop_executable_->run(buffers, arguments_, slice);
+    compiled_->loop->run(buffers, arguments_, slice);
     rounds -= slice;
     if (rounds == 0) return;
     device_.backend.synchronize();

@@ -33,12 +33,26 @@ class ServedBatch {
   /// Throws `ErrorKind::Value` unless the batch may run with these.
   void verify(std::span<const ir::Word> arguments, int64_t rounds) const;
 
-  /// Sets the results among `buffers`, which has one for each port. A loop is given up once `is_abandoned()`.
+  /// Sets the results among `buffers`, which has one for each port. If an input is missing or memory runs out, those
+  /// that do not depend on that are still set, unless this is a loop. A loop is given up once `is_abandoned()`.
   void run(std::span<Ref<Buffer>> buffers, std::span<const ir::Word> arguments, int64_t rounds, Account& account,
            FaultBuffers& faults, const std::function<bool()>& is_abandoned);
 
  private:
-  void compile(Account& account);
+  /// One of the two executables, and what it costs.
+  struct Compiled {
+    std::unique_ptr<engine::Executable> batch;
+    std::unique_ptr<engine::LoopExecutable> loop;
+    Account::Charge tables;
+    int64_t planned_bytes = 0;
+    int64_t run_bytes = 0;
+  };
+
+  Compiled compile(ir::Graph graph, Account& account) const;
+  void run_whole(std::span<Ref<Buffer>* const> buffers, int64_t rounds, Account& account,
+                 const std::function<bool()>& is_abandoned);
+  /// Returns the first error.
+  std::optional<Error> run_in_parts(std::span<Ref<Buffer>*> buffers, Account& account);
   void run_loop(std::span<Ref<Buffer>* const> buffers, int64_t rounds, const std::function<bool()>& is_abandoned);
 
   OfferedDevice& device_;
@@ -48,11 +62,8 @@ class ServedBatch {
   Confined confined_;
   std::optional<engine::Loop> loop_;
 
-  /// One of the two, from the first run that has the memory.
-  std::unique_ptr<engine::Executable> executable_;
-  std::unique_ptr<engine::LoopExecutable> loop_executable_;
-  Account::Charge tables_;
-  int64_t run_bytes_ = 0;
+  /// From the first run that has the memory.
+  std::optional<Compiled> compiled_;
   std::vector<ir::Word> arguments_;
 };
 

@@ -200,24 +200,25 @@ void Session::run(const wire::Run& command) {
     if (!ports[i].is_input) results[i] = &store(ids[i], {&lease, ports[i].dtype, ports[i].count});
   }
 
-  if (!failure) {
-    failure = attempt(lease, [&] {
-      served.run(buffers, arguments, command.rounds(), lease.account, lease.faults, [&] { return peer_.is_gone(); });
-    });
-  }
+  const Failure own = attempt(lease, [&] {
+    served.run(buffers, arguments, command.rounds(), lease.account, lease.faults, [&] { return peer_.is_gone(); });
+  });
   used_up.clear();
   for (std::size_t i = 0; i < ports.size(); ++i) {
     if (!results[i]) continue;
-    results[i]->failure = failure;
-    if (failure) continue;
+    if (!buffers[i]) {
+      results[i]->failure = failure ? failure : own;
+      continue;
+    }
     results[i]->buffer = std::move(buffers[i]);
     results[i]->charge = {lease.account, results[i]->bytes()};
   }
 }
 
 void Session::collect_fault(Lease& lease) {
+  // Behind another failure, it waits for the next report.
+  if (!lease.faults.id || lease.failure) return;
   const FaultBuffers faults = std::move(lease.faults);
-  if (!faults.id || lease.failure) return;
   const auto number_in = [&](const Buffer& buffer) {
     int64_t number = 0;
     lease.offered.backend.download(&number, buffer, 0, sizeof number);
