@@ -1,5 +1,7 @@
 """What a remote device's tensors hold after an error."""
 
+import contextlib
+
 import pytest
 
 import after_errors
@@ -16,6 +18,21 @@ def test_a_lack_of_memory():
     with Server("--client-memory", "48MiB") as server:
         device = server.devices()[0]
         after_errors.check_search_for_the_largest_batch(device)
+
+
+def test_random_programs_lose_no_write_when_memory_runs_out():
+    piece, ballast = treadle.zeros(after_errors.LARGE_BYTES, dtype=treadle.uint8), []
+
+    def leave_room(count):
+        wanted = 0 if count is None else 40 - count
+        del ballast[wanted:]
+        with contextlib.suppress(treadle.OutOfMemoryError):
+            while len(ballast) < wanted:
+                ballast.append(piece.to(device))
+
+    with Server("--client-memory", "81MiB") as server:
+        device = server.devices()[0]
+        after_errors.check_random_programs(range(6), device, leave_room)
 
 
 def test_what_only_the_server_finds_too_large_takes_nothing_else_with_it(device):
