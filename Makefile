@@ -17,9 +17,8 @@ wheel: .venv/ready
 	$(PYTHON) -m pip install -q --group wheel
 	$(PYTHON) tools/release/make_wheel.py
 
-# Configuring again finds a toolkit that has been installed since.
 demo: build/build.ninja
-	cmake build
+	tools/setup cuda
 	cmake --build build --parallel $(JOBS) --target python treadle_command backends
 	$(PYTHON) examples/fashion_mnist.py
 

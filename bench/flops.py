@@ -3,7 +3,7 @@
 
     flops.py [--peer-python PYTHON] [--device cuda] [--peer-device cuda] [--dtype bfloat16] [--at-least 0.95]
 
-Exits 1 if the ratio is below --at-least.
+Exits 3 if the ratio is below --at-least.
 """
 
 import argparse
@@ -13,6 +13,8 @@ import statistics
 import subprocess
 import sys
 from pathlib import Path
+
+from compare import TOO_SLOW
 
 PEER = """
 import sys, time, torch
@@ -63,7 +65,7 @@ def main() -> int:
         ratios.append(ours / peer)
     ratio = statistics.median(ratios)
     print(f"Treadle reaches {ratio:.1%} of PyTorch's rate in {args.dtype} on {args.device}")
-    return ratio < args.at_least
+    return TOO_SLOW * (ratio < args.at_least)
 
 
 if __name__ == "__main__":
