@@ -20,10 +20,21 @@ enum class DType : std::uint8_t {
   Float64,
   Complex64,
   Complex128,
+  // These are for storing: they can be moved, compared and converted, and have little or no arithmetic.
+  UInt16,
+  UInt32,
+  UInt64,
+  Float8E4M3FN,
+  Float8E5M2,
+  Float8E4M3FNUZ,
+  Float8E5M2FNUZ,
+  Float8E8M0FNU,
 };
 
 namespace detail {
-inline constexpr int kDTypeCount = 12;
+inline constexpr int kDTypeCount = 20;
+/// Back ends know only the first dtypes, and carry the others as integers of the same size.
+inline constexpr int kNativeDTypeCount = 12;
 
 /// `std::complex`, described so that this header need not include that heavy one.
 template <class T>
@@ -40,7 +51,9 @@ enum class NumberKind : std::uint8_t { Bool, Integer, Floating, Complex };
 constexpr NumberKind kind_of(DType dtype) {
   if (dtype == DType::Bool) return NumberKind::Bool;
   if (dtype <= DType::Int64) return NumberKind::Integer;
-  return dtype <= DType::Float64 ? NumberKind::Floating : NumberKind::Complex;
+  if (dtype <= DType::Float64) return NumberKind::Floating;
+  if (dtype <= DType::Complex128) return NumberKind::Complex;
+  return dtype <= DType::UInt64 ? NumberKind::Integer : NumberKind::Floating;
 }
 constexpr bool is_floating(DType dtype) { return kind_of(dtype) == NumberKind::Floating; }
 constexpr bool is_complex(DType dtype) { return kind_of(dtype) == NumberKind::Complex; }
@@ -48,10 +61,15 @@ constexpr bool is_complex(DType dtype) { return kind_of(dtype) == NumberKind::Co
 constexpr bool is_integral(DType dtype) { return kind_of(dtype) <= NumberKind::Integer; }
 /// Float16 or BFloat16.
 constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
+constexpr bool is_float8(DType dtype) { return dtype >= DType::Float8E4M3FN; }
+/// UInt8, UInt16, UInt32 or UInt64.
+constexpr bool is_unsigned(DType dtype) {
+  return dtype == DType::UInt8 || (dtype >= DType::UInt16 && dtype <= DType::UInt64);
+}
 
 /// The bytes of one element.
 constexpr std::size_t itemsize(DType dtype) {
-  constexpr std::uint8_t kBytes[detail::kDTypeCount] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
+  constexpr std::uint8_t kBytes[detail::kDTypeCount] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 2, 4, 8, 1, 1, 1, 1, 1};
   return kBytes[static_cast<int>(dtype)];
 }
 
@@ -65,7 +83,7 @@ constexpr DType complex_dtype(DType dtype) {
   return real_dtype(dtype) == DType::Float64 ? DType::Complex128 : DType::Complex64;
 }
 
-/// The smallest dtype that holds both, by PyTorch's rules.
+/// The smallest dtype that holds both, by PyTorch's rules. As there, the dtypes for storing mix with few others.
 DType promote_types(DType a, DType b);
 
 /// "float32"
@@ -90,6 +108,12 @@ constexpr DType dtype_of() {
     return DType::Int32;
   else if constexpr (std::is_same_v<T, std::int64_t>)
     return DType::Int64;
+  else if constexpr (std::is_same_v<T, std::uint16_t>)
+    return DType::UInt16;
+  else if constexpr (std::is_same_v<T, std::uint32_t>)
+    return DType::UInt32;
+  else if constexpr (std::is_same_v<T, std::uint64_t>)
+    return DType::UInt64;
   else if constexpr (std::is_same_v<T, float>)
     return DType::Float32;
   else if constexpr (std::is_same_v<T, double>)

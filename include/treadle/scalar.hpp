@@ -39,6 +39,8 @@ class Scalar {
     if (is_integral()) return integer_;
     return real_ >= -0x1p63 && real_ < 0x1p63 ? static_cast<std::int64_t>(real_) : INT64_MIN;
   }
+  /// Whether this is a uint64 that `integer()` wraps to a negative number.
+  bool exceeds_int64() const { return integer_ < 0 && real_ > 0; }
   bool equals(double value) const { return real_ == value && imag_ == 0; }
 
   /// As a bool, an integer, a float or a `std::complex`; only the last keeps an imaginary part.
@@ -50,6 +52,8 @@ class Scalar {
       return static_cast<T>(integer());
     else if constexpr (detail::ComplexNumber<T>)
       return T(real_, imag_);
+    else if (exceeds_int64())
+      return static_cast<T>(static_cast<std::uint64_t>(integer_));
     else
       return is_integral() ? static_cast<T>(integer_) : static_cast<T>(real_);
   }

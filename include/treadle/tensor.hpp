@@ -30,6 +30,30 @@ struct TensorAccess;
 }  // namespace detail
 
 class Operand;
+class Tensor;
+
+namespace detail {
+/// While this lives, no other thread writes to the storage of `target`. One thread's may nest.
+class WriteTurn {
+ public:
+  explicit WriteTurn(const Tensor& target);
+  WriteTurn(const WriteTurn&) = delete;
+  WriteTurn& operator=(const WriteTurn&) = delete;
+  ~WriteTurn();
+
+ private:
+  /// Null unless this turn is the outermost.
+  Ref<Counted> storage_;
+};
+}  // namespace detail
+
+/// The order of a tensor's dimensions in memory.
+enum class MemoryFormat : std::uint8_t {
+  Preserve,        ///< that of the input
+  Contiguous,      ///< row-major
+  ChannelsLast,    ///< NHWC, for a tensor of shape NCHW
+  ChannelsLast3d,  ///< NDHWC, for one of shape NCDHW
+};
 
 /// A strided view of a storage, with its place in the autograd graph. Copies of a `Tensor` are the same tensor, as in
 /// Python, so `const` protects the handle and not the elements. Ops are free functions: see `treadle/ops.hpp`.
@@ -54,6 +78,7 @@ class Tensor {
   int64_t size(int64_t dim) const;
   /// Whether the elements lie in row-major order, with no gaps.
   bool is_contiguous() const { return layout().is_contiguous(); }
+  bool is_contiguous(MemoryFormat format) const;
 
   // Reading runs the pending work that the values depend on.
 
@@ -79,7 +104,7 @@ class Tensor {
   Tensor to(Device device) const;
   Tensor cpu() const { return to(kCpu); }
 
-  // Writing in place.
+  // Writing in place. Each write is one step, so threads may write to one tensor.
 
   /// Broadcasts `source`, and converts its dtype and device.
   const Tensor& copy_(const Operand& source) const;
@@ -88,6 +113,7 @@ class Tensor {
   /// The in-place form of any op: `x.update_([](const Tensor& x) { return relu(x); })`.
   template <std::invocable<const Tensor&> Op>
   const Tensor& update_(Op&& op) const {
+    const detail::WriteTurn turn(*this);
     return finish_update(std::forward<Op>(op)(begin_update()));
   }
 
@@ -162,6 +188,7 @@ struct TensorOptions {
   std::optional<DType> dtype{};
   std::optional<Device> device{};
   bool requires_grad = false;
+  std::optional<MemoryFormat> memory_format{};
 };
 
 /// The text that PyTorch prints for the same tensor.

@@ -81,6 +81,14 @@ enum {
   TREADLE_FLOAT64 = 9,
   TREADLE_COMPLEX64 = 10,  ///< the real part, then the imaginary one
   TREADLE_COMPLEX128 = 11,
+  TREADLE_UINT16 = 12,
+  TREADLE_UINT32 = 13,
+  TREADLE_UINT64 = 14,
+  TREADLE_FLOAT8_E4M3FN = 15,
+  TREADLE_FLOAT8_E5M2 = 16,
+  TREADLE_FLOAT8_E4M3FNUZ = 17,
+  TREADLE_FLOAT8_E5M2FNUZ = 18,
+  TREADLE_FLOAT8_E8M0FNU = 19,
 };
 
 /// The bytes of one element, or 0 if this is no dtype.

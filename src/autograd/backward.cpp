@@ -6,6 +6,7 @@
 #include "core/blocking.hpp"
 #include "core/pointer_map.hpp"
 #include "ops/support.hpp"
+#include "tensor/order.hpp"
 #include "tensor/placement.hpp"
 #include "treadle/autograd.hpp"
 
@@ -30,7 +31,8 @@ void accumulate(Node& sink, const Tensor& gradient) {
   const OpCall call("AccumulateGrad");
   const std::lock_guard guard(lock_of(sink));
   if (!sink.grad.defined()) {
-    sink.grad = clone(gradient);
+    const Layout* layout = sink.grad_layout.get();
+    sink.grad = layout && layout->shape == gradient.shape() ? with_layout(clone(gradient), *layout) : clone(gradient);
   } else if (is_grad_enabled() || sink.grad.requires_grad() || may_overlap_itself(layout_of(sink.grad))) {
     sink.grad = sink.grad + gradient;
   } else {

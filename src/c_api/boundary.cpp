@@ -11,7 +11,7 @@ namespace treadle::c_api {
 namespace {
 
 // C's constants can never change, so the enumerations that they are cast from cannot either.
-static_assert(static_cast<int>(DType::Float32) == TREADLE_FLOAT32 && kDTypeCount == TREADLE_COMPLEX128 + 1);
+static_assert(static_cast<int>(DType::Float32) == TREADLE_FLOAT32 && kDTypeCount == TREADLE_FLOAT8_E8M0FNU + 1);
 static_assert(static_cast<int>(ErrorKind::Interrupted) + 1 == TREADLE_ERROR_INTERRUPTED);
 
 constexpr std::size_t kLongestList = 1 << 20;

@@ -31,9 +31,7 @@ treadle_status treadle_tensor_create(const void* data, size_t bytes, treadle_dty
     const Shape sizes = shape_of(shape, rank, "shape");
     check_shape(sizes);
     check_buffer(data, bytes, sizes, element);
-    // Kernels rely on a bool being 0 or 1.
-    const DType stored = element == DType::Bool ? DType::UInt8 : element;
-    made = new treadle_tensor(from_host(data, sizes, stored).to(element));
+    made = new treadle_tensor(from_host(data, sizes, element));
   });
 }
 

@@ -1,8 +1,12 @@
 #include "checkpoint/records.hpp"
 
+#include <algorithm>
+
 #include "checkpoint/json.hpp"
 #include "checkpoint/sharing.hpp"
 #include "core/fail.hpp"
+#include "core/geometry.hpp"
+#include "tensor/order.hpp"
 
 namespace treadle::checkpoint {
 namespace {
@@ -29,8 +33,17 @@ State describe_tensor(const Tensor& tensor, const std::string& entry, const std:
     fields.emplace_back("shape", json::from_shape(view->shape));
     fields.emplace_back("strides", json::from_shape(view->strides));
     fields.emplace_back("offset", view->offset);
+  } else if (!tensor.is_contiguous() && is_dense(layout_of(tensor))) {
+    fields.emplace_back("order", json::from_shape(order_of(layout_of(tensor))));
   }
   return fields;
+}
+
+Tensor reordered(const Tensor& tensor, const Dims& order) {
+  const bool is_permutation = std::ssize(order) == tensor.dim() && !order.empty() && std::ranges::min(order) == 0 &&
+                              wrap_dims(order, tensor.dim()).size() == order.size();
+  if (!is_permutation) fail("the order {} does not fit a tensor of shape {}", order, tensor.shape());
+  return copy_with_layout(tensor, dense_in_order(tensor.shape(), order));
 }
 
 }  // namespace
@@ -63,6 +76,7 @@ Tensor RecordReader::tensor(int64_t index) {
 
   Entry& source = entry(fields);
   if (!std::exchange(source.is_taken, true)) {
+    if (const State* order = fields.find("order")) source.tensor = reordered(source.tensor, json::to_shape(*order));
     const State* device = fields.find("device");
     source.tensor = place_(source.tensor, device ? device->as<std::string>() : "cpu");
   }

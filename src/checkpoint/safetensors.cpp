@@ -25,13 +25,14 @@ static_assert(std::endian::native == std::endian::little, "the format is little-
 constexpr int64_t kLengthBytes = sizeof(std::uint64_t);
 constexpr std::string_view kComplex128Key = "treadle.complex128";
 
-/// By `DType`, up to complex128.
-constexpr std::string_view kDTypeNames[] = {"BOOL", "U8",   "I8",  "I16", "I32", "I64",
-                                            "F16",  "BF16", "F32", "F64", "C64"};
+/// By `DType`. Safetensors has no complex128.
+constexpr std::string_view kDTypeNames[kDTypeCount] = {
+    "BOOL", "U8", "I8",  "I16", "I32", "I64",     "F16",     "BF16",        "F32",         "F64",
+    "C64",  "",   "U16", "U32", "U64", "F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "F8_E8M0"};
 
 DType parse_dtype(const std::string& name) {
   const auto* found = std::ranges::find(kDTypeNames, name);
-  if (found == std::end(kDTypeNames)) fail("Treadle has no dtype {}", name);
+  if (name.empty() || found == std::end(kDTypeNames)) fail("Treadle has no dtype {}", name);
   return static_cast<DType>(found - kDTypeNames);
 }
 
@@ -78,9 +79,9 @@ std::string print_header(std::vector<Entry> entries, Metadata metadata) {
 
 /// As `snapshot`, but with no copy, for which there may be no memory. So what NumPy can see may still change.
 Tensor held(const Tensor& x) {
-  const Ref<engine::Value>& value = impl(x).storage->value();
-  const Tensor all = value->is_exposed() ? x : tensor_of(value, {value->size}, x.device());
-  return prim::alias(all, layout_of(x));
+  const Ref<engine::Value> value = impl(x).storage->value();
+  if (value->is_exposed()) return prim::alias(x, layout_of(x));
+  return tensor_over(make_ref<Storage>(value), Layout(layout_of(x)), x.dtype(), x.device());
 }
 
 std::string read_header_text(const Source& source) {
@@ -158,8 +159,9 @@ Tensor mapped_tensor(const Source& source, const Header& header, const Entry& en
     const auto copy = [data](void* destination, std::size_t size) { std::memcpy(destination, data, size); };
     return read_tensor({.read = copy, .size = entry.end - entry.begin}, entry.shape, entry.dtype);
   }
-  auto value = make_ref<engine::Value>(entry.dtype, numel(entry.shape), make_ref<MappedBuffer>(data, source.mapping));
-  return tensor_of(std::move(value), entry.shape, kCpu);
+  auto value = make_ref<engine::Value>(native_dtype(entry.dtype), numel(entry.shape),
+                                       make_ref<MappedBuffer>(data, source.mapping));
+  return tensor_of(std::move(value), entry.shape, entry.dtype, kCpu);
 }
 
 }  // namespace

@@ -16,6 +16,8 @@ namespace {
 /// The stretch of its storage in which a tensor lies.
 struct Stretch {
   const void* storage;
+  /// An entry has one dtype, so views of others go into other entries.
+  DType dtype;
   int64_t begin;
   int64_t end;
   std::size_t index;
@@ -64,13 +66,15 @@ std::vector<Cluster> find_clusters(const Tensors& tensors) {
     if (tensor.numel() == 0)
       clusters.push_back({tensor, {{index, {}}}});
     else
-      stretches.push_back({impl(tensor).storage.get(), begin, extent(layout_of(tensor)), index});
+      stretches.push_back({impl(tensor).storage.get(), tensor.dtype(), begin, extent(layout_of(tensor)), index});
   }
 
   std::ranges::sort(stretches);
   for (auto first = stretches.begin(), last = first; first != stretches.end(); first = last) {
     int64_t end = first->end;
-    for (; last != stretches.end() && last->storage == first->storage && last->begin < end; ++last)
+    for (;
+         last != stretches.end() && last->storage == first->storage && last->dtype == first->dtype && last->begin < end;
+         ++last)
       end = std::max(end, last->end);
     clusters.push_back(make_cluster(tensors, {first, last}, end));
   }
@@ -85,14 +89,7 @@ Tensor checked_view(const Tensor& elements, Layout layout) {
   check_shape(shape);
   if (numel(shape) == 0) return prim::empty(shape, elements.dtype(), elements.device());
 
-  int64_t last = layout.offset;
-  bool is_inside = last >= 0;
-  for (std::size_t dim = 0; is_inside && dim < shape.size(); ++dim) {
-    int64_t reach = 0;
-    is_inside = layout.strides[dim] >= 0 && !__builtin_mul_overflow(shape[dim] - 1, layout.strides[dim], &reach) &&
-                !__builtin_add_overflow(last, reach, &last);
-  }
-  if (!is_inside || last >= elements.numel())
+  if (checked_extent(layout).value_or(INT64_MAX) > elements.numel())
     fail("a view of shape {}, strides {} and offset {} lies outside its {} elements", shape, layout.strides,
          layout.offset, elements.numel());
 

@@ -12,6 +12,7 @@ using detail::ComplexNumber;
 using detail::Counted;
 using detail::kDeviceTypeCount;
 using detail::kDTypeCount;
+using detail::kNativeDTypeCount;
 using detail::Layout;
 using detail::make_ref;
 using detail::Ref;

@@ -16,16 +16,17 @@ Blocking::~Blocking() {
   if (token_) host.acquire(token_);
 }
 
-void Lock::wait_until_free() const {
+void pause_thread(int times_waited) {
   constexpr int kTriesBeforeSleeping = 100;
-  for (int tries = 0; locked_.load(std::memory_order_relaxed);) {
-    if (tries < kTriesBeforeSleeping) {
-      ++tries;
-      sched_yield();
-    } else {
-      usleep(50);
-    }
+  if (times_waited < kTriesBeforeSleeping) {
+    sched_yield();
+  } else {
+    usleep(50);
   }
+}
+
+void Lock::wait_until_free() const {
+  wait_until([this] { return !locked_.load(std::memory_order_relaxed); });
 }
 
 }  // namespace treadle

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <climits>
 
 // Waiting, in a host that has a lock of its own, such as Python's GIL.
 
@@ -24,6 +25,14 @@ class Blocking {
  private:
   void* token_;
 };
+
+/// Lets other threads run, for longer once this one has waited many times.
+void pause_thread(int times_waited);
+
+template <class Condition>
+void wait_until(const Condition& is_met) {
+  for (int times = 0; !is_met(); times += times < INT_MAX) pause_thread(times);
+}
 
 /// A lock that costs one atomic exchange when it is free. A thread never waits for it while holding the host's lock, so
 /// the two cannot deadlock.

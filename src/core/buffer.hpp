@@ -18,6 +18,13 @@ class Buffer : public Counted {
   /// Whether code outside Treadle can read or write the memory now.
   bool is_exposed() const { return outside_views_.load(std::memory_order_acquire) > 0; }
   void add_outside_view() { outside_views_.fetch_add(1, std::memory_order_acq_rel); }
+  /// Adds one only if there is one already.
+  bool keep_exposed() {
+    int views = outside_views_.load(std::memory_order_acquire);
+    while (views > 0 && !outside_views_.compare_exchange_weak(views, views + 1, std::memory_order_acq_rel)) {
+    }
+    return views > 0;
+  }
   void drop_outside_view() { outside_views_.fetch_sub(1, std::memory_order_acq_rel); }
 
  private:

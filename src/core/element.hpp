@@ -65,9 +65,21 @@ decltype(auto) visit_itemsize(std::size_t bytes, Visitor&& visit) {
   }
 }
 
-/// The dtype in which arithmetic on a real `dtype` is done: int32, int64, float32 or float64.
+/// Whether back ends know `dtype`.
+constexpr bool is_native(DType dtype) { return static_cast<int>(dtype) < detail::kNativeDTypeCount; }
+
+/// The native dtype in which the bits of `dtype` are kept and moved.
+constexpr DType native_dtype(DType dtype) {
+  if (is_native(dtype)) return dtype;
+  if (is_float8(dtype)) return DType::UInt8;
+  return dtype == DType::UInt16 ? DType::Int16 : (dtype == DType::UInt32 ? DType::Int32 : DType::Int64);
+}
+
+/// The dtype in which arithmetic on a real `dtype` is done: int32, int64, float32 or float64. Uint64 and the 8-bit
+/// floats have none, and are returned as they are.
 constexpr DType arithmetic_dtype(DType dtype) {
-  if (dtype <= DType::Int32) return DType::Int32;
+  if (dtype <= DType::Int32 || dtype == DType::UInt16) return DType::Int32;
+  if (dtype == DType::UInt32) return DType::Int64;
   return is_half(dtype) ? DType::Float32 : dtype;
 }
 

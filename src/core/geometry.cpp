@@ -144,6 +144,18 @@ int64_t extent(const Layout& layout) {
   return last + 1;
 }
 
+std::optional<int64_t> checked_extent(const Layout& layout) {
+  const auto is_in_range = [](int64_t number) { return number >= 0 && number <= kMostShapeElements; };
+  int64_t last = layout.offset;
+  for (std::size_t d = 0; d < layout.shape.size() && is_in_range(last); ++d) {
+    const int64_t steps = std::max<int64_t>(layout.shape[d] - 1, 0);
+    if (!is_in_range(layout.strides[d]) || (steps > 0 && layout.strides[d] > kMostShapeElements / steps))
+      return std::nullopt;
+    last += steps * layout.strides[d];
+  }
+  return is_in_range(last) ? std::optional(extent(layout)) : std::nullopt;
+}
+
 namespace {
 
 bool has_lines(const Layout& layout, std::size_t along, std::size_t across) {

@@ -39,6 +39,9 @@ Layout coalesce(const Layout& layout);
 /// The length of the shortest array that holds every element.
 int64_t extent(const Layout& layout);
 
+/// `extent` for a layout from outside, whose shape is sound. None if a stride or the offset is negative or too large.
+std::optional<int64_t> checked_extent(const Layout& layout);
+
 /// False only if no two elements can share an address.
 bool may_overlap_itself(const Layout& layout);
 

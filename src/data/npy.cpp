@@ -22,12 +22,12 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
-/// By `DType`.
-constexpr std::string_view kTypeCodes[kDTypeCount] = {"b1", "u1", "i1", "i2", "i4", "i8",
-                                                      "f2", "",   "f4", "f8", "c8", "c16"};
+/// By `DType`, up to uint64.
+constexpr std::string_view kTypeCodes[] = {"b1", "u1", "i1", "i2",  "i4", "i8", "f2", "",
+                                           "f4", "f8", "c8", "c16", "u2", "u4", "u8"};
 
 struct ElementType {
-  /// For unsigned integers that Treadle lacks, the signed ones of their size.
+  /// For wide unsigned integers, which are read as what has arithmetic, the signed ones of their size.
   DType dtype = DType::Float32;
   bool is_big_endian = false;
   bool lacks_sign = false;
@@ -216,8 +216,8 @@ Tensor read_npy(const std::string& path) {
 void write_npy(const std::string& path, const Tensor& tensor) {
   if (tensor.shape().size() > safetensors::kMaxRank)
     fail("write_npy: {} dimensions are more than the limit of {}", tensor.dim(), safetensors::kMaxRank);
-  const Tensor x =
-      contiguous(tensor.detach().cpu().to(tensor.dtype() == DType::BFloat16 ? DType::Float32 : tensor.dtype()));
+  const bool is_lacking = tensor.dtype() == DType::BFloat16 || is_float8(tensor.dtype());
+  const Tensor x = contiguous(tensor.detach().cpu().to(is_lacking ? DType::Float32 : tensor.dtype()));
   const std::string header = print_header(x);
   const Computed elements(x);
   replace_file(path, [&](const Sink& sink) {

@@ -42,6 +42,7 @@ constexpr std::array<Combination, 8> kCombinations{{
 bool is_bitwise(ReduceOp op) { return op >= ReduceOp::BitwiseAnd; }
 
 bool is_defined_for(ReduceOp op, DType dtype) {
+  if (dtype == DType::UInt64 || is_float8(dtype)) return false;
   if (op == ReduceOp::Sum) return true;
   if (op == ReduceOp::Average) return !is_integral(dtype);
   return is_bitwise(op) ? is_integral(dtype) : !is_complex(dtype);
@@ -61,7 +62,7 @@ Tensor allocate(const Shape& shape, DType dtype, Device carrier) {
   if (count == 0) return uninitialized(shape, dtype, carrier);
   Ref<Buffer> buffer =
       static_cast<engine::AddressedBackend&>(engine::backend(carrier)).allocate(count * itemsize(dtype));
-  return tensor_of(make_ref<engine::Value>(dtype, count, std::move(buffer)), shape, carrier);
+  return tensor_of(make_ref<engine::Value>(native_dtype(dtype), count, std::move(buffer)), shape, dtype, carrier);
 }
 
 /// Runs `transfer` on the memory of two row-major tensors, once the ranks have met.

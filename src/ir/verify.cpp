@@ -21,7 +21,7 @@ void require(bool holds, std::string_view rule) {
 
 bool is_within(int64_t value, int64_t lowest, int64_t highest) { return value >= lowest && value <= highest; }
 bool is_flag(int64_t value) { return value == 0 || value == 1; }
-bool is_known(DType dtype) { return static_cast<int>(dtype) < kDTypeCount; }
+bool is_known(DType dtype) { return static_cast<int>(dtype) < kNativeDTypeCount; }
 bool is_wide_integer(DType dtype) { return dtype == Int32 || dtype == Int64; }
 bool is_wide_float(DType dtype) { return dtype == Float32 || dtype == Float64; }
 bool is_arithmetic(DType dtype) { return is_wide_integer(dtype) || is_wide_float(dtype); }

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "ops/pointwise_support.hpp"
+#include "tensor/order.hpp"
 
 namespace treadle {
 namespace {
@@ -202,7 +203,8 @@ Tensor div(const Operand& input, const Operand& other, std::string_view rounding
   const OpCall call("div");
   const DType common = result_type(input, other);
   if (rounding_mode == "floor")
-    return with_zero_gradient("DivBackward2", floored_quotient(input, other, common), input, other);
+    return with_zero_gradient("DivBackward2", in_order_of({input, other}, floored_quotient(input, other, common)),
+                              input, other);
   if (rounding_mode == "trunc") {
     const Tensor quotient = truncating(Prim::Div, input, other, common);
     return is_integral(common) ? quotient : with_zero_gradient("DivBackward2", trunc(quotient), input, other);
@@ -246,8 +248,8 @@ Tensor pow(const Operand& input, const Operand& exponent) {
   const DType dtype = result_type(input, exponent);
   if (input.is_tensor() && !exponent.is_tensor()) return pow_by_number(input.tensor(), exponent.scalar(), dtype);
   if (is_complex(dtype)) return complex_math::pow(input, exponent, dtype);
-  return Derivative(input.is_tensor() ? "PowBackward1" : "PowBackward2",
-                    prim::binary(Prim::Pow, input, exponent, dtype))
+  const Tensor power = prim::binary(Prim::Pow, input, exponent, dtype);
+  return Derivative(input.is_tensor() ? "PowBackward1" : "PowBackward2", input.is_tensor() ? power : prim::dense(power))
       .wrt(
           input, [](Grad g, const Tensor& x, const Tensor& n) { return where(n == 0, 0, g * n * pow(x, n - 1)); },
           input, exponent)
@@ -274,7 +276,7 @@ Tensor lerp(const Tensor& input, const Tensor& end, const Operand& weight) {
   const Tensor near_start = abs(w) < 0.5;
   const Tensor span = b - a;
   Tensor blend = (where(near_start, a, b) + where(near_start, w, w - 1) * span).to(input.dtype());
-  return named("LerpBackward0", std::move(blend));
+  return named("LerpBackward0", in_order_of({input, end, weight}, std::move(blend)));
 }
 
 Tensor addcmul(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2, const Scalar& value) {

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/product.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/dropout.hpp"
 #include "treadle/ops/join.hpp"
 
@@ -146,7 +147,11 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   constexpr int64_t kCachedScores = 4 << 20;
   const bool is_long = q.size(-2) >= 2 * Attention::kQueryBlock && (is_causal || numel(scores) > kCachedScores);
   const bool takes_blocks = is_long && q.device().is_cpu() && dropout_p == 0;
-  return (takes_blocks ? attention.in_blocks(widened(q)) : attention.of(widened(q))).to(q.dtype());
+  Tensor result = (takes_blocks ? attention.in_blocks(widened(q)) : attention.of(widened(q))).to(q.dtype());
+  // As from PyTorch's fused kernels, heads that were split off the query's rows can be joined again by a view.
+  const bool is_fusible = query.dim() == 4 && query.strides().back() == 1 && dropout_p == 0;
+  return is_fusible && result.shape() == query.shape() ? with_layout(std::move(result), preserved_layout(query))
+                                                       : result;
 }
 
 namespace {

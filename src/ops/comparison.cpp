@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "ops/pointwise_support.hpp"
+#include "tensor/order.hpp"
 
 namespace treadle {
 namespace {
@@ -51,11 +52,13 @@ Tensor le(const Operand& input, const Operand& other) {
 }
 Tensor gt(const Operand& input, const Operand& other) {
   if (is_tracing()) return traced("gt", {input, other});
-  return compare("gt", Prim::Lt, other, input);
+  const OpCall call("gt");
+  return in_order_of({input, other}, compare("gt", Prim::Lt, other, input));
 }
 Tensor ge(const Operand& input, const Operand& other) {
   if (is_tracing()) return traced("ge", {input, other});
-  return compare("ge", Prim::Le, other, input);
+  const OpCall call("ge");
+  return in_order_of({input, other}, compare("ge", Prim::Le, other, input));
 }
 
 Tensor isnan(const Tensor& input) {

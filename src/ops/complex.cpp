@@ -2,8 +2,6 @@
 #include <numbers>
 
 #include "ops/pointwise_support.hpp"
-#include "tensor/views.hpp"
-#include "treadle/ops/join.hpp"
 #include "treadle/ops/special.hpp"
 
 namespace treadle {
@@ -157,29 +155,18 @@ Tensor polar(const Tensor& abs, const Tensor& angle) {
   return complex(abs * cos(angle), abs * sin(angle));
 }
 
-Tensor view_as_real(const Tensor& input) {
-  const OpCall call("view_as_real");
-  return stack({real(input), imag(input)}, -1);
+// Complex arithmetic takes copies of the parts, which a later write to their tensor leaves alone.
+Tensor real_view(const Tensor& input) { return is_complex(input.dtype()) ? select(view_as_real(input), -1, 0) : input; }
+Tensor imag_view(const Tensor& input) {
+  return is_complex(input.dtype()) ? select(view_as_real(input), -1, 1) : imag(input);
 }
-
-Tensor view_as_complex(const Tensor& input) {
-  const OpCall call("view_as_complex");
-  if (input.dim() == 0 || input.size(-1) != 2) fail("the last size must be 2, but the shape is {}", input.shape());
-  const Tensors parts = unbind(input, -1);
-  return complex(parts[0], parts[1]);
-}
-
-Tensor writable_real(const Tensor& input) { return as_part_of(real(input), input, /*is_imaginary=*/false); }
-Tensor writable_imag(const Tensor& input) { return as_part_of(imag(input), input, /*is_imaginary=*/true); }
 
 const table::Rows kRows{
     table::op<complex>("complex(real, imag)", kFunction, "A complex tensor from its parts."),
     table::op<polar>("polar(abs, angle)", kFunction, "Complex numbers from their sizes and angles."),
-    table::op<writable_real>("real(input)", kFunction, "The real parts."),
-    table::op<writable_imag>("imag(input)", kFunction, "The imaginary parts."),
+    table::op<real_view>("real(input)", kFunction, "A view of the real parts."),
+    table::op<imag_view>("imag(input)", kFunction, "A view of the imaginary parts."),
     table::op<conj>("conj(input)", kFunction | kMethod, "The complex conjugate."),
-    table::op<view_as_real>("view_as_real(input)", kFunction, "A copy with the parts along a new last dimension."),
-    table::op<view_as_complex>("view_as_complex(input)", kFunction, "The reverse of view_as_real; also a copy."),
     table::op<angle>("angle(input)", kFunction | kMethod, "The angle of each number from the positive real axis."),
 };
 

@@ -2,6 +2,7 @@
 
 #include "ops/product.hpp"
 #include "ops/window.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/matmul.hpp"
 #include "treadle/ops/rearrange.hpp"
 #include "treadle/runtime.hpp"
@@ -94,6 +95,11 @@ struct Problem {
     require_multipliable(x, "input", w, "weight");
     require_same_dtype(x, "input", b, "bias");
     if (!is_batched) x = unsqueeze(x, 0);
+    if (rank == 2) {
+      format = std::max(format_of(is_batched ? input : x), format_of(weight));
+    } else if (!weight.is_contiguous()) {
+      format = format_of(unsqueeze(weight, 2));
+    }
     if (rank == 1) {
       x = unsqueeze(x, 2);
       w = unsqueeze(w, 2);
@@ -135,6 +141,7 @@ struct Problem {
       y = is_complex(x.dtype()) ? complex_bilinear(x, w, convolve) : integer_convolution(x, w, shape, window);
       if (b.defined()) y = y + reshape(b, {outputs, 1, 1});
     }
+    y = in_format(format, std::move(y));
     if (rank == 1) y = named("ConvolutionBackward0", squeeze(y, 2));
     return is_batched ? y : squeeze(y, 0);
   }
@@ -171,6 +178,8 @@ struct Problem {
   bool is_transposed;
   bool is_batched;
   int64_t outputs = 0;
+  /// Channels last, if the weight or an input of images is.
+  MemoryFormat format = MemoryFormat::Contiguous;
   Tensor x;
   Tensor w;
   Tensor b;

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "engine/backend.hpp"
+#include "ops/memory_format.hpp"
 #include "ops/mutation.hpp"
 #include "ops/options.hpp"
 #include "ops/support.hpp"
@@ -50,6 +51,7 @@ Tensor detail::tensor_from(const void* data, std::size_t count, DType dtype, con
 Tensor with_options(const Tensor& fresh, const TensorOptions& options) {
   Tensor result = options.dtype ? fresh.to(*options.dtype) : fresh;
   if (options.device) result = result.to(*options.device);
+  if (options.memory_format) result = with_layout(result, dense_in_format(result.shape(), *options.memory_format));
   if (options.requires_grad) result.requires_grad_();
   return result;
 }
@@ -80,24 +82,29 @@ Tensor full(const Shape& size, const Scalar& fill_value, const TensorOptions& op
 }
 
 TensorOptions options_like(const Tensor& like, TensorOptions options) {
-  return {options.dtype.value_or(like.dtype()), options.device.value_or(like.device()), options.requires_grad};
+  return {options.dtype.value_or(like.dtype()), options.device.value_or(like.device()), options.requires_grad,
+          options.memory_format};
 }
 
 Tensor empty_like(const Tensor& input, const TensorOptions& options) {
   if (is_tracing()) return traced("empty_like", {input, options});
-  return empty(input.shape(), options_like(input, options));
+  const OpCall call("empty_like");
+  return zeros_like(input, options);
 }
 Tensor zeros_like(const Tensor& input, const TensorOptions& options) {
   if (is_tracing()) return traced("zeros_like", {input, options});
-  return zeros(input.shape(), options_like(input, options));
+  const OpCall call("zeros_like");
+  return full_like(input, 0, options);
 }
 Tensor ones_like(const Tensor& input, const TensorOptions& options) {
   if (is_tracing()) return traced("ones_like", {input, options});
-  return ones(input.shape(), options_like(input, options));
+  const OpCall call("ones_like");
+  return full_like(input, 1, options);
 }
 Tensor full_like(const Tensor& input, const Scalar& fill_value, const TensorOptions& options) {
   if (is_tracing()) return traced("full_like", {input, fill_value, options});
-  return full(input.shape(), fill_value, options_like(input, options));
+  const OpCall call("full_like");
+  return make_like(input, options, [&](const TensorOptions& own) { return full(input.shape(), fill_value, own); });
 }
 
 Tensor arange(const Scalar& end, const TensorOptions& options) { return arange(0, end, 1, options); }
@@ -156,18 +163,32 @@ Tensor eye(int64_t n, std::optional<int64_t> m, const TensorOptions& options) {
   return with_options(eq(rows, columns).to(options.dtype.value_or(default_dtype())), options);
 }
 
-Tensor clone(const Tensor& input) {
-  if (is_tracing()) return traced("clone", {input});
+Tensor clone(const Tensor& input, MemoryFormat format) {
+  if (is_tracing())
+    return format == MemoryFormat::Preserve ? traced("clone", {input}) : traced("clone", {input, to_string(format)});
   const OpCall call("clone");
-  return Derivative("CloneBackward0", prim::copy(input)).wrt(input, [](const Tensor& g) { return g; });
+  return Derivative("CloneBackward0", copy_with_layout(input, layout_like(input, format)))
+      .wrt(input, [](const Tensor& g) { return g; });
 }
 
-Tensor contiguous(const Tensor& input) {
-  if (is_tracing()) return traced("contiguous", {input});
-  return input.is_contiguous() ? input : clone(input);
+Tensor contiguous(const Tensor& input, MemoryFormat format) {
+  if (is_tracing())
+    return format == MemoryFormat::Contiguous ? traced("contiguous", {input})
+                                              : traced("contiguous", {input, to_string(format)});
+  if (input.is_contiguous(format)) return input;
+  const OpCall call("contiguous");
+  if (format == MemoryFormat::Preserve) fail("`memory_format` must name an order, which preserve_format does not");
+  return clone(input, format);
 }
 
 namespace {
+
+Tensor clone_in(const Tensor& input, std::string_view memory_format) {
+  return clone(input, memory_format_named(memory_format));
+}
+Tensor contiguous_in(const Tensor& input, std::string_view memory_format) {
+  return contiguous(input, memory_format_named(memory_format, MemoryFormat::Contiguous));
+}
 
 Tensor arange_to(const Scalar& end, const TensorOptions& options) { return arange(end, options); }
 Tensor arange_between(const Scalar& start, const Scalar& end, const Scalar& step, const TensorOptions& options) {
@@ -204,8 +225,9 @@ const table::Rows kRows{
                               "The numbers from start up to end, step apart."),
     table::op<linspace>("linspace(start, end, steps, **options)", kFunction, "Evenly spaced numbers, with both ends."),
     table::op<eye>("eye(n, m=None, **options)", kFunction, "A matrix with ones on its diagonal and zeros elsewhere."),
-    table::op<clone>("clone(input, *, ~memory_format=None)", kFunction | kMethod, "A copy with its own memory."),
-    table::op<contiguous>("contiguous(input, ~memory_format=None)", kMethod, "The tensor in row-major order."),
+    table::op<clone_in>("clone(input, *, memory_format=None)", kFunction | kMethod, "A copy with its own memory."),
+    table::op<contiguous_in>("contiguous(input, memory_format=None)", kMethod,
+                             "The tensor with no gaps, in row-major order or in that format."),
 };
 
 }  // namespace

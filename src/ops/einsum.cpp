@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/product.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/matmul.hpp"
 
 namespace treadle {
@@ -28,6 +29,15 @@ struct Term {
 
   int64_t dim_of(int64_t label) const { return std::ranges::find(labels, label) - labels.begin(); }
   int64_t size_of(int64_t label) const { return tensor.size(dim_of(label)); }
+
+  bool varies(int64_t label) const { return has(labels, label) && size_of(label) != 1; }
+
+  /// 0 where the tensor is broadcast.
+  Strides strides_of(const Labels& some) const {
+    Strides strides;
+    for (const int64_t label : some) strides.push_back(varies(label) ? tensor.strides()[dim_of(label)] : 0);
+    return strides;
+  }
 
   Shape sizes_of(const Labels& some) const {
     Shape sizes;
@@ -91,6 +101,19 @@ Term contract(const Term& first, const Term& second, const Labels& kept) {
   if (left.dtype() != right.dtype()) fail("cannot contract {} with {}: the dtypes differ", left.dtype(), right.dtype());
   const Shape shape = broadcast_shapes(a.sizes_of(batch), b.sizes_of(batch)) + a.sizes_of(rows) + b.sizes_of(columns);
   return {reshape(matmul(left, right), shape), labels};
+}
+
+/// The order in memory of the product of `a` and `b`, whose labels are `output`. Where something is summed, it is that
+/// of a batch of matrix products; otherwise that of an elementwise op.
+Dims product_order(const Term& a, const Term& b, const Labels& output, const Shape& shape, bool may_transpose) {
+  if (std::ranges::none_of(a.labels,
+                           [&](int64_t label) { return a.varies(label) && b.varies(label) && !has(output, label); }))
+    return order_of(shape, std::array{a.strides_of(output), b.strides_of(output)});
+  Dims batch, rows, columns;
+  for (int64_t d = 0; d < std::ssize(output); ++d)
+    (!a.varies(output[d]) ? columns : (b.varies(output[d]) ? batch : rows)).push_back(d);
+  const bool is_transposed = may_transpose && !rows.empty() && !columns.empty() && columns.back() < rows[0];
+  return is_transposed ? batch + columns + rows : batch + rows + columns;
 }
 
 /// The letters before and after an optional ellipsis.
@@ -211,17 +234,24 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
                                                    : explicit_output(text.substr(arrow + 2), inputs, ellipsis_rank);
 
   Term result = terms[0];
+  Term left;
   for (std::size_t next = 1; next < terms.size(); ++next) {
     Labels kept = output;
     for (std::size_t later = next + 1; later < terms.size(); ++later) kept = kept + terms[later].labels;
     if (is_integral(operands[0].dtype()) && operands[next].dtype() == operands[0].dtype())
       terms[next].tensor = terms[next].tensor.to(result.tensor.dtype());
-    result = contract(result, terms[next], kept);
+    left = std::move(result);
+    result = contract(left, terms[next], kept);
   }
   result = result.reduced([&](int64_t label) { return has(output, label); });
   // Even where nothing changes, the result is a tensor of its own.
-  return result.tensor.is_same(operands[0]) && result.labels == output ? view(result.tensor, result.tensor.shape())
-                                                                       : result.arranged(output);
+  if (result.tensor.is_same(operands[0]) && result.labels == output) return view(result.tensor, result.tensor.shape());
+  Tensor arranged = result.arranged(output);
+  const Shape shape = arranged.shape();
+  if (terms.size() > 1)
+    return with_layout(std::move(arranged),
+                       dense_in_order(shape, product_order(left, terms.back(), output, shape, terms.size() == 2)));
+  return output.size() < terms[0].labels.size() ? with_layout(std::move(arranged), Layout::dense(shape)) : arranged;
 }
 
 Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dims& dims_b) {

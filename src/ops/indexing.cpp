@@ -2,6 +2,7 @@
 
 #include "ops/selection.hpp"
 #include "ops/support.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/join.hpp"
 #include "treadle/ops/statistics.hpp"
 
@@ -187,7 +188,8 @@ Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const T
 
 Tensor index_fill(const Tensor& input, int64_t dim, const Tensor& index, const Operand& value) {
   if (is_tracing()) return traced("index_fill", {input, dim, index, value});
-  return edited("index_fill", index_fill_edit, input, dim, index, value);
+  const OpCall call("index_fill");
+  return with_layout(edited("index_fill", index_fill_edit, input, dim, index, value), preserved_layout(input));
 }
 
 Tensor masked_select(const Tensor& input, const Tensor& mask) {
@@ -209,7 +211,8 @@ Tensor nonzero(const Tensor& input) {
   const OpCall call("nonzero");
   const Tensors coordinates = where(input);
   if (input.dim() == 0) return prim::empty({coordinates[0].numel(), 0}, Int64, input.device());
-  return input.dim() == 1 ? prim::reshape(coordinates[0], {coordinates[0].numel(), 1}) : stack(coordinates, 1);
+  if (input.dim() == 1) return prim::reshape(coordinates[0], {coordinates[0].numel(), 1});
+  return RowMajorResults::is_active() ? stack(coordinates, 1) : t(stack(coordinates, 0));
 }
 
 Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx,

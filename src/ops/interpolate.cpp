@@ -5,6 +5,7 @@
 
 #include "ops/selection.hpp"
 #include "ops/support.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/join.hpp"
 #include "treadle/ops/pooling.hpp"
 #include "treadle/ops/rearrange.hpp"
@@ -203,7 +204,7 @@ Tensor interpolate(const Tensor& input, const Dims& size, const std::vector<doub
     x = how.blends() ? blend_neighbours(x, axis, how.filter, align_corners.value_or(false))
                      : take_nearest(x, axis, how.filter == Filter::NearestExact);
   }
-  return how.blends() && x.dtype() != input.dtype() ? x.to(input.dtype()) : clone(x);
+  return in_format(format_of(input), how.blends() && x.dtype() != input.dtype() ? x.to(input.dtype()) : clone(x));
 }
 
 namespace {

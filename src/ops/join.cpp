@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/support.hpp"
+#include "tensor/order.hpp"
 #include "tensor/views.hpp"
 
 // Joining tensors and splitting them: each is the other's derivative.
@@ -67,6 +68,11 @@ Tensor cat(const Tensors& tensors, int64_t dim) {
   for (const int64_t size : sizes) shape[dim] += size;
 
   Tensor result = prim::empty(shape, dtype, first.device());
+  const MemoryFormat format = format_of(first);
+  if (format != MemoryFormat::Contiguous && !RowMajorResults::is_active() &&
+      std::ranges::all_of(tensors, [&](const Tensor& x) { return format_of(x) == format; })) {
+    result = prim::alias(result, dense_in_format(shape, format));
+  }
   for (int64_t i = 0, start = 0; i < std::ssize(sizes); start += sizes[i++]) {
     prim::write(prim::alias(result, part_of(layout_of(result), dim, start, sizes[i])), tensors[i]);
   }
@@ -96,7 +102,10 @@ Tensor stack(const Tensors& tensors, int64_t dim) {
     }
     slices.push_back(unsqueeze(x, dim));
   }
-  return named("StackBackward0", cat(slices, dim));
+  dim = wrap_dim(dim, slices[0].dim());
+  if (dim == tensors[0].dim() || format_of(tensors[0]) == MemoryFormat::Contiguous)
+    return named("StackBackward0", cat(slices, dim));
+  return named("StackBackward0", unflatten(cat(tensors, dim), dim, {std::ssize(tensors), tensors[0].size(dim)}));
 }
 
 Tensors split_with_sizes(const Tensor& input, const Shape& sizes, int64_t dim) {

@@ -4,6 +4,7 @@
 
 #include "ops/loss_reduction.hpp"
 #include "ops/support.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/activation.hpp"
 
 namespace treadle {
@@ -96,7 +97,7 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const Ten
   const Pair pair = binary_pair(input, target);
   const Tensor zero = check_probabilities(pair);
   const Tensor losses = weighted(bernoulli_losses(pair.input, pair.target), weight, "weight");
-  return named("BinaryCrossEntropyBackward0", reduce_losses(losses, how, pair.dtype) + zero);
+  return named("BinaryCrossEntropyBackward0", in_order_of({input}, reduce_losses(losses, how, pair.dtype) + zero));
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target, const Tensor& weight,

@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "engine/backend.hpp"
 #include "ops/support.hpp"
+#include "tensor/order.hpp"
 #include "tensor/placement.hpp"
 #include "tensor/views.hpp"
 
@@ -21,14 +23,23 @@ const Tensor& compound(const char* name, const Tensor& a, const Operand& b, cons
   return a.update_([&](const Tensor& x) { return op(x, is_self ? x : b); });
 }
 
+/// `out` stays in its storage, so that a tensor of which it is a view gets the elements.
+void reshape_out(const Tensor& out, const Tensor& result) {
+  // A program of format 1 overwrites nothing but `out` itself.
+  if (RowMajorResults::is_active() && (out.numel() != result.numel() || !out.is_contiguous()))
+    return out.set_data(prim::empty(result.shape(), out.dtype(), out.device()));
+  const NoGrad no_grad;
+  set_(out, out, 0, result.shape(), layout_like(result).strides);
+}
+
 }  // namespace
 
 void check_fill_value(const Scalar& number, DType dtype) {
   if (dtype == DType::Bool || is_complex(dtype)) return;
   bool fits = number.imag() == 0;
   if (is_integral(dtype)) {
-    // A small negative number wraps into uint8, as it does in PyTorch.
-    const double lowest = dtype == DType::UInt8 ? -255 : lowest_value(dtype).real();
+    // A small negative number wraps into an unsigned dtype, as it does in PyTorch.
+    const double lowest = is_unsigned(dtype) ? -highest_value(dtype).real() : lowest_value(dtype).real();
     fits &= number.real() >= lowest && number.real() <= highest_value(dtype).real();
   } else if (std::isfinite(number.real())) {
     fits &= std::abs(number.real()) <= highest_value(dtype).real();
@@ -40,15 +51,17 @@ Tensor Tensor::to(DType dtype) const {
   if (is_tracing()) return traced("to", {*this, dtype});
   if (dtype == this->dtype()) return *this;
   const OpCall call("to");
-  return Derivative("ToCopyBackward0", prim::cast(*this, dtype)).wrt(*this, kSame);
+  Tensor converted = in_memory_order(*this, [dtype](const Tensor& x) { return prim::cast(x, dtype); });
+  return Derivative("ToCopyBackward0", std::move(converted)).wrt(*this, kSame);
 }
 
 Tensor Tensor::to(Device device) const {
   if (is_tracing()) return traced("to", {*this, device});
   if (device == this->device()) return *this;
   const OpCall call("to");
-  Tensor moved = prim::transfer(*this, device);
-  if (moved.is_same(*this)) return moved;
+  device = engine::resolve(device);
+  if (device == this->device()) return *this;
+  Tensor moved = in_memory_order(*this, [device](const Tensor& x) { return prim::transfer(x, device); });
   return Derivative("ToCopyBackward0", std::move(moved)).wrt(*this, kSame);
 }
 
@@ -109,11 +122,7 @@ void write_out(const Tensor& out, const Tensor& result) {
   if (is_tracing()) return static_cast<void>(traced_write("write_out_", {out, result}));
   if (wants_grad(out) || wants_grad(result))
     fail("out= does not support automatic differentiation, but an argument requires grad");
-  if (out.shape() != result.shape()) {
-    // Where the elements fit, they stay in place, so that the tensor of which `out` is a view gets them.
-    const bool fits = out.numel() == result.numel() && out.is_contiguous();
-    out.set_data(fits ? prim::reshape(out, result.shape()) : prim::empty(result.shape(), out.dtype(), out.device()));
-  }
+  if (out.shape() != result.shape()) reshape_out(out, result);
   out.update_([&](const Tensor& /*old*/) { return result; });
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/plan.hpp"
 #include "ops/precision.hpp"
 #include "ops/support.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/statistics.hpp"
 
 namespace treadle {
@@ -177,7 +178,8 @@ Tensor rms_norm(const Tensor& input, const Dims& normalized_shape, const Tensor&
                           .centred = false};
   check_parameter_shape(weight, "weight", normalized_shape, input);
   if (weight.defined()) require_floating(weight, "weight");
-  return normalize_groups("MulBackward0", input, grouping, weight, {}, input.shape()).result;
+  return in_format(format_of(input),
+                   normalize_groups("MulBackward0", input, grouping, weight, {}, input.shape()).result);
 }
 
 Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
@@ -203,7 +205,8 @@ Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor&
     }
     const Tensor scale = times(rsqrt(widened(reshape(running_var, per_channel)) + eps), gain);
     const Tensor deviations = widened(input) - widened(reshape(running_mean, per_channel));
-    return named("NativeBatchNormBackward0", rounded(plus(deviations * scale, shift), input.dtype()));
+    return in_format(format_of(input),
+                     named("NativeBatchNormBackward0", rounded(plus(deviations * scale, shift), input.dtype())));
   }
 
   Grouping grouping{.dims = 0, .eps = eps, .by_channel = true};
@@ -220,7 +223,7 @@ Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor&
     track(running_mean, out.moments.mean, 1, momentum);
     track(running_var, out.moments.variance, size / (size - 1), momentum);
   }
-  return out.result;
+  return in_format(format_of(input), out.result);
 }
 
 Tensor group_norm(const Tensor& input, int64_t num_groups, const Tensor& weight, const Tensor& bias, double eps) {
@@ -236,9 +239,10 @@ Tensor group_norm(const Tensor& input, int64_t num_groups, const Tensor& weight,
   const int64_t members = channels / num_groups;
   const Tensor grouped = reshape(x, {x.size(0), num_groups, members, numel(x.shape(), 2, x.dim())});
   const Shape per_channel{num_groups, members, 1};
-  return normalize_groups("NativeGroupNormBackward0", grouped, {{2, 3}, eps}, reshape_if_defined(weight, per_channel),
-                          reshape_if_defined(bias, per_channel), x.shape())
-      .result;
+  const Normalized out =
+      normalize_groups("NativeGroupNormBackward0", grouped, {{2, 3}, eps}, reshape_if_defined(weight, per_channel),
+                       reshape_if_defined(bias, per_channel), x.shape());
+  return in_format(format_of(input), out.result);
 }
 
 Tensor normalize(const Tensor& input, double p, const Dims& dim, double eps) {

@@ -1,4 +1,5 @@
 #include "ops/support.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/rearrange.hpp"
 
 namespace treadle {
@@ -150,7 +151,13 @@ Tensor fold_margins(const Tensor& padded, const AllMargins& margins, Extension h
 Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, const std::optional<Scalar>& value) {
   if (is_tracing()) return traced("pad", {input, pad, mode, value});
   const OpCall call("pad");
-  if (mode == "constant") return pad_constant(input, pad, value.value_or(0));
+  if (mode == "constant") {
+    Tensor result = pad_constant(input, pad, value.value_or(0));
+    const bool grows = std::ranges::any_of(pad, [](int64_t amount) { return amount > 0; });
+    if (grows || input.is_contiguous()) return in_format(format_of(input), std::move(result));
+    const Layout layout = dense_in_order(result.shape(), order_of(layout_of(input)));
+    return with_layout(std::move(result), layout);
+  }
 
   const Extension how = parse_extension(mode);
   if (value && !value->equals(0)) fail("mode \"{}\" takes no `value`, but got {}", mode, *value);
@@ -166,7 +173,7 @@ Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, const st
   x = extend(x, margins, how);
   if (crops_first) return x;
   for (const Margins& m : margins) x = m.crop(x);
-  return contiguous(x);
+  return in_format(format_of(input), contiguous(x));
 }
 
 namespace {

@@ -1,6 +1,7 @@
 #include "treadle/ops/pooling.hpp"
 
 #include "ops/window.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/indexing.hpp"
 
 namespace treadle {
@@ -56,6 +57,14 @@ struct Pool {
   Window window;
 };
 
+/// A pooling of sequences is one of images of one row, in the format that those have.
+Tensor in_format_of_row(const Tensor& input, Tensor result) {
+  if (input.dim() != 3 || input.is_contiguous() || format_of(unsqueeze(input, 2)) == MemoryFormat::Contiguous)
+    return result;
+  const Layout layout = dense_in_order(result.shape(), {0, 2, 1});
+  return with_layout(std::move(result), layout);
+}
+
 /// SumPool or its transpose, SumPoolGrad.
 Tensor sum_pool(Prim prim, const Tensor& x, const Pool& pool) {
   const Shape& shape = prim == Prim::SumPool ? pool.output : pool.input;
@@ -104,6 +113,7 @@ std::array<Tensor, 2> max_pool(const Tensor& input, const Pool& pool) {
                                    prim::empty(shape, DType::Int32, x.device())}
           : prim::call(Prim::MaxPool, {planes}, {{shape, x.dtype()}, {shape, DType::Int32}}, pool.window.attributes());
   Tensor maxima = prim::cast(prim::reshape(results[0], pool.output), input.dtype());
+  maxima = in_format(format_of(input), std::move(maxima));
   if (!wants_grad(input)) return {maxima, results[1]};
   return {
       Derivative(pool.rank == 2 ? "MaxPool2DWithIndicesBackward0" : "SqueezeBackward1", std::move(maxima))
@@ -114,7 +124,8 @@ std::array<Tensor, 2> max_pool(const Tensor& input, const Pool& pool) {
 }
 
 std::array<Tensor, 2> with_indices(const std::array<Tensor, 2>& pooled) {
-  return {pooled[0], prim::reshape(prim::cast(pooled[1], DType::Int64), pooled[0].shape())};
+  Tensor indices = prim::reshape(prim::cast(pooled[1], DType::Int64), pooled[0].shape());
+  return {pooled[0], in_format(format_of(pooled[0]), std::move(indices))};
 }
 
 /// How many elements each window has along `dim`, counting those up to `margin` outside the input.
@@ -141,6 +152,7 @@ Tensor avg_pool(const Tensor& input, const Pool& pool, bool ceil_mode, bool coun
     means = sums / (pool.rank == 2 ? lengths(0) * lengths(1) : lengths(1));
   }
   means = means.to(input.dtype());
+  means = pool.rank == 2 ? in_format(format_of(input), std::move(means)) : in_format_of_row(input, std::move(means));
   return named(pool.rank == 2 ? "AvgPool2DBackward0" : "SqueezeBackward1", std::move(means));
 }
 
@@ -246,13 +258,13 @@ Tensor adaptive_avg_pool2d(const Tensor& input, const Dims& output_size) {
   if (is_tracing()) return traced("adaptive_avg_pool2d", {input, output_size});
   const OpCall call("adaptive_avg_pool2d");
   const auto size = adaptive_size(input, output_size, 2);
-  if (size[0] == 1 && size[1] == 1) return mean(input, {-2, -1}, /*keepdim=*/true);
+  if (size[0] == 1 && size[1] == 1) return in_format(format_of(input), mean(input, {-2, -1}, /*keepdim=*/true));
   const bool divides = size[0] > 0 && size[1] > 0 && input.size(-2) % size[0] == 0 && input.size(-1) % size[1] == 0;
   if (divides && input.size(-3) > 0) {
     return named("AdaptiveAvgPool2DBackward0", avg_pool2d(input, {input.size(-2) / size[0], input.size(-1) / size[1]}));
   }
   const Tensor means = adaptive_mean(adaptive_mean(widened(input), -2, size[0]), -1, size[1]);
-  return named("AdaptiveAvgPool2DBackward0", clone(means.to(input.dtype())));
+  return named("AdaptiveAvgPool2DBackward0", in_format(format_of(input), clone(means.to(input.dtype()))));
 }
 
 namespace {
@@ -262,9 +274,10 @@ std::array<Tensor, 2> adaptive_max_pool_with_indices(const Tensor& input, const 
   const OpCall call(kRank == 1 ? "adaptive_max_pool1d" : "adaptive_max_pool2d");
   const auto [height, width] = adaptive_size(input, output_size, kRank);
   const auto [of_rows, columns] = adaptive_max(input, -1, width);
-  if (kRank == 1) return {of_rows, columns};
+  if (kRank == 1) return {in_format_of_row(input, of_rows), in_format_of_row(input, columns)};
   const auto [maxima, rows] = adaptive_max(of_rows, -2, height);
-  return {maxima, rows * input.size(-1) + gather(columns, -2, rows)};
+  const MemoryFormat format = format_of(input);
+  return {in_format(format, maxima), in_format(format, rows * input.size(-1) + gather(columns, -2, rows))};
 }
 
 template <int kRank>

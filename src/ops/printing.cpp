@@ -32,7 +32,8 @@ struct Column {
 Column format_integers(const Tensor& x) {
   Column column;
   for (const int64_t value : x.to_vector<int64_t>()) {
-    column.texts.push_back(x.dtype() != DType::Bool ? std::to_string(value) : value != 0 ? "True" : "False");
+    const Scalar number = x.dtype() == DType::UInt64 ? Scalar(static_cast<std::uint64_t>(value)) : Scalar(value);
+    column.texts.push_back(to_string(x.dtype() == DType::Bool ? Scalar(value != 0) : number));
     column.width = std::max(column.width, column.texts.back().size());
   }
   return column;

@@ -175,20 +175,21 @@ Tensor randperm(int64_t n, const TensorOptions& options, const Stream& generator
 Tensor rand_like(const Tensor& input, const TensorOptions& options, const Stream& generator) {
   if (is_tracing()) return traced("rand_like", {input, generator, options});
   const OpCall call("rand_like");
-  return rand(input.shape(), options_like(input, options), generator);
+  return make_like(input, options, [&](const TensorOptions& own) { return rand(input.shape(), own, generator); });
 }
 
 Tensor randn_like(const Tensor& input, const TensorOptions& options, const Stream& generator) {
   if (is_tracing()) return traced("randn_like", {input, generator, options});
   const OpCall call("randn_like");
-  return randn(input.shape(), options_like(input, options), generator);
+  return make_like(input, options, [&](const TensorOptions& own) { return randn(input.shape(), own, generator); });
 }
 
 Tensor randint_like(const Tensor& input, int64_t low, int64_t high, const TensorOptions& options,
                     const Stream& generator) {
   if (is_tracing()) return traced("randint_like", {input, low, high, generator, options});
   const OpCall call("randint_like");
-  return randint(low, high, input.shape(), options_like(input, options), generator);
+  return make_like(input, options,
+                   [&](const TensorOptions& own) { return randint(low, high, input.shape(), own, generator); });
 }
 
 Tensor normal(double mean, double std, const Shape& size, const TensorOptions& options, const Stream& generator) {

@@ -2,6 +2,7 @@
 
 #include "ops/selection.hpp"
 #include "ops/support.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/join.hpp"
 #include "treadle/ops/scan.hpp"
 #include "treadle/ops/sorting.hpp"
@@ -131,7 +132,7 @@ Tensor flip(const Tensor& input, const Dims& dims) {
     backwards.offset += (backwards.shape[dim] - 1) * backwards.strides[dim];
     backwards.strides[dim] = -backwards.strides[dim];
   }
-  const Tensor result = prim::copy(prim::alias(input, std::move(backwards)));
+  const Tensor result = copy_with_layout(prim::alias(input, std::move(backwards)), layout_like(input));
   return Derivative("FlipBackward0", result).wrt(input, [flipped](const Tensor& g) { return flip(g, flipped); });
 }
 

@@ -1,6 +1,7 @@
 #include "ops/selection.hpp"
 
 #include "ops/support.hpp"
+#include "tensor/bytes.hpp"
 #include "tensor/placement.hpp"
 #include "tensor/sources.hpp"
 #include "treadle/ops/sorting.hpp"
@@ -122,19 +123,21 @@ Tensor totals_after_adding(const Tensor& base, const Runs& runs, const Tensor& v
 void put_in_storage(const Tensor& whole, const Runs& runs, const Tensor& values, Combine combine) {
   Storage& storage = *impl(whole).storage;
   const auto apart = [&](const Tensor& operand) {
-    const Ref<engine::Value>& value = impl(operand).storage->value();
+    const Ref<engine::Value> value = impl(operand).storage->value();
     return value == storage.value() || value->is_exposed() ? prim::unary(Prim::Copy, operand) : prim::dense(operand);
   };
   const Tensor starts = apart(runs.starts);
   const Tensor source = apart(values);
-  if (!storage.value()->is_exposed()) {
+  const Exposure exposed(*storage.value());
+  if (!exposed) {
     prim::write(whole, record_put(whole, {starts, runs.length}, source, combine));
   } else if (values.numel() > 0) {
     prim::Sources sources;
     for (const Tensor* operand : {&whole, &starts, &source}) sources.add(*operand);
-    engine::update_in_place(whole.device(), Prim::Put, sources.list(), {runs.length, static_cast<int64_t>(combine)});
+    const ir::Attributes attributes{runs.length, static_cast<int64_t>(combine)};
+    engine::update_in_place(whole.device(), Prim::Put, sources.list_for(Prim::Put, attributes), attributes);
   }
-  if (!impl(whole).hides_writes) ++storage.version;
+  count_write(whole);
 }
 
 // Taking and putting are each other's derivatives. Here `runs` count in row-major order, whatever the strides.
@@ -226,8 +229,12 @@ const Tensor& put_(const Tensor& x, const Edit& edit) {
   const bool is_recorded = wants_grad(x) || wants_grad(edit.values);
   const bool adds_indirectly = edit.combine == Combine::Add && (is_complex(x.dtype()) || is_narrow(x.dtype()));
   const bool is_large = numel(edit.selection.shape) >= x.numel();
-  const bool is_complex_part = static_cast<bool>(impl(x).storage->part_of);
-  if (is_recorded || is_complex_part || (adds_indirectly && is_large) || may_overlap_itself(layout_of(x))) {
+  const WriteTurn turn(x);
+  if (x.dtype() == Bool && edit.combine == Combine::Assign && !adopt_dtype(x)) {
+    put_(relabelled(x, UInt8), {edit.name, edit.selection, prim::cast(edit.values, UInt8), edit.combine});
+    return x;
+  }
+  if (is_recorded || (adds_indirectly && is_large) || may_overlap_itself(layout_of(x)) || !adopt_dtype(x)) {
     return x.update_([&](const Tensor& before) { return put(before, edit); });
   }
   Runs runs = locate(edit.selection, layout_of(x), x.device());

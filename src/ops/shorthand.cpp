@@ -210,7 +210,7 @@ Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor&
     return Dims{height, width[0]};
   };
   const Tensor images =
-      conv_transpose2d(unsqueeze(input, -2), unsqueeze(weight, -2), bias, with_height(1, stride, "stride"),
+      conv_transpose2d(unsqueeze(contiguous(input), -2), unsqueeze(weight, -2), bias, with_height(1, stride, "stride"),
                        with_height(0, padding, "padding"), with_height(0, output_padding, "output_padding"), groups,
                        with_height(1, dilation, "dilation"));
   return squeeze(images, -2);

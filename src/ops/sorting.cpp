@@ -4,6 +4,7 @@
 
 #include "ops/selection.hpp"
 #include "ops/support.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/indexing.hpp"
 #include "treadle/ops/join.hpp"
 #include "treadle/ops/scan.hpp"
@@ -64,13 +65,15 @@ Tensor argsort(const Tensor& input, int64_t dim, bool descending) {
   if (is_tracing()) return traced("argsort", {input, dim, descending});
   const OpCall call("argsort");
   dim = wrap_dim(dim, input.dim());
-  return leading_order(input, dim, descending, length_along(input, dim));
+  return with_layout(leading_order(input, dim, descending, length_along(input, dim)), layout_like(input));
 }
 
 std::array<Tensor, 2> sort(const Tensor& input, int64_t dim, bool descending) {
   if (is_tracing()) return traced("sort", {input, dim, descending});
   const OpCall call("sort");
-  return with_values("SortBackward0", input, wrap_dim(dim, input.dim()), argsort(input, dim, descending));
+  const auto [values, positions] =
+      with_values("SortBackward0", input, wrap_dim(dim, input.dim()), argsort(input, dim, descending));
+  return {with_layout(values, layout_like(input)), positions};
 }
 
 std::array<Tensor, 2> topk(const Tensor& input, int64_t k, int64_t dim, bool largest) {

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ops/pointwise_support.hpp"
+#include "tensor/order.hpp"
 
 namespace treadle {
 namespace {
@@ -118,7 +119,7 @@ Tensor copysign(const Tensor& input, const Operand& other) {
   const OpCall call("copysign");
   const DType dtype = real_result(result_type(input, other));
   const Tensor size = abs(input.to(dtype));
-  return where(has_minus_sign(as_tensor(other, dtype).detach()), -size, size);
+  return in_order_of({input, other}, where(has_minus_sign(as_tensor(other, dtype).detach()), -size, size));
 }
 
 Tensor deg2rad(const Tensor& input) {

@@ -5,6 +5,8 @@
 #include "ops/selection.hpp"
 #include "ops/subscript_key.hpp"
 #include "ops/support.hpp"
+#include "tensor/impl.hpp"
+#include "tensor/order.hpp"
 #include "tensor/placement.hpp"
 #include "treadle/ops/indexing.hpp"
 
@@ -182,10 +184,23 @@ Tensor fitted(const Tensor& values, const Shape& shape) {
   return rest;
 }
 
-/// One value under one mask needs no count of the mask, and so no flush.
+/// The dimensions that are not indexed keep the order that they have in `x`.
+Layout layout_of_taken(const Tensor& x, const Selection& selection) {
+  std::array<Strides, 2> strides{Strides(selection.shape.size(), 0), Layout::dense(selection.shape).strides};
+  for (std::size_t d = 0; d < selection.coordinates.size(); ++d) {
+    const auto& [index, axis] = selection.coordinates[d];
+    if (index.defined()) continue;
+    strides[0][axis] = x.strides()[d];
+    strides[1][axis] = 0;
+  }
+  return dense_in_order(selection.shape, order_of(selection.shape, strides));
+}
+
+/// One value under one mask needs no count of the mask, and so no flush. But that way writes every element, which in
+/// exposed memory could undo a write of NumPy or of another process.
 bool is_masked_fill(const Subscript& subscript, const Operand& values) {
   return subscript.tensors.size() == 1 && subscript.tensors[0].is_mask() &&
-         (!values.is_tensor() || values.tensor().numel() == 1);
+         (!values.is_tensor() || values.tensor().numel() == 1) && !impl(subscript.view).storage->value()->is_exposed();
 }
 
 void fill_masked(const Subscript& subscript, const Tensor& value) {
@@ -211,7 +226,10 @@ Tensor index(const Tensor& input, const Indices& indices) {
     return named(is_one_slice ? "SliceBackward0" : "AliasBackward0", view(input, input.shape()));
   }
   flatten_masks(subscript);
-  return take("IndexBackward0", subscript.view, selection_of(subscript));
+  const Selection selection = selection_of(subscript);
+  Tensor result = take("IndexBackward0", subscript.view, selection);
+  return subscript.view.is_contiguous() ? result
+                                        : with_layout(std::move(result), layout_of_taken(subscript.view, selection));
 }
 
 const Tensor& index_put_(const Tensor& input, const Indices& indices, const Operand& values, bool accumulate) {
@@ -250,7 +268,7 @@ const Tensor& index_put_(const Tensor& input, const Indices& indices, const Oper
 
 Tensor index_put(const Tensor& input, const Indices& indices, const Operand& values, bool accumulate) {
   const OpCall call("index_put");
-  const Tensor result = clone(input);
+  const Tensor result = with_layout(clone(input), preserved_layout(input));
   return index_put_(result, indices, values, accumulate);
 }
 

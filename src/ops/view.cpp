@@ -299,11 +299,6 @@ Tensor view_as(const Tensor& input, const Tensor& other) { return view(input, ot
 Tensor reshape_as(const Tensor& input, const Tensor& other) { return reshape(input, other.shape()); }
 Tensor expand_as(const Tensor& input, const Tensor& other) { return expand(input, other.shape()); }
 
-Tensor view_bits(const Tensor& input, DType dtype) {
-  if (dtype != input.dtype()) fail(ErrorKind::NotImplemented, "cannot see {} elements as {}", input.dtype(), dtype);
-  return input;
-}
-
 Tensor squeeze_all(const Tensor& input) { return squeeze(input); }
 Tensor squeeze_given(const Tensor& input, const Dims& dim) {
   return dim.empty() ? view(input, input.shape()) : squeeze(input, dim);
@@ -319,7 +314,7 @@ Tensor reshape_in_place(const Tensor& input, const Arguments&... arguments) {
 
 const table::Rows kRows{
     table::op<view>("view(input, *size)", kMethod, "The same elements in another shape; one size may be -1."),
-    table::op<view_bits>("view(input, dtype)", kMethod, "Supported only for the dtype that the tensor has."),
+    table::op<view_dtype>("view(input, dtype)", kMethod, "The same bytes as elements of another dtype."),
     table::op<view_as>("view_as(input, other)", kMethod, "A view with the shape of other."),
     table::op<reshape>("reshape(input, *shape)", kBoth,
                        "A view in another shape where one is possible, or else a copy."),

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/fail.hpp"
+#include "ops/memory_format.hpp"
 
 // Finds rows by name, and matches arguments to their parameters by the rules of Python's dispatcher.
 
@@ -191,6 +192,10 @@ bool take_option(std::string_view keyword, const Argument& value, TensorOptions&
   if (keyword == "device") {
     options.device = as_device(value);
     return options.device || is_none(value);
+  }
+  if (keyword == "memory_format") {
+    if (const auto* name = constant<std::string>(value)) options.memory_format = memory_format_named(*name);
+    return options.memory_format || is_none(value);
   }
   const Scalar* flag = constant<Scalar>(value);
   if (keyword != "requires_grad" || !flag) return false;

@@ -52,6 +52,8 @@ struct Call {
   std::optional<DType> autocast{};
   /// The module or name scope, with slashes: "LeNet/conv1". It is for people, and changes no result.
   std::string scope{};
+  /// New results are row-major, whatever the order of the operands in memory, as all were in format 1.
+  bool row_major = false;
 };
 
 /// Its calls may also use values that enclosing blocks have defined before it.

@@ -148,7 +148,7 @@ class Decoder {
   }
 
   Call decode_call(const State& fields) {
-    check_fields(fields, {"op", "arguments", "results", "in_place", "no_grad", "autocast", "scope"});
+    check_fields(fields, {"op", "arguments", "results", "in_place", "no_grad", "row_major", "autocast", "scope"});
     const auto& name = fields.at("op").as<std::string>();
     Keywords keywords;
     for (const auto& [key, value] : fields.at("arguments").as<State::Dict>()) {
@@ -160,6 +160,7 @@ class Decoder {
     call.results = define_all(fields.at("results"));
     call.in_place |= flag(fields, "in_place");
     call.no_grad = flag(fields, "no_grad");
+    call.row_major = flag(fields, "row_major");
     if (const State* dtype = fields.find("autocast")) call.autocast = json::to_dtype(*dtype);
     if (call.autocast && !is_floating(*call.autocast)) fail("{} cannot autocast to {}", name, *call.autocast);
     if (const State* scope = fields.find("scope")) call.scope = scope->as<std::string>();

@@ -1,5 +1,6 @@
 #include "checkpoint/json.hpp"
 #include "core/fail.hpp"
+#include "ops/memory_format.hpp"
 #include "program/file.hpp"
 
 namespace treadle::program {
@@ -62,6 +63,8 @@ State encode_arguments(const Call& call) try {
       if (options->device) fail("it names the device {}, which a file cannot hold", *options->device);
       if (options->dtype) arguments.emplace_back("dtype", encode_dtype(*options->dtype));
       if (options->requires_grad) arguments.emplace_back("requires_grad", true);
+      if (options->memory_format)
+        arguments.emplace_back("memory_format", std::string(to_string(*options->memory_format)));
       continue;
     }
     State value = encode_argument(call.arguments[i], *parameters[i]);
@@ -80,6 +83,7 @@ State encode_call(const Call& call) {
   fields.emplace_back("results", list_of(call.results, encode_definition));
   if (call.in_place) fields.emplace_back("in_place", true);
   if (call.no_grad) fields.emplace_back("no_grad", true);
+  if (call.row_major) fields.emplace_back("row_major", true);
   if (call.autocast) fields.emplace_back("autocast", std::string(to_string(*call.autocast)));
   if (!call.scope.empty()) fields.emplace_back("scope", call.scope);
   return fields;

@@ -19,9 +19,9 @@ State read_description(const safetensors::Header& header) {
   const std::string* text = header.find(kProgramKey);
   if (!version && !text)
     fail("it holds tensors but no program; read it with treadle.load, or save what jit.trace gives");
-  if (version && *version != std::to_string(kFileVersion)) {
-    fail("it is a program of version {}, and this Treadle reads version {}; a newer Treadle may read it", *version,
-         kFileVersion);
+  if (version && *version != "1" && *version != std::to_string(kFileVersion)) {
+    fail("it is a program of version {}, and this Treadle reads versions 1 to {}; a newer Treadle may read it",
+         *version, kFileVersion);
   }
   if (!version || !text) fail("its metadata lacks '{}'", version ? kProgramKey : kProgramVersionKey);
   return json::parse(*text);
@@ -48,6 +48,7 @@ jit::Program read_program(const Source& source, const std::string& name, std::op
   const safetensors::Header header = safetensors::read_header(source);
   const State description = read_description(header);
   Code code = decode(description.at("code"));
+  if (*header.find(kProgramVersionKey) == "1") migrate_from_format_1(code);
   const auto& weights = description.at("weights").as<State::List>();
   if (weights.size() != code.weights.size())
     fail("its code has {} weights, but it lists tensors for {}", code.weights.size(), weights.size());

@@ -7,7 +7,7 @@
 
 namespace treadle::program {
 
-inline constexpr int kFileVersion = 1;
+inline constexpr int kFileVersion = 2;
 inline constexpr int64_t kMaxCalls = 250'000;
 /// Of blocks, and of the containers around inputs and outputs.
 inline constexpr int kMaxNesting = 64;
@@ -23,6 +23,8 @@ bool may_be_stored(const table::Op& op);
 State encode(const Code& code);
 /// Trusts nothing in `description`. The weights have no tensors yet.
 Code decode(const State& description);
+/// Makes code that a file of format 1 held mean today what it meant then.
+void migrate_from_format_1(Code& code);
 
 void write(const jit::Program& program, const Sink& sink);
 /// `name` is what errors call the source.

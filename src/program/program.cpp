@@ -162,7 +162,7 @@ Tensors Program::run(const Tensors& inputs) const {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     // The code wrote in place to the copy that was brought here.
     const Tensor& brought = std::get<Tensor>(values[i]);
-    if (brought.device() != inputs[i].device() && impl(brought).storage->version > 0) inputs[i].copy_(brought);
+    if (brought.device() != inputs[i].device() && impl(brought).storage->version() > 0) inputs[i].copy_(brought);
   }
   const Device home = inputs.empty() ? here : inputs.front().device();
   Tensors outputs;

@@ -6,6 +6,7 @@
 #include "core/base.hpp"
 #include "core/fail.hpp"
 #include "engine/op_call.hpp"
+#include "tensor/order.hpp"
 #include "treadle/modes.hpp"
 
 namespace treadle::program {
@@ -112,12 +113,14 @@ class CallModes {
  public:
   explicit CallModes(const Call& call) {
     if (call.no_grad) no_grad_.emplace();
+    if (call.row_major) row_major_.emplace();
     for (int type = 0; call.autocast && type < detail::kDeviceTypeCount; ++type)
       autocasts_[type].emplace(static_cast<DeviceType>(type), call.autocast);
   }
 
  private:
   std::optional<NoGrad> no_grad_;
+  std::optional<RowMajorResults> row_major_;
   std::optional<Autocast> autocasts_[detail::kDeviceTypeCount];
 };
 
@@ -196,7 +199,7 @@ class Routine {
     if (parameters.size() != call.arguments.size())
       fail("{} takes {} arguments, but its call has {}", call.op->name, parameters.size(), call.arguments.size());
     Step step;
-    step.call = {call.op, {}, {}, call.in_place, call.no_grad, call.autocast, call.scope};
+    step.call = {call.op, {}, {}, call.in_place, call.no_grad, call.autocast, call.scope, call.row_major};
     for (const Argument& argument : call.arguments)
       add_argument(step, argument, parameters[step.constants.size()]->type);
     for (const Reference result : call.results) step.results.push_back(define(result));

@@ -4,7 +4,7 @@
 #include "core/fail.hpp"
 #include "program/program.hpp"
 #include "program/trace.hpp"
-#include "tensor/impl.hpp"
+#include "tensor/bytes.hpp"
 #include "tensor/primitives.hpp"
 #include "tensor/tracing.hpp"
 #include "treadle/ops/creation.hpp"
@@ -22,8 +22,8 @@ class State {
       Storage& storage = *impl(tensor).storage;
       if (std::ranges::any_of(kept_, [&](const Kept& kept) { return impl(kept.all).storage.get() == &storage; }))
         continue;
-      const Tensor all = prim::alias(tensor, Layout::dense({storage.value()->size}));
-      kept_.push_back({all, prim::copy(all), storage.version});
+      const Tensor all = whole_storage(tensor);
+      kept_.push_back({all, prim::copy(all), storage.version()});
     }
   }
 
@@ -35,7 +35,7 @@ class State {
       const bool is_changed =
           storage.value()->is_exposed() ? !equal(all, elements) : storage.value() != impl(elements).storage->value();
       if (is_changed) prim::write(all, elements);
-      storage.version = version;
+      storage.set_version(version);
     }
   }
 

@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "tensor/access.hpp"
+#include "tensor/order.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/ops/creation.hpp"
 #include "treadle/ops/view.hpp"
@@ -164,7 +165,7 @@ Argument Recorder::argument_of(const Boxed& boxed) {
     return items;
   }
   if (const auto* options = std::get_if<TensorOptions>(&boxed))
-    return Boxed(TensorOptions{options->dtype, std::nullopt, options->requires_grad});
+    return Boxed(TensorOptions{options->dtype, std::nullopt, options->requires_grad, options->memory_format});
   if (std::holds_alternative<Generator>(boxed)) fail_trace("a draw with a `generator` of its own");
   return std::holds_alternative<Device>(boxed) || std::holds_alternative<Function>(boxed) ? Boxed() : boxed;
 }
@@ -176,7 +177,8 @@ Call Recorder::begin_call(const Op& op, std::optional<Device> device) const {
           .results = {},
           .no_grad = began_with_grad_ && !is_grad_enabled(),
           .autocast = device ? autocast_dtype(device->type) : std::nullopt,
-          .scope = scope};
+          .scope = scope,
+          .row_major = RowMajorResults::is_active()};
 }
 
 Call Recorder::describe(const Op& op, std::span<const Boxed> arguments, std::span<const Link> links) {
@@ -216,10 +218,15 @@ Boxed Recorder::record_move(const Op& op, const std::vector<Boxed>& arguments) {
   const Tensor& moved = std::get<Tensor>(result);
   const bool is_copy = !moved.is_same(input);
   const bool casts = op.name == "to" && std::holds_alternative<DType>(arguments[2]);
-  if (!casts && !is_copy) return result;
+  // Another input may need the copy that the format, which is the last argument, did not ask of this one.
+  const bool has_format = std::holds_alternative<std::string>(arguments.back());
+  if (!casts && !is_copy && !has_format) return result;
   std::vector<Boxed> rest{input};
-  if (casts) rest.insert(rest.end(), {Boxed(moved.dtype()), Boxed(Scalar(is_copy))});
-  const Op& remainder = find_row(casts ? "to" : "clone", rest);
+  if (casts || has_format) {
+    const bool must_copy = is_copy && (casts || moved.device() != input.device() || !has_format);
+    rest.insert(rest.end(), {Boxed(moved.dtype()), Boxed(Scalar(must_copy)), has_format ? arguments.back() : Boxed()});
+  }
+  const Op& remainder = find_row(rest.size() > 1 ? "to" : "clone", rest);
   append(describe(remainder, rest, {}), rest, result);
   return result;
 }
@@ -261,6 +268,7 @@ Tensor Recorder::literal(Tensor made) {
   const std::string name = fmt::format("constant_{}", code_.weights.size());
   Call copy = begin_call(find_row("clone"));
   copy.arguments.emplace_back(new_weight(name, clone(made.detach()), Weight::Role::Constant));
+  copy.arguments.emplace_back(Boxed());
   Boxed result = made;
   append(std::move(copy), {}, result);
   if (made.requires_grad()) record(find_row("requires_grad_"), {made, Scalar(true)});

@@ -62,9 +62,9 @@ std::string encode_shape(const Shape& shape) {
 std::string encode_tensor(const Tensor& tensor) {
   constexpr Field kDType = 1, kShape = 2, kContent = 4;
   // TensorFlow's numbers for the dtypes, in the order of `DType`.
-  constexpr std::array<int, kDTypeCount> kCodes{10, 4, 6, 5, 3, 9, 19, 14, 1, 2, 8, 18};
-  // TensorBoard reads bfloat16 only where TensorFlow is installed.
-  const DType dtype = tensor.dtype() == DType::BFloat16 ? DType::Float32 : tensor.dtype();
+  constexpr std::array kCodes{10, 4, 6, 5, 3, 9, 19, 14, 1, 2, 8, 18, 17, 22, 23};
+  // TensorBoard reads bfloat16 and 8-bit floats only where TensorFlow is installed.
+  const DType dtype = tensor.dtype() == DType::BFloat16 || is_float8(tensor.dtype()) ? DType::Float32 : tensor.dtype();
   std::string elements(tensor.numel() * itemsize(dtype), '\0');
   tensor.read(elements.data(), dtype);
   return encode([&](Message& message) {

@@ -1,40 +1,11 @@
 #pragma once
 
-#include "engine/value.hpp"
+#include "core/element.hpp"
 #include "tensor/access.hpp"
+#include "tensor/storage.hpp"
 #include "tensor/tape.hpp"
 
 namespace treadle {
-
-struct PartOf final : Counted {
-  PartOf(Tensor whole, bool is_imaginary) : whole(std::move(whole)), is_imaginary(is_imaginary) {}
-  Tensor whole;
-  bool is_imaginary;
-};
-
-/// What views share. It holds an immutable value, and a write gives it another.
-class Storage final : public Counted {
- public:
-  explicit Storage(Ref<engine::Value> value) : value_(std::move(value)) {}
-
-  /// If the latest value could not be computed, this goes back to the last that was.
-  const Ref<engine::Value>& value() {
-    if (value_->failed()) [[unlikely]]
-      fall_back();
-    return value_;
-  }
-  void assign(Ref<engine::Value> value, Device device);
-
-  /// Counts writes, so that autograd can tell that a saved tensor has changed.
-  std::uint32_t version = 0;
-  /// Of a copy of the real or imaginary parts of a tensor, where writes go on to.
-  Ref<PartOf> part_of;
-
- private:
-  void fall_back();
-
-  Ref<engine::Value> value_;
-};
 
 struct TensorImpl final : detail::TensorHeader {
   TensorImpl(Ref<Storage> storage, Layout layout, DType dtype, Device device)
@@ -65,14 +36,26 @@ inline Tensor tensor_over(Ref<Storage> storage, Layout&& layout, DType dtype, De
 }
 
 /// A row-major tensor with a new storage.
-inline Tensor tensor_of(Ref<engine::Value> value, const Shape& shape, Device device) {
-  const DType dtype = value->dtype;
+inline Tensor tensor_of(Ref<engine::Value> value, const Shape& shape, DType dtype, Device device) {
   return tensor_over(make_ref<Storage>(std::move(value)), Layout::dense(shape), dtype, device);
 }
 
-/// Whether `layout` is all of `value`, in order.
-inline bool covers(const Layout& layout, const engine::Value& value) {
-  return layout.offset == 0 && numel(layout.shape) == value.size && layout.is_contiguous();
+/// Whether the elements of `value` are what back ends take for those of a tensor of `dtype`.
+inline bool has_elements_of(const engine::Value& value, DType dtype) {
+  return value.dtype == dtype || value.dtype == native_dtype(dtype);
+}
+
+/// Whether `x` is all the elements of `value`, in order.
+inline bool covers(const Tensor& x, const engine::Value& value) {
+  const TensorImpl& tensor = impl(x);
+  return tensor.layout.offset == 0 && numel(tensor.layout.shape) == value.size && tensor.layout.is_contiguous() &&
+         has_elements_of(value, tensor.dtype);
+}
+
+/// Counts a write through `x`, which the caller has the turn for.
+inline void count_write(const Tensor& x) {
+  const TensorImpl& tensor = impl(x);
+  if (!tensor.hides_writes) tensor.storage->set_version(tensor.storage->version() + 1);
 }
 
 /// A tensor like `x`, outside the graph, with the elements that `x` has now, whatever is written to it later.

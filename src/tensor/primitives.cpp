@@ -8,7 +8,9 @@
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
 #include "engine/engine.hpp"
+#include "tensor/bytes.hpp"
 #include "tensor/sources.hpp"
+#include "tensor/stored_dtypes.hpp"
 
 namespace treadle::prim {
 namespace {
@@ -22,11 +24,18 @@ const Shape& shape_of(const Operand& operand) { return operand.is_tensor() ? ope
 Tensor map_one(Prim prim, const Tensor& x, DType result) {
   Sources sources;
   sources.add(x);
-  return sources.apply(x.device(), prim, x.shape(), result);
+  return prim == Prim::Copy ? sources.apply(x.device(), prim, x.shape(), result)
+                            : sources.map(x.device(), prim, x.shape(), result);
 }
 
 DType computed_in(Prim prim, DType dtype) {
   const bool is_logic = prim >= Prim::Not && prim <= Prim::Xor;
+  if (!is_native(dtype)) [[unlikely]] {
+    if (is_float8(dtype) && ir::is_comparison(prim)) return DType::Float32;
+    const bool ignores_sign =
+        is_logic || prim == Prim::Eq || prim == Prim::Ne || (prim >= Prim::Add && prim <= Prim::Mul);
+    if (dtype == DType::UInt64 && ignores_sign) return DType::Int64;
+  }
   return dtype == DType::Bool && is_logic ? dtype : arithmetic_dtype(dtype);
 }
 
@@ -43,7 +52,7 @@ Tensor binary_as_it_is(Prim prim, const Operand& a, const Operand& b, DType dtyp
   sources.add(a, dtype, shape, device);
   sources.add(b, dtype, shape, device);
   const DType result = ir::is_comparison(prim) ? DType::Bool : dtype;
-  return sources.apply(device, prim, shape, prim == Prim::Complex ? complex_dtype(dtype) : result);
+  return sources.map(device, prim, shape, prim == Prim::Complex ? complex_dtype(dtype) : result);
 }
 
 Tensor reduce_range(Prim prim, const Tensor& x, int64_t first, int64_t last) {
@@ -62,35 +71,21 @@ SmallVector<Tensor, 4> call_on(Device device, Prim prim, const SmallVector<Tenso
   SmallVector<engine::ResultType, 4> types;
   for (const ResultType& result : results) {
     check_shape(result.shape);
-    types.push_back({&result.shape, result.dtype});
+    types.push_back({&result.shape, native_dtype(result.dtype)});
   }
   Sources sources;
   for (const Tensor& operand : operands) sources.add(operand);
-  engine::record(device, prim, sources.list(), {types.data(), types.size()}, attributes, values.data());
+  engine::record(device, prim, sources.list_for(prim, attributes), {types.data(), types.size()}, attributes,
+                 values.data());
   SmallVector<Tensor, 4> tensors;
   for (std::size_t i = 0; i < results.size(); ++i)
-    tensors.push_back(tensor_of(std::move(values[i]), results[i].shape, device));
+    tensors.push_back(tensor_of(std::move(values[i]), results[i].shape, results[i].dtype, device));
   return tensors;
 }
 
-bool are_same_elements(const Tensor& a, const Tensor& b) {
-  return impl(a).storage == impl(b).storage && layout_of(a) == layout_of(b);
-}
-
-/// Replaces a part of the target's storage. An `exposed` one keeps its address, which others hold.
-void update(const Tensor& target, const Operand& source, bool exposed) {
-  Storage& storage = *impl(target).storage;
-  // A source in the same memory is read in full before any of it is written.
-  const Value* from = source.is_tensor() ? impl(source.tensor()).storage->value().get() : nullptr;
-  const bool may_overlap = from && (from == storage.value().get() || (exposed && from->is_exposed()));
-  const Tensor apart = may_overlap ? unary(Prim::Copy, source.tensor()) : Tensor();
-  const Tensor all = alias(target, Layout::dense({storage.value()->size}));
-  Sources sources;
-  sources.add(all);
-  sources.add(may_overlap ? apart : source, target.dtype(), target.shape(), target.device());
-  sources.add(target);
-  if (exposed) return engine::update_in_place(target.device(), Prim::Update, sources.list());
-  storage.assign(sources.record(target.device(), Prim::Update, all.shape(), target.dtype()), target.device());
+/// A bool view of bytes converts what it reads, which for a `Take` would be all of them.
+bool is_bool_over_bytes(const Tensor& x) {
+  return x.dtype() == DType::Bool && impl(x).storage->value()->dtype != DType::Bool;
 }
 
 }  // namespace
@@ -143,9 +138,9 @@ Tensor random_bits(const Shape& shape, DType dtype, Device device, const Generat
 
 Tensor copy(const Tensor& x) {
   forbid_while_tracing();
-  const Ref<Value>& value = impl(x).storage->value();
+  Ref<Value> value = impl(x).storage->value();
   // Values are immutable, so two storages can share one.
-  if (covers(layout_of(x), *value) && !value->is_exposed()) return tensor_of(value, x.shape(), x.device());
+  if (covers(x, *value) && !value->is_exposed()) return tensor_of(std::move(value), x.shape(), x.dtype(), x.device());
   return map_one(Prim::Copy, x, x.dtype());
 }
 
@@ -162,6 +157,7 @@ Tensor cast(const Tensor& x, DType dtype) {
     const Tensor real = cast(unary(Prim::Real, x), dtype);
     return dtype == DType::Bool ? binary(Prim::Or, real, unary(Prim::Imag, x), dtype) : real;
   }
+  if (!is_native(from) || !is_native(dtype)) return cast_stored(x, dtype);
   const bool needs_float = (is_half(from) && dtype != DType::Float32) || (is_half(dtype) && from != DType::Float32);
   return map_one(Prim::Cast, needs_float ? map_one(Prim::Cast, x, DType::Float32) : x, dtype);
 }
@@ -192,7 +188,7 @@ Tensor binary(Prim prim, const Operand& a, const Operand& b, DType dtype) {
   const DType wide = computed_in(prim, dtype);
   if (wide == dtype) return binary_as_it_is(prim, a, b, dtype);
   // Arithmetic takes a number at the wider precision, as PyTorch's does, but `half == 0.1` rounds it first.
-  const bool rounds_numbers = ir::is_comparison(prim) && is_half(dtype);
+  const bool rounds_numbers = ir::is_comparison(prim) && is_floating(dtype);
   Tensor narrowed[2];
   const auto narrow = [&](const Operand& x, Tensor& storage) -> Operand {
     if (!x.is_tensor()) return rounds_numbers ? rounded_to(dtype, x.scalar()) : x.scalar();
@@ -210,7 +206,7 @@ Tensor select(const Tensor& condition, const Operand& a, const Operand& b, DType
   sources.add(condition, DType::Bool, shape, device);
   sources.add(a, dtype, shape, device);
   sources.add(b, dtype, shape, device);
-  return sources.apply(device, Prim::Select, shape, dtype);
+  return sources.map(device, Prim::Select, shape, dtype);
 }
 
 Tensor reduce(Prim prim, const Tensor& x, const Dims& dims) {
@@ -231,37 +227,22 @@ Tensor reduce(Prim prim, const Tensor& x, const Dims& dims) {
   return cast(result, x.dtype());
 }
 
-void write(const Tensor& target, const Operand& source) {
-  forbid_while_tracing();
-  // Python's `x[1:] += 1` ends by assigning the slice to itself.
-  if (target.numel() == 0 || (source.is_tensor() && are_same_elements(source.tensor(), target))) return;
-  Storage& storage = *impl(target).storage;
-  const Device device = target.device();
-  const bool exposed = storage.value()->is_exposed();
-  if (exposed || !covers(layout_of(target), *storage.value())) return update(target, source, exposed);
-
-  if (source.is_tensor() && source.dtype() == target.dtype() && source.tensor().device() == device) {
-    const Ref<Value>& value = impl(source.tensor()).storage->value();
-    if (value->size == target.numel() && covers(layout_of(source.tensor()), *value) && !value->is_exposed() &&
-        (value->pending_in() || !engine::is_in_round())) {  // a loop has to see every write
-      return storage.assign(value, device);
-    }
-  }
-  Sources sources;
-  sources.add(source, target.dtype(), target.shape(), device);
-  storage.assign(sources.record(device, Prim::Copy, target.shape(), target.dtype()), device);
-}
-
 SmallVector<Tensor, 4> call(Prim prim, std::initializer_list<std::reference_wrapper<const Tensor>> operands,
                             const SmallVector<ResultType, 4>& results, const ir::Attributes& attributes) {
   const Tensor& first = *operands.begin();
+  if (prim == Prim::Take && is_bool_over_bytes(first)) [[unlikely]] {
+    const Tensor bytes = relabelled(first, DType::UInt8);
+    return {
+        cast(call(prim, {bytes, operands.begin()[1]}, {{results[0].shape, DType::UInt8}}, attributes)[0], DType::Bool)};
+  }
   Device device = first.device();
   for (const Tensor& operand : operands) {
     if (operand.device() == device) continue;
     device = common_device({first, operand});
     if (Placement::current()) break;
   }
-  const bool falls_back = !device.is_cpu() && !engine::backend(device).supports(prim, first.dtype(), first.shape());
+  const bool falls_back =
+      !device.is_cpu() && !engine::backend(device).supports(prim, native_dtype(first.dtype()), first.shape());
   const Device host = falls_back ? kCpu : device;
   SmallVector<Tensor, 3> ready;
   for (const Tensor& operand : operands) {

@@ -11,7 +11,8 @@
 #include "treadle/tensor.hpp"
 
 // Primitives on tensors. They record no derivative and promote nothing, but they do broadcast, check devices, widen
-// narrow numbers and round the result back, and deal with empty tensors.
+// narrow numbers and round the result back, and deal with empty tensors. A result is row-major, but for an elementwise
+// one in an op that keeps the order of its operands (`tensor/order.hpp`).
 
 namespace treadle::prim {
 
@@ -45,6 +46,7 @@ Tensor select(const Tensor& condition, const Operand& a, const Operand& b, DType
 Tensor reduce(Prim prim, const Tensor& x, const Dims& dims);
 
 /// Replaces the elements of `target` with `source`, converted and broadcast. No version or history changes.
+/// To other threads this is one step.
 void write(const Tensor& target, const Operand& source);
 
 struct ResultType {

@@ -18,17 +18,26 @@ class Sources {
   void add(const Tensor& x, const Shape& shape) {
     const TensorImpl& tensor = impl(x);
     engine::Value& value = *(values_[count_] = tensor.storage->value());
-    const Strides* strides = nullptr;
-    if (!covers(tensor.layout, value) || (&shape != &x.shape() && numel(shape) != value.size)) {
-      strides = &(strides_[count_] = broadcast_strides(tensor.layout, shape));
+    if (value.dtype != tensor.dtype) [[unlikely]] {
+      if (!has_elements_of(value, tensor.dtype)) return add_decoded(x, shape);
+      foreign_dtype_ = tensor.dtype;
     }
-    sources_[count_++] = {&value, tensor.dtype, &shape, strides, tensor.layout.offset};
+    const Layout& layout = tensor.layout;
+    const bool is_contiguous = layout.is_contiguous();
+    may_have_order_ |= !is_contiguous;
+    const Strides* strides = nullptr;
+    if (!is_contiguous || layout.offset != 0 || numel(layout.shape) != value.size ||
+        (&shape != &layout.shape && numel(shape) != value.size)) {
+      strides = &(strides_[count_] = broadcast_strides(layout, shape));
+    }
+    sources_[count_++] = {&value, value.dtype, &shape, strides, layout.offset};
   }
   void add(const Tensor& x) { add(x, x.shape()); }
 
   /// A number becomes `dtype`; a complex128 one does not fit.
   void add(const Scalar& number, DType dtype, const Shape& shape) {
-    engine::Source& source = sources_[count_++] = {nullptr, dtype, &shape, nullptr, 0};
+    if (!is_native(dtype)) foreign_dtype_ = dtype;
+    engine::Source& source = sources_[count_++] = {nullptr, native_dtype(dtype), &shape, nullptr, 0};
     store_element(&source.argument, dtype, number);
   }
 
@@ -45,27 +54,45 @@ class Sources {
     is_complex(dtype) ? add(fill({}, number, dtype, device), shape) : add(number, dtype, shape);
   }
 
-  std::span<const engine::Source> list() const { return {sources_, count_}; }
+  /// Fails if `prim` would compute with the bits of a dtype that back ends only carry.
+  std::span<const engine::Source> list_for(Prim prim, const ir::Attributes& attributes = {}) const {
+    if (foreign_dtype_) [[unlikely]]
+      require_movement(prim, attributes);
+    return {sources_, count_};
+  }
 
   Ref<engine::Value> record(Device device, Prim prim, const Shape& shape, DType dtype,
                             const ir::Attributes& attributes = {}) {
     forbid_while_tracing();
-    const engine::ResultType type{&shape, dtype};
+    const engine::ResultType type{&shape, native_dtype(dtype)};
     Ref<engine::Value> result;
-    engine::record(device, prim, list(), {&type, 1}, attributes, &result);
+    engine::record(device, prim, list_for(prim, attributes), {&type, 1}, attributes, &result);
     return result;
   }
 
   /// The primitive's only result. Nothing is recorded for an empty one.
   Tensor apply(Device device, Prim prim, const Shape& shape, DType dtype, const ir::Attributes& attributes = {}) {
     if (numel(shape) == 0) return uninitialized(shape, dtype, device);
-    return tensor_of(record(device, prim, shape, dtype, attributes), shape, device);
+    return tensor_of(record(device, prim, shape, dtype, attributes), shape, dtype, device);
+  }
+
+  /// `apply` for an elementwise primitive, whose result may take the order of the operands.
+  Tensor map(Device device, Prim prim, const Shape& shape, DType dtype) {
+    return may_have_order_ && shape.size() > 1 ? map_in_order(device, prim, shape, dtype)
+                                               : apply(device, prim, shape, dtype);
   }
 
  private:
   static constexpr std::size_t kMost = 3;
 
+  void add_decoded(const Tensor& x, const Shape& shape);
+  void require_movement(Prim prim, const ir::Attributes& attributes) const;
+  Tensor map_in_order(Device device, Prim prim, const Shape& shape, DType dtype);
+
   std::size_t count_ = 0;
+  bool may_have_order_ = false;
+  /// That of an operand, if it is not native.
+  std::optional<DType> foreign_dtype_;
   engine::Source sources_[kMost];
   Strides strides_[kMost];
   Ref<engine::Value> values_[kMost];

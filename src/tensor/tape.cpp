@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "tensor/derivative.hpp"
 #include "tensor/impl.hpp"
+#include "tensor/order.hpp"
 #include "tensor/primitives.hpp"
 #include "tensor/tracing.hpp"
 #include "tensor/views.hpp"
@@ -33,7 +34,7 @@ Saved::Saved(const Tensor& tensor) {
   // An alias, because the tensor itself may get a history that leads back here.
   tensor_ = tensor.detach();
   impl(tensor_).history = port_of(tensor);
-  version_ = impl(tensor).storage->version;
+  version_ = impl(tensor).storage->version();
 }
 
 Saved::Saved(const Operand& operand) {
@@ -48,16 +49,16 @@ Saved::Saved(const Operand& operand) {
 Saved::Saved(const Tensor& result, Output output) {
   if (!result.defined()) return;
   tensor_ = result.detach();
-  version_ = impl(result).storage->version;
+  version_ = impl(result).storage->version();
   if (!is_integral(result.dtype())) output_ = output.index;
 }
 
 Saved Saved::unpack(Node& owner) const {
-  if (tensor_.defined() && impl(tensor_).storage->version != version_) {
+  if (tensor_.defined() && impl(tensor_).storage->version() != version_) {
     fail(
         "a {} tensor of shape {} that the gradient needs has been modified by an inplace operation: it is at "
         "version {}, but was saved at version {}. Write to a clone instead",
-        tensor_.dtype(), tensor_.shape(), impl(tensor_).storage->version, version_);
+        tensor_.dtype(), tensor_.shape(), impl(tensor_).storage->version(), version_);
   }
   Saved unpacked = *this;
   if (output_ >= 0 && is_grad_enabled()) {
@@ -126,6 +127,14 @@ Node& sink_of(const Tensor& tensor) {
   return *sink;
 }
 
+void note_layout(const Tensor& tensor) {
+  const TensorImpl& self = impl(tensor);
+  if (!self.sink) return;
+  const bool has_own_order = self.is_variable && !self.layout.is_contiguous() && is_dense(self.layout);
+  self.sink->grad_layout =
+      has_own_order ? std::make_unique<Layout>(Layout{self.layout.shape, self.layout.strides}) : nullptr;
+}
+
 void set_history(const Tensor& tensor, Port port) { impl(tensor).history = std::move(port); }
 
 Ref<Node> joint_node(const char* name, const Tensors& inputs, const Tensors& results) {
@@ -177,6 +186,7 @@ const Tensor& Tensor::requires_grad_(bool requires_grad) const {
     self.base = Tensor();
   }
   self.is_variable = requires_grad;
+  if (requires_grad) tape::note_layout(*this);
   return *this;
 }
 

@@ -108,6 +108,8 @@ class Node final : public Counted {
   std::unique_ptr<Observers> observers;
   /// Of a sink.
   Tensor grad;
+  /// Of the sink of a leaf that is dense in another order than row-major: the layout that its gradient takes.
+  std::unique_ptr<Layout> grad_layout;
 
  private:
   void destroy() const noexcept override;
@@ -117,6 +119,8 @@ class Node final : public Counted {
 Port port_of(const Tensor& tensor);
 /// The sink that holds `tensor.grad()`, made on first use.
 Node& sink_of(const Tensor& tensor);
+/// Tells the sink of `tensor`, if it has one, the layout that the tensor has now.
+void note_layout(const Tensor& tensor);
 void set_history(const Tensor& tensor, Port port);
 
 /// The derivatives that this thread has recorded, less those that it has deleted.

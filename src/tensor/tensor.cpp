@@ -1,24 +1,11 @@
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
-#include "engine/engine.hpp"
 #include "tensor/impl.hpp"
+#include "tensor/order.hpp"
 #include "tensor/primitives.hpp"
 #include "tensor/tracing.hpp"
 
 namespace treadle {
-
-void Storage::assign(Ref<engine::Value> value, Device device) {
-  if (value->pending_in()) engine::note_overwrite(device, this, *value_, *value);
-  value_ = std::move(value);
-}
-
-void Storage::fall_back() {
-  for (const auto& [storage, earlier] : value_->failure->fallbacks) {
-    if (storage != this || earlier->size != value_->size || earlier->dtype != value_->dtype) continue;
-    value_ = earlier;
-    return;
-  }
-}
 
 TensorImpl::~TensorImpl() {
   // A gradient with a graph of its own leads back to the sink that holds it.
@@ -37,9 +24,10 @@ int64_t Tensor::size(int64_t dim) const {
 
 Tensor snapshot(const Tensor& x) {
   forbid_while_tracing();
-  const Ref<engine::Value>& value = impl(x).storage->value();
+  const Ref<engine::Value> value = impl(x).storage->value();
   // To share the value of a larger storage would make the next write to it copy all of it.
-  if (value->is_exposed() || x.numel() != value->size) return prim::copy(x);
+  if (value->is_exposed() || x.numel() != value->size || !has_elements_of(*value, x.dtype()))
+    return copy_with_layout(x, layout_like(x));
   return tensor_over(make_ref<Storage>(value), Layout(layout_of(x)), x.dtype(), x.device());
 }
 
@@ -67,6 +55,7 @@ void Tensor::set_data(const Tensor& other) const {
   self.dtype = other.dtype();
   self.device = other.device();
   self.base = Tensor();
+  tape::note_layout(*this);
 }
 
 }  // namespace treadle

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
+#include "tensor/bytes.hpp"
 #include "tensor/derivative.hpp"
 #include "tensor/primitives.hpp"
 #include "tensor/tracing.hpp"
@@ -108,38 +109,73 @@ void check_writable(const Tensor& target, const Tensor& base) {
   }
 }
 
+Tensor cloned(const Tensor& x) {
+  return Derivative("CloneBackward0", prim::copy(x)).wrt(x, [](const Tensor& g) { return g; });
+}
+
+/// Where a tensor lies in the flat array that it shares with another. If just one of the two is complex, that array
+/// holds real numbers.
+struct Region {
+  Region(const Tensor& x, const Tensor& other)
+      : is_split(is_complex(x.dtype()) && !is_complex(other.dtype())),
+        layout(is_split ? split_elements(layout_of(x), 2) : layout_of(x)) {}
+
+  Tensor place_in(const Shape& flat, const Tensor& values) const {
+    return place(is_split ? pairs_view(values) : values, layout, flat);
+  }
+  Tensor pick_from(const Tensor& flat) const {
+    return is_split ? complex_view(cloned(pick(flat, layout))) : pick(flat, layout);
+  }
+
+  bool is_split;
+  Layout layout;
+};
+
+struct Overlay {
+  Overlay(const Tensor& base, const Tensor& view)
+      : whole(base, view), part(view, base), flat{std::max(extent(whole.layout), extent(part.layout))} {}
+
+  Region whole;
+  Region part;
+  Shape flat;
+};
+
 /// Gives `base` the history of a tensor whose view `target` has been replaced by `source`.
 void record_write_through(const Tensor& base, const Tensor& target, const Operand& source) {
-  const Shape flat{impl(base).storage->value()->size};
-  const Tensor updated =
-      Derivative("CopySlices", base.detach())
-          .wrt(base, [flat, whole = layout_of(base), part = layout_of(target)](
-                         const Tensor& g) { return pick(without(place(g, whole, flat), part), whole); })
-          .wrt(source, [flat, whole = layout_of(base), part = layout_of(target)](const Tensor& g) {
-            // A copy, so that the rest of the gradient can be changed in place.
-            const Tensor region = pick(place(g, whole, flat), part);
-            return static_cast<Tensor>(
-                Derivative("CloneBackward0", prim::copy(region)).wrt(region, [](const Tensor& h) { return h; }));
-          });
+  const Overlay overlay(base, target);
+  const auto of_base = [overlay](const Tensor& g) {
+    return overlay.whole.pick_from(without(overlay.whole.place_in(overlay.flat, g), overlay.part.layout));
+  };
+  // A copy, so that the rest of the gradient can be changed in place.
+  const auto of_source = [overlay](const Tensor& g) {
+    return cloned(overlay.part.pick_from(overlay.whole.place_in(overlay.flat, g)));
+  };
+  const Tensor updated = Derivative("CopySlices", base.detach()).wrt(base, of_base).wrt(source, of_source);
   replace_history(base, impl(updated).history);
+}
+
+/// `gradient` divided by the number of elements of `view` that share each address.
+Tensor shared_out(const Tensor& gradient, const Layout& view, const Shape& flat) {
+  const DType real = real_dtype(gradient.dtype());
+  const Tensor counts = pick(place(prim::fill(view.shape, 1, real, gradient.device()), view, flat), view);
+  const auto divided = [&](const Tensor& part) { return prim::binary(Prim::Div, part, counts, real); };
+  Tensor shares = is_complex(gradient.dtype()) ? prim::binary(Prim::Complex, divided(prim::unary(Prim::Real, gradient)),
+                                                              divided(prim::unary(Prim::Imag, gradient)), real)
+                                               : divided(gradient);
+  return Derivative("DivBackward0", std::move(shares)).wrt(gradient, [view, flat](const Tensor& g) {
+    return shared_out(g, view, flat);
+  });
 }
 
 /// Writes the windows of a view that overlaps itself in order, so that the last one wins on every device.
 void write_in_order(const Tensor& target, const Operand& source) {
   const Tensor values = prim::empty(target.shape(), target.dtype(), target.device());
   prim::write(values, source);
-  const Tensor all = prim::alias(target, Layout::dense({impl(target).storage->value()->size}));
-  const Tensor offsets = offsets_of(layout_of(target), target.device());
+  const Layout view{target.shape(), target.strides(), 0};
+  const Tensor all = prim::alias(target, {{extent(view)}, {1}, target.storage_offset()});
+  const Tensor offsets = offsets_of(view, target.device());
   const ir::Attributes single_elements{1, static_cast<int64_t>(ir::Combine::Assign)};
   prim::write(all, prim::call(Prim::Put, {all, offsets, values}, {{all.shape(), all.dtype()}}, single_elements)[0]);
-}
-
-/// Repeats the write to `target`, a view of one part of a complex tensor, in that tensor.
-void write_on(const PartOf& part_of, const Tensor& target) {
-  const Tensor real = prim::unary(Prim::Real, part_of.whole);
-  const Tensor imaginary = prim::unary(Prim::Imag, part_of.whole);
-  assign(prim::alias(part_of.is_imaginary ? imaginary : real, layout_of(target)), target.detach());
-  assign(part_of.whole, prim::binary(Prim::Complex, real, imaginary, real.dtype()));
 }
 
 }  // namespace
@@ -155,17 +191,40 @@ Tensor make_view(const Tensor& x, Layout layout) {
   return view;
 }
 
-Tensor as_part_of(Tensor part, const Tensor& whole, bool is_imaginary) {
-  if (is_complex(whole.dtype()) && !wants_grad(whole) && !may_overlap_itself(layout_of(whole))) {
-    impl(part).storage->part_of = make_ref<PartOf>(whole.detach(), is_imaginary);
-  }
-  return part;
+Tensor derived_from_storage(Tensor view, const Tensor& x) {
+  if (!wants_grad(x)) return view;
+  const Overlay overlay(x, view);
+  return Derivative("AsStridedBackward0", std::move(view)).wrt(x, [overlay](const Tensor& g) {
+    const Tensor picked = overlay.whole.pick_from(overlay.part.place_in(overlay.flat, g));
+    const bool is_repeated = !overlay.whole.is_split && may_overlap_itself(overlay.whole.layout);
+    return is_repeated ? shared_out(picked, overlay.whole.layout, overlay.flat) : picked;
+  });
+}
+
+Tensor pairs_view(const Tensor& z) {
+  Tensor pairs = make_view(z, split_elements(layout_of(z), 2));
+  impl(pairs).dtype = real_dtype(z.dtype());
+  return Derivative("ViewAsRealBackward0", std::move(pairs)).wrt(z, [](const Tensor& g) {
+    return complex_view(cloned(g));
+  });
+}
+
+Tensor complex_view(const Tensor& pairs) {
+  Layout layout = layout_of(pairs);
+  layout.shape.pop_back();
+  layout.strides.pop_back();
+  for (int64_t& stride : layout.strides) stride /= 2;
+  layout.offset /= 2;
+  Tensor z = make_view(pairs, std::move(layout));
+  impl(z).dtype = complex_dtype(pairs.dtype());
+  return Derivative("ViewAsComplexBackward0", std::move(z)).wrt(pairs, [](const Tensor& g) { return pairs_view(g); });
 }
 
 void become_view(const Tensor& x, const Tensor& view) {
   if (wants_grad(x) && x.is_leaf()) fail("a leaf that requires grad cannot change its shape; do so under no_grad()");
   if (!x.is_leaf()) replace_history(x, tape::port_of(view));
   impl(x).layout = layout_of(view);
+  tape::note_layout(x);
 }
 
 void detach_in_place(const Tensor& x) {
@@ -183,14 +242,12 @@ void refresh_view_history(const Tensor& tensor) {
   self.history_epoch = impl(self.base).history_epoch;
   const GradMode recording(true);
   const Untraced untraced;
-  const Tensor view =
-      Derivative("AsStridedBackward0", tensor.detach())
-          .wrt(self.base, [flat = Shape{self.storage->value()->size}, whole = layout_of(self.base),
-                           part = self.layout](const Tensor& g) { return pick(place(g, part, flat), whole); });
+  const Tensor view = derived_from_storage(tensor.detach(), self.base);
   replace_history(tensor, impl(view).history);
 }
 
 void assign(const Tensor& target, const Operand& source, const char* name) {
+  const WriteTurn turn(target);
   const Tensor base = base_of(target);
   check_writable(target, base);
   const bool is_recorded = !is_integral(target.dtype()) && (wants_grad(target) || wants_grad(source));
@@ -206,8 +263,7 @@ void assign(const Tensor& target, const Operand& source, const char* name) {
   }
 
   may_overlap_itself(layout_of(target)) ? write_in_order(target, source) : prim::write(target, source);
-  if (!impl(target).hides_writes) ++impl(target).storage->version;
-  if (const Ref<PartOf>& part_of = impl(target).storage->part_of) write_on(*part_of, target);
+  count_write(target);
   if (!is_recorded) return;
   base.defined() ? record_write_through(base, target, source) : replace_history(target, std::move(history));
   ++impl(base.defined() ? base : target).history_epoch;

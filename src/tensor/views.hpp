@@ -9,9 +9,12 @@ namespace treadle {
 /// A view of `x` that has no derivative yet, but knows its base.
 Tensor make_view(const Tensor& x, Layout layout);
 
-/// A view has the dtype of its base, so `part` is a copy of the real or imaginary parts of `whole`. This makes writes
-/// to it reach `whole` all the same, unless autograd would have to follow them there.
-Tensor as_part_of(Tensor part, const Tensor& whole, bool is_imaginary);
+/// Gives `view`, which lies anywhere in the storage of `x`, its derivative with respect to `x`.
+Tensor derived_from_storage(Tensor view, const Tensor& x);
+
+/// The parts of the complex `z` along a new last dimension, and the reverse, whose strides are not checked.
+Tensor pairs_view(const Tensor& z);
+Tensor complex_view(const Tensor& pairs);
 
 /// Gives `x` the layout and the history of `view`, which shows each of its elements once.
 void become_view(const Tensor& x, const Tensor& view);

@@ -40,7 +40,7 @@ static void copies_and_describes(void) {
 
 static void keeps_the_bytes_of_every_dtype(void) {
   const unsigned char bytes[16] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16};
-  for (treadle_dtype dtype = TREADLE_BOOL; dtype <= TREADLE_COMPLEX128; ++dtype) {
+  for (treadle_dtype dtype = TREADLE_BOOL; dtype <= TREADLE_FLOAT8_E8M0FNU; ++dtype) {
     const size_t size = treadle_dtype_size(dtype);
     unsigned char read[16];
     treadle_tensor* scalar;
@@ -66,7 +66,7 @@ static void refuses_bad_arguments(void) {
   treadle_tensor* made = good;
   EXPECT_FAILURE(treadle_tensor_create(data, 4, TREADLE_FLOAT32, &two, 1, &made), TREADLE_ERROR_VALUE, "has 4 bytes");
   EXPECT(made == NULL);
-  EXPECT_FAILURE(treadle_tensor_create(data, 8, 12, &two, 1, &made), TREADLE_ERROR_VALUE, "12 is not a dtype");
+  EXPECT_FAILURE(treadle_tensor_create(data, 8, 20, &two, 1, &made), TREADLE_ERROR_VALUE, "20 is not a dtype");
   EXPECT_FAILURE(treadle_tensor_create(data, 8, TREADLE_INT8, (int64_t[]){-8}, 1, &made), 1, "negative size");
   EXPECT_FAILURE(treadle_tensor_create(data, 1, TREADLE_INT8, huge, 2, &made), 1, "too many elements");
   EXPECT_FAILURE(treadle_tensor_create(data, 2, TREADLE_INT8, &two, SIZE_MAX, &made), TREADLE_ERROR_VALUE, "limit");

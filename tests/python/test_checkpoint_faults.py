@@ -38,7 +38,7 @@ DAMAGED = [
     (join(b"[" * 1_000_000), "nested more than 512 deep"),
     (join(b'{"__metadata__":null,"__metadata__":null}'), "twice"),
     (join({"w": {}}), "'w'.*'data_offsets' is missing"),
-    (join({"w": entry("F8_E4M3")}, bytes(4)), "no dtype F8_E4M3"),
+    (join({"w": entry("F6_E2M3")}, bytes(4)), "no dtype F6_E2M3"),
     (join({"w": entry(shape=[2])}, bytes(4)), "takes 8 bytes, but it has 4"),
     (join({"w": entry(shape=[-1, -1])}, bytes(4)), "negative"),
     (join({"w": entry(shape=[2**62, 4], offsets=[0, 0])}), "4611686018427387904"),

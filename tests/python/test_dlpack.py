@@ -78,9 +78,10 @@ def test_copies_are_made_on_request_and_of_read_only_memory():
     array, tensor = np.zeros(2), treadle.zeros(2)
     treadle.from_dlpack(array, copy=True).add_(1)
     treadle.from_dlpack(tensor.__dlpack__(copy=True)).add_(1)
-    array.flags.writeable = False
-    treadle.from_dlpack(array).add_(1)
     assert array.tolist() == tensor.tolist() == [0, 0]
+    array = np.frombuffer(bytes(16))
+    treadle.from_dlpack(array).add_(1)
+    assert array.tolist() == [0, 0]
     with pytest.raises(BufferError, match="read-only"):
         treadle.from_dlpack(array, copy=False)
 
@@ -88,8 +89,6 @@ def test_copies_are_made_on_request_and_of_read_only_memory():
 def test_what_cannot_be_shared_is_named():
     with pytest.raises(BufferError, match="detach"):
         np.from_dlpack(treadle.ones(1, requires_grad=True))
-    with pytest.raises(BufferError, match="unsigned integer of 32 bits"):
-        treadle.from_dlpack(np.zeros(1, np.uint32))
     with pytest.raises(ValueError, match="negative"):
         treadle.from_dlpack(np.arange(3)[::-1])
     with pytest.raises(TypeError, match="list has no __dlpack__"):

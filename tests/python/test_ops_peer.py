@@ -5,7 +5,7 @@ import re
 import pytest
 
 import treadle
-from op_harness import assert_same, failing_sample, gradients, samples
+from op_harness import assert_same, failing_sample, flatten, gradients, samples
 from op_records import all_records
 
 pytestmark = [pytest.mark.peer, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -49,6 +49,39 @@ def test_gradients(op, torch):
                 expected = unless_lacking(gradients, sample, torch, "cpu")
                 if expected is not None:
                     assert_same(gradients(sample, treadle, "cpu"), expected, 4 * op.tolerance)
+
+
+def in_order(x, order):
+    """The same tensor, dense, with its dimensions in memory from `order[0]` inwards."""
+    return x.permute(order).contiguous().permute([order.index(dim) for dim in range(x.dim())])
+
+
+ORDERS = {
+    "row-major": lambda rank, _position: list(range(rank)),
+    "reversed": lambda rank, _position: list(range(rank))[::-1],
+    "channels last": lambda rank, _position: [0, *range(2, rank), 1][:rank],
+    "only the first reversed": lambda rank, position: list(range(rank))[:: 1 if position else -1],
+}
+
+
+def result_strides(sample, library, order_of):
+    """The stride of a dimension of size 1 moves to no other element, and is left out."""
+    tensors = [in_order(x, order_of(x.dim(), i)) for i, x in enumerate(sample.tensors(library, "cpu"))]
+    results = [y for y in flatten(sample.call(library, "cpu", tensors)) if library.is_tensor(y) and y.numel()]
+    return [[stride for size, stride in zip(y.shape, y.stride()) if size > 1] for y in results]
+
+
+# PyTorch's `lstsq` leaves gaps between the columns of its solution.
+@records(lambda op: not op.call and op.name != "linalg.lstsq")
+def test_strides(op, torch):
+    for sample in samples(op, ["float32" if "float32" in op.dtypes else op.dtypes[0]]):
+        for name, order_of in () if sample.case.difference else ORDERS.items():
+            try:
+                expected = result_strides(sample, torch, order_of)
+            except RuntimeError:  # as `view` does for some orders
+                continue
+            with sample.named(name):
+                assert result_strides(sample, treadle, order_of) == expected
 
 
 @records(lambda op: op.errors)

@@ -47,7 +47,7 @@ def test_other_files_are_named(load):
     for content, message in [
         (archive.getvalue(), "TorchScript"),
         (checkpoint.getvalue(), r"no program; read it with treadle\.load"),
-        (linear_file(version="2"), "version 2.*a newer Treadle"),
+        (linear_file(version="3"), "version 3.*a newer Treadle"),
         (b"<!DOCTYPE html><html></html>", "not a safetensors file"),
         (linear_file().replace(b"{", b"?", 1), "JSON is corrupt"),
         (struct.pack("<Q", 100_000_001) + b"{}", "the limit is 100000000"),

@@ -84,7 +84,5 @@ def test_a_view_that_out_reshapes_stays_a_view(lib):
 
 
 def test_what_treadle_lacks_says_so():
-    with pytest.raises(NotImplementedError, match="int32"):
-        treadle.ones(1).view(treadle.int32)
     with pytest.warns(UserWarning, match="set_detect_anomaly"), treadle.autograd.set_detect_anomaly(True):
         pass

@@ -16,12 +16,21 @@ def assert_as_then(name, actual, expected):
     assert_close(actual, expected, rtol=1e-4, atol=1e-5, equal_nan=True, msg=lambda cause: f"{name}: {cause}")
 
 
-@pytest.mark.parametrize("kind", ["op", "construct", "node"])
+@pytest.mark.parametrize("kind", ["op", "layout", "construct", "node"])
 def test_traced_and_exported_programs_run(kind):
     for name, call in load(f"each_{kind}_v1.safetensors.gz").items():
         program = treadle.jit.load(io.BytesIO(call["program"]))
         treadle.manual_seed(0)
         assert_as_then(name, flatten(program(*call["inputs"])), call["outputs"])
+
+
+def test_a_migrated_program_keeps_its_results_when_it_is_saved_or_traced_again():
+    for name, call in load("each_layout_v1.safetensors.gz").items():
+        program, (x,) = treadle.jit.load(io.BytesIO(call["program"])), call["inputs"]
+        for again in (program, treadle.jit.trace(lambda y, inner=program: inner(y), x.clone(), check_trace=False)):
+            again.save(file := io.BytesIO())
+            assert split(file.getvalue())[0]["__metadata__"]["treadle.program.version"] == "2"
+            assert_as_then(name, flatten(treadle.jit.load(io.BytesIO(file.getvalue()))(x.clone())), call["outputs"])
 
 
 def test_whole_modules_run():

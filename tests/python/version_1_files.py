@@ -55,6 +55,42 @@ def each_op():
     return calls
 
 
+def each_layout():
+    """What relied on row-major results, and on the parts of complex numbers being copies."""
+
+    def write_through_view(x):
+        y = x.t() * 2
+        y.view(-1)[:2] = 7
+        y.flatten()[3:].add_(1)
+        y.contiguous()[0].neg_()
+        return y
+
+    def write_to_what_was_no_copy(x):
+        y = x.t()
+        nn.functional.dropout(y.float(), training=False).view(treadle.float32)[0].zero_()
+        return x, y.clone().view(-1), treadle.zeros_like(y).view(2, -1), y.double().view(-1)
+
+    def images(x):
+        last = x.view(1, 1, 3, 2).expand(1, 2, 3, 2).contiguous().permute(0, 3, 1, 2)
+        results = nn.functional.conv2d(last, treadle.ones(2, 2, 1, 1)), treadle.cat([last, last]), last.flip(1)
+        return [y.view(-1) for y in (*results, nn.functional.max_pool2d(last, 1), nn.functional.pad(last, [1, 1]))]
+
+    def parts(x):
+        z = treadle.complex(x, -x).t()
+        real, pairs, joined = z.real, treadle.view_as_real(z), treadle.view_as_complex(x.t()[:, 1:])
+        z *= 2
+        x += 1
+        z.imag[0] = 5
+        pairs.view(-1)[0] = 9
+        return z, real.view(-1), pairs, joined
+
+    def in_a_loop(x):
+        return treadle.repeat(3, lambda y: (y.t() + 1).view(3, 2), [x])
+
+    functions = write_through_view, write_to_what_was_no_copy, images, parts, in_a_loop
+    return {function.__name__: traced_call(function, treadle.tensor(ROWS)) for function in functions}
+
+
 class Rounded(treadle.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -197,7 +233,7 @@ def save_graph_training(folder):
 
 
 if __name__ == "__main__":
-    for contents in (each_op, each_construct, each_node, each_module, each_training):
+    for contents in (each_op, each_layout, each_construct, each_node, each_module, each_training):
         path = DATA / f"{contents.__name__}_v1.safetensors.gz"
         if not path.exists():
             treadle.manual_seed(0)

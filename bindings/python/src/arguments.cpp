@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core_types.hpp"
 #include "files.hpp"
+#include "ops/memory_format.hpp"
 
 namespace treadle::python {
 namespace {
@@ -70,6 +71,13 @@ bool take(const std::optional<T>& value, Boxed& boxed) {
   return value.has_value();
 }
 
+/// "channels_last" for `treadle.channels_last`, and the text of any other object, which names no format.
+std::string format_name(PyObject* object) {
+  constexpr std::string_view kPrefix = "torch.";
+  const std::string text = nb::repr(object).c_str();
+  return text.starts_with(kPrefix) ? text.substr(kPrefix.size()) : text;
+}
+
 bool convert(PyObject* object, const Parameter& parameter, bool lenient, Boxed& boxed) {
   if (object == Py_None) return parameter.accepts_none;
   switch (parameter.type) {
@@ -90,6 +98,7 @@ bool convert(PyObject* object, const Parameter& parameter, bool lenient, Boxed& 
       return convert_list(PyTuple_Check(object) ? items_of(object) : std::span(&object, 1), parameter.type, boxed);
     case Type::Tensors: return is_sequence(object) && convert_list(items_of(object), parameter.type, boxed);
     case Type::String: {
+      if (parameter.name == "memory_format") return take(std::optional(format_name(object)), boxed);
       // A path comes as its own bytes, which may be no UTF-8.
       if (PyBytes_Check(object)) return take(std::optional(to_path(nb::borrow<nb::bytes>(object))), boxed);
       Py_ssize_t length = 0;
@@ -119,8 +128,10 @@ bool take_option(PyObject* keyword, PyObject* value, TensorOptions& options) {
   } else if (is(keyword, "layout")) {
     if (value != Py_None && !is(nb::str(nb::handle(value)).ptr(), "torch.strided"))
       fail(ErrorKind::NotImplemented, "`layout` must be strided");
+  } else if (is(keyword, "memory_format")) {
+    if (value != Py_None) options.memory_format = memory_format_named(format_name(value));
   } else {
-    return is(keyword, "pin_memory") || is(keyword, "memory_format");
+    return is(keyword, "pin_memory");
   }
   return true;
 }

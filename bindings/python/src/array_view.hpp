@@ -18,4 +18,7 @@ struct ArrayView {
   Py_buffer buffer{};
 };
 
+/// Whether the memory of an array or a buffer can be written, if not through this view of it then through its owner.
+bool has_writable_memory(nb::handle object);
+
 }  // namespace treadle::python

@@ -8,10 +8,12 @@
 #include "ops/mutation.hpp"
 #include "ops/options.hpp"
 #include "tensor/host.hpp"
+#include "tensor/order.hpp"
 #include "tracing.hpp"
 #include "treadle/memory.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/ops/creation.hpp"
+#include "treadle/ops/view.hpp"
 #include "treadle/runtime.hpp"
 
 // Between tensors and Python's own data: numbers, nested lists and NumPy's arrays.
@@ -28,7 +30,7 @@ std::optional<DType> numpy_dtype(nb::handle array) {
   const nb::object dtype = array.attr("dtype");
   const char kind = nb::borrow<nb::str>(dtype.attr("kind")).c_str()[0];
   const auto bytes = nb::cast<std::size_t>(dtype.attr("itemsize"));
-  constexpr char kKinds[kDTypeCount + 1] = "buiiiif ffcc";
+  constexpr char kKinds[kDTypeCount + 1] = "buiiiif ffccuuu     ";
   for (int index = 0; index < kDTypeCount; ++index) {
     if (kKinds[index] == kind && itemsize(static_cast<DType>(index)) == bytes) return static_cast<DType>(index);
   }
@@ -51,6 +53,26 @@ Tensor copy_of_array(nb::handle array, Device device) {
   return from_host(view.buffer.buf, view.shape(), dtype, device);
 }
 
+/// `copy_of_array`, with the array's order in memory.
+Tensor copy_in_order(nb::handle array, Device device) {
+  if (nb::cast<bool>(array.attr("flags").attr("c_contiguous"))) return copy_of_array(array, device);
+  Layout layout;
+  for (const nb::handle size : array.attr("shape")) layout.shape.push_back(nb::cast<int64_t>(size));
+  for (const nb::handle stride : array.attr("strides")) layout.strides.push_back(std::abs(nb::cast<int64_t>(stride)));
+  const Dims order = order_of(layout);
+  Dims inverse = order;
+  for (std::size_t d = 0; d < order.size(); ++d) inverse[order[d]] = static_cast<int64_t>(d);
+  return permute(copy_of_array(array.attr("transpose")(wrap_size(order)), device), inverse).detach();
+}
+
+/// The array that a pandas Series or the like stands for, which has the dtype that its items lose. Invalid if there is
+/// none, or if its elements are objects.
+nb::object array_of(nb::handle item) {
+  if (PyList_Check(item.ptr()) || PyTuple_Check(item.ptr()) || !nb::hasattr(item.type(), "__array__")) return {};
+  const nb::object array = nb::module_::import_("numpy").attr("asarray")(item);
+  return numpy_dtype(array) ? array : nb::object();
+}
+
 Tensor from_numpy(nb::handle array) {
   const OpCall call("from_numpy");
   if (!is_numpy(array, "ndarray"))
@@ -60,7 +82,7 @@ Tensor from_numpy(nb::handle array) {
     fail(ErrorKind::Value, "the array's byte order is not the machine's");
   const ArrayView view(array, PyBUF_STRIDES);
   // A write to read-only memory would end the process.
-  if (view.buffer.readonly) return copy_of_array(array, kCpu);
+  if (view.buffer.readonly && !has_writable_memory(array)) return copy_in_order(array, kCpu);
   Strides strides(view.buffer.strides, view.buffer.strides + view.buffer.ndim);
   for (int64_t& stride : strides) {
     if (stride % view.buffer.itemsize != 0)
@@ -77,7 +99,8 @@ nb::object to_numpy(const Tensor& tensor, bool force) {
     fail(ErrorKind::Type, "can't convert a tensor on {} to NumPy; use .cpu() first", x.device());
   if (x.requires_grad() && is_grad_enabled())
     fail("can't call numpy() on a tensor that requires grad; use .detach().numpy()");
-  if (x.dtype() == DType::BFloat16) fail(ErrorKind::Type, "NumPy has no bfloat16; use .float() first");
+  if (x.dtype() == DType::BFloat16 || is_float8(x.dtype()))
+    fail(ErrorKind::Type, "NumPy has no {}; use .float() first", x.dtype());
   if (x.numel() == 0)
     return nb::module_::import_("numpy").attr("empty")(wrap_size(x.shape()), std::string(to_string(x.dtype())).c_str());
   return shared_array<nb::numpy>(x, {nb::device::cpu::value, 0}).cast(nb::rv_policy::reference);
@@ -134,8 +157,9 @@ class Nest {
   }
 
  private:
-  /// An integer beyond int64 still fits a float.
+  /// An integer beyond int64 still fits a float, or a uint64.
   static Scalar number_in(nb::handle leaf, DType dtype) {
+    if (std::uint64_t large = 0; dtype == DType::UInt64 && nb::try_cast(leaf, large)) return large;
     return PyLong_Check(leaf.ptr()) && is_floating(dtype) ? Scalar(nb::cast<double>(nb::float_(leaf)))
                                                           : *as_scalar(leaf);
   }
@@ -175,6 +199,7 @@ class Nest {
                       is_numpy(item, "generic") ? numpy_dtype(item).value_or(number->dtype()) : number->dtype());
     }
     if (PyUnicode_Check(object) || PyBytes_Check(object)) fail(ErrorKind::Type, "a tensor cannot hold text");
+    if (const nb::object array = array_of(item); array.is_valid()) return walk(array, depth);
     if (!PySequence_Check(object)) fail("could not infer the dtype of {}", Py_TYPE(object)->tp_name);
     if (depth >= kDeepestNesting) fail(ErrorKind::Value, "the data is nested more than {} deep", kDeepestNesting);
     const nb::tuple items(item);
@@ -219,11 +244,7 @@ Tensor tensor_from_data(nb::handle data, const TensorOptions& options) {
         to_tensor(full(nb::tuple(), data, "dtype"_a = options.dtype ? wrap(*options.dtype) : nb::none())), placed);
   }
   if (!is_numpy(data, "ndarray")) return with_options(Nest(data).build(options.dtype), placed);
-  // NumPy's wider unsigned integers have no dtype here, but can be converted to one that is asked for.
-  const bool converts =
-      options.dtype && nb::borrow<nb::str>(data.attr("dtype").attr("kind")).c_str()[0] == 'u' && !numpy_dtype(data);
-  return with_options(copy_of_array(converts ? data.attr("astype")("int64") : nb::borrow(data), *placed.device),
-                      placed);
+  return with_options(copy_in_order(data, *placed.device), placed);
 }
 
 }  // namespace treadle::python

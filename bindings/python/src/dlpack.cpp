@@ -1,5 +1,6 @@
 #include "dlpack.hpp"
 
+#include "array_view.hpp"
 #include "core/base.hpp"
 #include "core/fail.hpp"
 #include "engine/op_call.hpp"
@@ -21,10 +22,8 @@ template <class... Arguments>
 DType from_dlpack(nb::dlpack::dtype foreign) {
   for (int code = 0; code < kDTypeCount; ++code)
     if (dlpack_dtype(static_cast<DType>(code)) == foreign) return static_cast<DType>(code);
-  const bool is_unsigned = foreign.code == static_cast<std::uint8_t>(nb::dlpack::dtype_code::UInt);
-  refuse("from_dlpack: Treadle has no {} of {} bits",
-         is_unsigned ? "unsigned integer" : fmt::format("dtype with DLPack's code {}", foreign.code),
-         foreign.bits * foreign.lanes);
+  refuse("from_dlpack: Treadle has no dtype of {} bits with DLPack's code {}", foreign.bits * foreign.lanes,
+         foreign.code);
 }
 
 nb::dlpack::device to_dlpack(Device device) {
@@ -106,7 +105,8 @@ Tensor import_array(nb::handle producer, nb::handle device, nb::handle copy) {
   const Strides strides(array->stride_ptr(), array->stride_ptr() + array->ndim());
   const Device home = from_dlpack(nb::dlpack::device{array->device_type(), array->device_id()});
   const Tensor tensor = from_memory(const_cast<void*>(array->data()), shape, strides, dtype, home, array);
-  return deliver(tensor, target(tensor), copy, is_writable ? "" : "it is read-only, and no tensor is");
+  return deliver(tensor, target(tensor), copy,
+                 is_writable || has_writable_memory(producer) ? "" : "it is read-only, and no tensor is");
 }
 
 const Section kSection{[](nb::module_& module) {

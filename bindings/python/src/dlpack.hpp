@@ -12,8 +12,11 @@ inline nb::dlpack::dtype dlpack_dtype(DType dtype) {
   using Code = nb::dlpack::dtype_code;
   constexpr Code kCodes[] = {Code::Bool, Code::Int, Code::Float, Code::Complex};
   Code code = kCodes[static_cast<int>(kind_of(dtype))];
-  if (dtype == DType::UInt8) code = Code::UInt;
+  if (is_unsigned(dtype)) code = Code::UInt;
   if (dtype == DType::BFloat16) code = Code::Bfloat;
+  // DLPack numbers its 8-bit floats in another order.
+  constexpr std::uint8_t kFloat8Codes[] = {10, 12, 11, 13, 14};
+  if (is_float8(dtype)) return {kFloat8Codes[static_cast<int>(dtype) - static_cast<int>(DType::Float8E4M3FN)], 8, 1};
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * itemsize(dtype)), 1};
 }
 

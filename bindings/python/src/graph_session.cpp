@@ -37,7 +37,7 @@ struct NumPy {
     for (int i = 0; i < kDTypeCount; ++i) dtypes[i] = module.attr("dtype")(to_string(nearest(static_cast<DType>(i))));
   }
 
-  static DType nearest(DType dtype) { return dtype == DType::BFloat16 ? DType::Float32 : dtype; }
+  static DType nearest(DType dtype) { return dtype == DType::BFloat16 || is_float8(dtype) ? DType::Float32 : dtype; }
 
   nb::object ndarray, asarray, empty;
   nb::object dtypes[kDTypeCount];

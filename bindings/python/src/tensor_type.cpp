@@ -137,7 +137,7 @@ PyGetSetDef* properties() {
       property("T", [](X x) { return wrap(reversed_dimensions(x)); }),
       property("mT", [](X x) { return wrap(matrix_transpose(x)); }),
       property("_derivative", [](X x) { return nb::str(x.grad_fn().c_str()); }),
-      property("_version", [](X x) { return nb::int_(impl(x).storage->version); }),
+      property("_version", [](X x) { return nb::int_(impl(x).storage->version()); }),
       property(
           "data", [](X x) { return wrap(x.data()); },
           setting([](X x, nb::handle value) { x.set_data(to_tensor(value)); })),

@@ -34,7 +34,7 @@ void define_dtype(nb::module_& module) {
       .def("__reduce__", [](const DTypeObject& self) { return std::string(to_string(self.dtype)); })
       .def_prop_ro("is_floating_point", [](const DTypeObject& self) { return is_floating(self.dtype); })
       .def_prop_ro("is_complex", [](const DTypeObject& self) { return is_complex(self.dtype); })
-      .def_prop_ro("is_signed", [](const DTypeObject& self) { return self.dtype > DType::UInt8; })
+      .def_prop_ro("is_signed", [](const DTypeObject& self) { return lowest_value(self.dtype).real() < 0; })
       .def_prop_ro("itemsize", [](const DTypeObject& self) { return itemsize(self.dtype); })
       .def_prop_ro("_limits",
                    [](const DTypeObject& self) {
@@ -165,7 +165,9 @@ std::optional<Scalar> as_scalar(nb::handle object) {
 nb::object wrap(const Scalar& scalar) {
   switch (scalar.kind()) {
     case NumberKind::Bool: return nb::bool_(scalar.as<bool>());
-    case NumberKind::Integer: return owned(PyLong_FromLongLong(scalar.integer()));
+    case NumberKind::Integer:
+      return owned(scalar.exceeds_int64() ? PyLong_FromUnsignedLongLong(scalar.as<std::uint64_t>())
+                                          : PyLong_FromLongLong(scalar.integer()));
     case NumberKind::Floating: return owned(PyFloat_FromDouble(scalar.real()));
     default: return owned(PyComplex_FromDoubles(scalar.real(), scalar.imag()));
   }

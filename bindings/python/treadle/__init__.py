@@ -21,6 +21,11 @@ from treadle._C import (
     device,
     devices,
     dtype,
+    float8_e4m3fn,
+    float8_e4m3fnuz,
+    float8_e5m2,
+    float8_e5m2fnuz,
+    float8_e8m0fnu,
     float16,
     float32,
     float64,
@@ -38,6 +43,9 @@ from treadle._C import (
     synchronize,
     tensor,
     uint8,
+    uint16,
+    uint32,
+    uint64,
 )
 from treadle._C import default_device as get_default_device
 from treadle._C import default_dtype as get_default_dtype
@@ -69,9 +77,11 @@ from treadle._types import (
     LongTensor,
     ShortTensor,
     channels_last,
+    channels_last_3d,
     contiguous_format,
     finfo,
     iinfo,
+    memory_format,
     preserve_format,
     strided,
 )
@@ -84,14 +94,19 @@ short, int, long = int16, int32, int64
 #: Names that are imported on first use, so that starting takes milliseconds, and the modules that they are in.
 _LAZY_NAMES = {
     "GradScaler": "amp",
+    "UntypedStorage": "storage",
     "are_deterministic_algorithms_enabled": "_settings",
+    "asarray": "_buffers",
     "autocast": "amp",
     "batch_parallel": "_control",
     "benchmark": "_benchmark",
+    "from_file": "_buffers",
+    "frombuffer": "_buffers",
     "get_autocast_dtype": "_settings",
     "get_float32_matmul_precision": "_settings",
     "get_num_interop_threads": "_settings",
     "is_autocast_enabled": "_settings",
+    "is_storage": "_buffers",
     "load": "serialization",
     "repeat": "_control",
     "save": "serialization",

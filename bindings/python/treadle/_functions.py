@@ -25,8 +25,8 @@ def as_tensor(data: Any, dtype: _C.dtype | None = None, device: Any = None) -> T
 
 
 def _can_share(array: Any) -> bool:
-    has_dtype = array.dtype.isnative and (array.dtype.kind != "u" or array.itemsize == 1)
-    return has_dtype and array.flags.aligned and all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
+    has_whole_steps = all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
+    return array.dtype.isnative and array.flags.aligned and has_whole_steps
 
 
 def tensordot(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,7 @@ def _derivative_class(name: str) -> type:
 def _rebuild(
     cls: type[Tensor], data: bytes, dtype: _C.dtype, shape: tuple[int, ...], device: str, requires_grad: bool
 ) -> Tensor:
-    """Pickles call this by name, so it must not move."""
+    """Stored pickles call this by name, so it must not move."""
     return Tensor._make_subclass(cls, _C.from_bytes(data, dtype).view(shape).to(device), requires_grad)
 
 
@@ -45,7 +46,7 @@ class Members:
 
     @real.setter
     def real(self: Any, value: Any) -> None:
-        self.copy_(_C.function.complex(self.real.clone().copy_(value), self.imag) if self.is_complex() else value)
+        self.real.copy_(value)
 
     @property
     def imag(self: Any) -> Tensor:
@@ -53,7 +54,7 @@ class Members:
 
     @imag.setter
     def imag(self: Any, value: Any) -> None:
-        self.copy_(_C.function.complex(self.real, self.imag.clone().copy_(value)))
+        self.imag.copy_(value)
 
     @property
     def mH(self: Any) -> Tensor:
@@ -98,6 +99,42 @@ class Members:
     def pin_memory(self: Any) -> Tensor:
         """Returns the tensor: copies to a GPU go through pinned memory anyway."""
         return self
+
+    def untyped_storage(self: Any) -> Any:
+        """The bytes that this tensor and its views share."""
+        from treadle.storage import _storage_of
+
+        return _storage_of(self)
+
+    def set_(
+        self: Any, source: Any = None, storage_offset: int | None = None, size: Any = None, stride: Any = ()
+    ) -> Tensor:
+        """Makes this tensor a view of a storage, or of another tensor's. Without a source it becomes empty."""
+        if source is None:
+            source = self.new_empty(0)
+        if isinstance(source, Tensor):
+            if source.dtype != self.dtype:
+                raise RuntimeError(f"set_: a tensor of {self.dtype} cannot be set to one of {source.dtype}")
+            if size is None:
+                size, stride = source.shape, source.stride()
+        else:
+            source = source._bytes()
+        size = [source.nbytes // self.itemsize] if size is None else size
+        _C.set_view(self, source, storage_offset or 0, size, stride)
+        return self
+
+    def is_set_to(self: Any, tensor: Tensor) -> bool:
+        """Whether the two are the same view of one storage."""
+        ours, theirs = ((_C.storage_identity(x), x.storage_offset(), x.shape, x.stride()) for x in (self, tensor))
+        return ours == theirs
+
+    def share_memory_(self: Any) -> Tensor:
+        """Moves the storage of a tensor on the CPU to memory that other processes can be given."""
+        self.untyped_storage().share_memory_()
+        return self
+
+    def is_shared(self: Any) -> bool:
+        return _C.shared_descriptor(self) >= 0
 
     def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Calls `hook` with this tensor's gradient; a tensor that it returns is used instead."""
@@ -170,9 +207,11 @@ class Members:
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Tensor:
         from copy import deepcopy
 
+        from treadle.storage import _deep_copy
+
         if not self.is_leaf:
             raise RuntimeError("only graph leaves support deepcopy; use detach() first")
-        copy = memo[id(self)] = Tensor._make_subclass(builtins.type(self), self.detach().clone(), self.requires_grad)
+        copy = memo[id(self)] = Tensor._make_subclass(builtins.type(self), _deep_copy(self, memo), self.requires_grad)
         if self.grad is not None and builtins.type(self) is Tensor:
             copy.grad = deepcopy(self.grad, memo)
         vars(copy).update(deepcopy(vars(self), memo))
@@ -182,8 +221,9 @@ class Members:
         return Tensor._make_subclass(builtins.type(self), self, self.requires_grad)
 
     def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
-        fields = (_C.to_bytes(self), self.dtype, tuple(self.shape), str(self.device), self.requires_grad)
-        return _rebuild, (builtins.type(self), *fields), vars(self) or None
+        from treadle import _pickling
+
+        return _pickling.reduce(self, shares=_pickling.is_for_another_process(sys._getframe(1)))
 
 
 for _name, _member in vars(Members).items():

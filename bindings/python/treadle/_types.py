@@ -7,6 +7,9 @@ from typing import Any
 
 from treadle import _C
 from treadle._C import Size, Tensor, function
+from treadle._functions import as_tensor
+
+_LOWEST_EXPONENTS = {_C.float8_e4m3fn: -6, _C.float8_e4m3fnuz: -7, _C.float8_e5m2fnuz: -15, _C.float8_e8m0fnu: -127}
 
 
 class finfo:
@@ -18,7 +21,9 @@ class finfo:
             raise TypeError(f"finfo needs a floating dtype, not {type}; use iinfo")
         self.min, self.max, self.eps = type._limits
         self.bits = 8 * type.itemsize // (2 if type.is_complex else 1)
-        self.tiny = self.smallest_normal = math.ldexp(1, 2 - math.frexp(self.max)[1])
+        # The lowest exponent mirrors the highest, unless the dtype has no infinities.
+        exponent = _LOWEST_EXPONENTS.get(type, 2 - math.frexp(self.max)[1])
+        self.tiny = self.smallest_normal = math.ldexp(1, exponent)
         self.resolution = 10.0 ** -math.floor(-math.log10(self.eps))
         self.dtype = f"float{self.bits}" if type.is_complex else str(type).removeprefix("torch.")
 
@@ -48,10 +53,17 @@ class _Constant:
     def __repr__(self) -> str:
         return f"torch.{self._name}"
 
+    def __reduce__(self) -> str:
+        return self._name
 
-# The layout of memory is the engine's business, so these are accepted and change nothing.
-strided, contiguous_format, preserve_format, channels_last = map(
-    _Constant, ("strided", "contiguous_format", "preserve_format", "channels_last")
+
+class memory_format(_Constant):
+    """An order of a tensor's dimensions in memory."""
+
+
+strided = _Constant("strided")
+contiguous_format, preserve_format, channels_last, channels_last_3d = map(
+    memory_format, ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 )
 
 #: The word in a name such as 'torch.FloatTensor'.
@@ -59,16 +71,24 @@ TYPE_WORDS = {
     _C.bool: "Bool", _C.uint8: "Byte", _C.int8: "Char", _C.int16: "Short", _C.int32: "Int", _C.int64: "Long",
     _C.float16: "Half", _C.bfloat16: "BFloat16", _C.float32: "Float", _C.float64: "Double",
     _C.complex64: "ComplexFloat", _C.complex128: "ComplexDouble",
+    _C.uint16: "UInt16", _C.uint32: "UInt32", _C.uint64: "UInt64",
+    _C.float8_e4m3fn: "Float8_e4m3fn", _C.float8_e4m3fnuz: "Float8_e4m3fnuz", _C.float8_e8m0fnu: "Float8_e8m0fnu",
+    _C.float8_e5m2: "Float8_e5m2", _C.float8_e5m2fnuz: "Float8_e5m2fnuz",
 }  # fmt: skip
 
 
 def typed_tensor(dtype: _C.dtype, *arguments: Any, size: Any = None, device: Any = None) -> Tensor:
-    """What `FloatTensor(*arguments)` makes: integers are sizes, and anything else is data."""
+    """What `FloatTensor(*arguments)` makes: integers are sizes, and anything else is data, shared if it can be."""
     device = "cpu" if device is None else device
     if size is not None:
         arguments = (*arguments, Size(size))
     if len(arguments) == 1 and not _is_size(arguments[0]):
-        return _C.tensor(arguments[0], dtype=dtype, device=device)
+        data = arguments[0]
+        if isinstance(data, Tensor):
+            data = data[...]
+        elif hasattr(data, "untyped"):
+            return function.empty(0, dtype=dtype, device=data.device).set_(data)
+        return as_tensor(data, dtype, device)
     return function.empty(*(arguments or (0,)), dtype=dtype, device=device)
 
 

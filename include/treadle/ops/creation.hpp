@@ -32,10 +32,10 @@ Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const Ten
 /// [n, m], or [n, n], with ones on the diagonal and zeros elsewhere.
 Tensor eye(int64_t n, std::optional<int64_t> m = {}, const TensorOptions& options = {});
 
-/// A copy with its own memory, in row-major order.
-Tensor clone(const Tensor& input);
-/// `input` itself if it is contiguous, or else a clone.
-Tensor contiguous(const Tensor& input);
+/// A copy with its own memory.
+Tensor clone(const Tensor& input, MemoryFormat format = MemoryFormat::Preserve);
+/// `input` itself if it is contiguous in that format, or else a clone.
+Tensor contiguous(const Tensor& input, MemoryFormat format = MemoryFormat::Contiguous);
 
 namespace detail {
 Tensor tensor_from(const void* data, std::size_t count, DType dtype, const std::optional<Shape>& shape,

@@ -40,6 +40,22 @@ Tensor diagonal(const Tensor& input, int64_t offset = 0, int64_t dim1 = 0, int64
 /// Every window of `size` along `dimension`, `step` apart, as a new last dimension.
 Tensor unfold(const Tensor& input, int64_t dimension, int64_t size, int64_t step);
 
+/// Any view of the input's storage. The offset, by default the input's, counts from the start of the storage.
+Tensor as_strided(const Tensor& input, const Shape& size, const Strides& stride,
+                  std::optional<int64_t> storage_offset = {});
+/// The same bytes as elements of `dtype`, outside the graph. If those have another size, so has the last dimension.
+Tensor view_dtype(const Tensor& input, DType dtype);
+/// The parts of complex numbers along a new last dimension, and the reverse.
+Tensor view_as_real(const Tensor& input);
+Tensor view_as_complex(const Tensor& input);
+
+/// Makes `input` itself a view of the storage of `source`, which grows if it has to. The offset counts from the first
+/// element of `source`, and no strides mean row-major ones.
+const Tensor& set_(const Tensor& input, const Tensor& source, int64_t storage_offset, const Shape& size,
+                   const Strides& stride = {});
+/// Gives `input` itself a new shape, over the elements that follow its first one. Its storage grows if it has to.
+const Tensor& resize_(const Tensor& input, const Shape& size, MemoryFormat format = MemoryFormat::Contiguous);
+
 /// Parts of `split_size`; the last may be smaller.
 Tensors split(const Tensor& input, int64_t split_size, int64_t dim = 0);
 Tensors split_with_sizes(const Tensor& input, const Shape& sizes, int64_t dim = 0);

@@ -10,7 +10,7 @@ namespace {
 
 // The engine's enumerations are sent as they are. One that changes needs a table here, since the protocol's cannot.
 static_assert(static_cast<int>(ir::Prim::Svd) == wire::PRIM_SVD && wire::Prim_MAX == wire::PRIM_SVD);
-static_assert(static_cast<int>(DType::Complex128) == wire::COMPLEX128 && wire::DType_ARRAYSIZE == kDTypeCount);
+static_assert(static_cast<int>(DType::Complex128) == wire::COMPLEX128 && wire::DType_ARRAYSIZE == kNativeDTypeCount);
 static_assert(static_cast<int>(ErrorKind::LinAlg) == wire::ERROR_LIN_ALG);
 static_assert(std::endian::native == std::endian::little);
 

@@ -117,7 +117,7 @@ class Rounds {
     left_ -= repetition.end_round(results, left_, tape::live_nodes() > nodes_before ? kNeedsGradients : "");
     auto result = results.begin();
     for (std::size_t i = 0; i < types_.size(); ++i) {
-      if (!carried_[i].defined()) carried_[i] = tensor_of(*result, types_[i].shape, types_[i].device);
+      if (!carried_[i].defined()) carried_[i] = tensor_of(*result, types_[i].shape, types_[i].dtype, types_[i].device);
       result += has_value(types_[i]);
     }
   }
@@ -128,9 +128,9 @@ class Rounds {
     Values values;
     for (Tensor& x : carried_) {
       if (x.numel() == 0) continue;
-      const Ref<engine::Value>& value = impl(x).storage->value();
-      const bool is_own = covers(layout_of(x), *value) && std::ranges::count(values, value) == 0 &&
-                          !value->is_exposed() && (value->pending_in() || !must_be_pending);
+      const Ref<engine::Value> value = impl(x).storage->value();
+      const bool is_own = covers(x, *value) && std::ranges::count(values, value) == 0 && !value->is_exposed() &&
+                          (value->pending_in() || !must_be_pending);
       if (!is_own) {
         x = Derivative("CloneBackward0", prim::unary(Prim::Copy, x)).wrt(x, [](const Tensor& g) { return g; });
       }

@@ -116,8 +116,8 @@ std::array<Tensor, 4> lstsq(const Tensor& a, const Tensor& b, std::optional<doub
     const Tensor error = times(coefficients, x) - sides;
     residuals = sum(real(error * conj(error)), -2);
   }
-  return {vectors ? select(x, -1, 0) : x, residuals, assumes_full_rank ? absent(DType::Int64) : rank,
-          wants_values ? values : absent(real_type)};
+  return {vectors ? select(x, -1, 0) : in_column_major("lstsq", x), residuals,
+          assumes_full_rank ? absent(DType::Int64) : rank, wants_values ? values : absent(real_type)};
 }
 
 namespace {

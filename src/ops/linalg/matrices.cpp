@@ -1,5 +1,7 @@
 #include "ops/linalg/matrices.hpp"
 
+#include "tensor/order.hpp"
+
 #include "backends/cpu/openblas.hpp"
 #include "treadle/ops/matmul.hpp"
 
@@ -83,6 +85,16 @@ Tensors if_successful(const Tensor& status, std::string_view message, Tensors re
     result = prim::select(prim::reshape(checked, per_matrix) == 0, result, 0, result.dtype());
   }
   return results;
+}
+
+Tensor in_column_major(std::string_view name, Tensor result) {
+  // Python's name has no prefix, and may be longer, as "inverse" is.
+  const std::string_view outermost = current_op();
+  if (result.dim() < 2 || !outermost.substr(outermost.find('.') + 1).starts_with(name)) return result;
+  Layout layout = Layout::dense(result.shape());
+  layout.strides[result.dim() - 2] = 1;
+  layout.strides.back() = std::max<int64_t>(result.size(-2), 1);
+  return with_layout(std::move(result), layout);
 }
 
 Tensor times(const Tensor& a, const Tensor& b) {

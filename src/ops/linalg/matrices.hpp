@@ -30,6 +30,10 @@ inline prim::ResultType status_type() { return {{}, DType::Int32}; }
 /// the status.
 Tensors if_successful(const Tensor& status, std::string_view message, Tensors results);
 
+/// A result of the op called `name`, in LAPACK's order of the last two dimensions. It is left as it is for another op
+/// or a derivative that calls this one.
+Tensor in_column_major(std::string_view name, Tensor result);
+
 inline Tensor adjoint(const Tensor& a) { return conj(matrix_transpose(a)); }
 /// A matrix product that autocast leaves alone.
 Tensor times(const Tensor& a, const Tensor& b);

@@ -73,7 +73,8 @@ Tensor inv(const Tensor& a) {
   const auto rule = [](const Tensor& g, const Tensor& inverse) {
     return -times(adjoint(inverse), g, adjoint(inverse));
   };
-  return Derivative("LinalgInvExBackward0", divide_left(operand.detach(), identity_like(operand), /*must_exist=*/true))
+  return Derivative("LinalgInvExBackward0",
+                    in_column_major("inv", divide_left(operand.detach(), identity_like(operand), /*must_exist=*/true)))
       .wrt(operand, rule, kResult);
 }
 
@@ -85,8 +86,11 @@ Tensor solve(const Tensor& a, const Tensor& b, bool left) {
   const Tensor sides = matrices(vectors ? as_column(b) : b, "B");
   require_system(coefficients, sides, left);
   const Tensor x = left ? divide_left(coefficients, sides, /*must_exist=*/true)
-                        : matrix_transpose(divide_left(matrix_transpose(coefficients), matrix_transpose(sides), true));
-  return named("LinalgSolveExBackward0", vectors ? select(x, -1, 0) : x);
+                        : divide_left(matrix_transpose(coefficients), matrix_transpose(sides), true);
+  if (vectors)
+    return named("LinalgSolveExBackward0", in_column_major("solve", select(left ? x : matrix_transpose(x), -1, 0)));
+  return named("LinalgSolveExBackward0",
+               left ? in_column_major("solve", x) : matrix_transpose(in_column_major("solve", x)));
 }
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left, bool unitriangular) {
@@ -95,7 +99,8 @@ Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left,
   const Tensor coefficients = square_matrices(a);
   const Tensor sides = matrices(b, "B");
   require_system(coefficients, sides, left);
-  if (left) return divide_left_triangular(coefficients, sides, upper, unitriangular);
+  if (left)
+    return in_column_major("solve_triangular", divide_left_triangular(coefficients, sides, upper, unitriangular));
   return matrix_transpose(
       divide_left_triangular(matrix_transpose(coefficients), matrix_transpose(sides), !upper, unitriangular));
 }

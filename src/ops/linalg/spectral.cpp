@@ -93,7 +93,7 @@ std::array<Tensor, 2> eig(const Tensor& a) {
   const DType dtype = complex_dtype(operand.dtype());
   const Tensors results = iterate(Prim::Eig, operand, dtype, {{{a.size(-1), a.size(-1)}, dtype}});
   joint_derivative("LinalgEigBackward0", {operand}, results, &eig_gradient, Output{0}, Output{1});
-  return {results[0], results[1]};
+  return {results[0], in_column_major("eig", results[1])};
 }
 
 Tensor eigvals(const Tensor& a) {
@@ -110,7 +110,7 @@ std::array<Tensor, 2> eigh(const Tensor& a, std::string_view uplo) {
   const DType dtype = operand.dtype();
   const Tensors results = iterate(Prim::Eigh, operand, real_dtype(dtype), {{{a.size(-1), a.size(-1)}, dtype}});
   joint_derivative("LinalgEighBackward0", {operand}, results, &eigh_gradient, Output{0}, Output{1});
-  return {results[0], results[1]};
+  return {results[0], in_column_major("eigh", results[1])};
 }
 
 Tensor eigvalsh(const Tensor& a, std::string_view uplo) {
@@ -132,7 +132,7 @@ std::array<Tensor, 3> svd(const Tensor& a, bool full_matrices) {
   const Tensors results = iterate(Prim::Svd, operand, real_dtype(dtype),
                                   {{{m, full_matrices ? m : k}, dtype}, {{full_matrices ? n : k, n}, dtype}});
   joint_derivative("LinalgSvdBackward0", {operand}, results, &svd_gradient, Output{0}, Output{1}, Output{2});
-  return {results[1], results[0], results[2]};
+  return {in_column_major("svd", results[1]), results[0], in_column_major("svd", results[2])};
 }
 
 Tensor svdvals(const Tensor& a) {

@@ -50,7 +50,7 @@ Tensor cholesky(const Tensor& a, bool upper) {
   if (is_tracing()) return traced("linalg.cholesky", {a, upper});
   const OpCall call("linalg.cholesky");
   const Tensor operand = square_matrices(a);
-  return upper ? adjoint(lower_cholesky(adjoint(operand))) : lower_cholesky(operand);
+  return upper ? adjoint(lower_cholesky(adjoint(operand))) : in_column_major("cholesky", lower_cholesky(operand));
 }
 
 std::array<Tensor, 2> qr(const Tensor& a, std::string_view mode) {
@@ -65,7 +65,8 @@ std::array<Tensor, 2> qr(const Tensor& a, std::string_view mode) {
   const int64_t k = mode == "complete" ? m : std::min(m, n);
   const auto factors = factorise(Prim::Qr, operand, {{{m, k}, operand.dtype()}, {{k, n}, operand.dtype()}});
   joint_derivative("LinalgQrBackward0", {operand}, {factors[0], factors[1]}, &qr_gradient, Output{0}, Output{1});
-  return {mode == "r" ? empty({0}, options_like(operand)) : factors[0], factors[1]};
+  return {mode == "r" ? empty({0}, options_like(operand)) : in_column_major("qr", factors[0]),
+          in_column_major("qr", factors[1])};
 }
 
 namespace {

@@ -26,5 +26,6 @@ OPS = [
         [case(T(3, 2)), case(T(2))],
         FULL,
         [raises(RuntimeError, r"\[3\]", T(3))],
+        call=lambda torch, x: torch.view_as_complex(x.contiguous().clone()),
     ),
 ]

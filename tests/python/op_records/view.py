@@ -146,6 +146,13 @@ OPS = [
         [raises(RuntimeError, "5", T(4), 0, 5, 1), raises(RuntimeError, "step", T(4), 0, 2, 0)],
     ),
     view(
+        "as_strided",
+        lambda x, size, stride, offset=0: x.ravel()[offset + np.tensordot(stride, np.indices(size), 1)],
+        [case(T(2, 3), [3, 2], [1, 3]), case(T(7), [3, 3], [2, 1]), case(T(6), [2, 2], [0, 2], 1)],
+        [raises(RuntimeError, "out of bounds", T(4), [3], [2])],
+        call=lambda torch, x, *arguments: torch.as_strided(x.contiguous().clone(), *arguments),
+    ),
+    view(
         "split",
         split,
         [case(T(7, 2), 3), case(T(2, 6), [1, 0, 5], dim=-1), case(T(3), 9), case(T(0, 2), 2)],

@@ -23,7 +23,7 @@ _ROOTS = {
 #: give a stand-in only for these: PyTorch's submodules, and names that scripts often import without using them.
 _ABSENT = {
     "torch": "_dynamo _inductor ao cpu export fft func futures fx hub library masked mps "
-    "multiprocessing nested onnx overrides package quantization signal sparse special types xpu",
+    "nested onnx overrides package quantization signal sparse special types xpu",
     "torch.autograd": "forward_ad function functional graph profiler",
     "torch.backends": "mkl mkldnn openmp opt_einsum quantized",
     "torch.cuda": "nvtx profiler",
@@ -44,7 +44,7 @@ _GATHERED = {
     "torch.autograd.variable": "treadle.autograd",
     "torch.cuda.amp.": "treadle.cuda.amp",
     "torch.distributions.": "treadle.distributions",
-    "torch.multiprocessing": "multiprocessing",
+    "torch.multiprocessing.": "treadle.multiprocessing",
     "torch.nn.modules.": "treadle.nn",
     "torch.nn.utils.": "treadle.nn.utils",
     "torch.optim.": "treadle.optim",
@@ -62,9 +62,6 @@ def _stand_in(name: str) -> Absent:
     package = next((package for prefix, package in _GATHERED.items() if name.startswith(prefix)), None)
     module = Absent(name, importlib.import_module(package) if package else None)
     module.__spec__ = ModuleSpec(name, None, is_package=True)
-    if name == "torch.multiprocessing":
-        vars(module)["spawn"] = Absent(f"{name}.spawn")  # PyTorch's is a function, and the standard one a module
-        vars(module)["set_sharing_strategy"] = lambda new_strategy: None  # tensors are passed by copy
     return module
 
 

@@ -37,6 +37,13 @@ def _tensor(storage: Tensor, offset: int, shape: Any, strides: Any, *more: Any) 
     return tensor.requires_grad_(bool(requires_grad))
 
 
+def _tensor_over_bytes(storage: Tensor, offset: int, shape: Any, strides: Any, *more: Any) -> Tensor:
+    """For the dtypes that have no class of storage."""
+    requires_grad, hooks, dtype, *flags = more
+    whole_elements = storage[: len(storage) - len(storage) % dtype.itemsize]
+    return _tensor(whole_elements.view(dtype), offset, shape, strides, requires_grad, hooks, *flags)
+
+
 def _with_attributes(tensor: Tensor, attributes: dict[str, Any] | None) -> Tensor:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"attributes are given to a {type(tensor).__name__}")
@@ -73,8 +80,10 @@ _TORCH: dict[str, Any] = {
     "torch._utils._rebuild_parameter_with_state": _parameter,
     "torch._utils._rebuild_tensor": _tensor,
     "torch._utils._rebuild_tensor_v2": _tensor,
+    "torch._utils._rebuild_tensor_v3": _tensor_over_bytes,
+    "torch.storage.UntypedStorage": _C.uint8,
     "torch.torch_version.TorchVersion": str,
-    **{f"torch.{name}": getattr(treadle, name) for name in _STORAGE_DTYPES.values()},
+    **{str(dtype): dtype for dtype in vars(_C).values() if isinstance(dtype, _C.dtype)},
     **{f"torch.{storage}": getattr(treadle, name) for storage, name in _STORAGE_DTYPES.items()},
     **{f"torch.{storage.replace('Storage', 'Tensor')}": _Blank for storage in _STORAGE_DTYPES},
 }

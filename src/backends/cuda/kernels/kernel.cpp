@@ -24,8 +24,8 @@ Word reciprocal(int64_t value) {
 }  // namespace
 
 std::string_view type_name(DType dtype) {
-  constexpr std::string_view kNames[kDTypeCount] = {"bool", "u8",   "i8",  "i16", "i32", "i64",
-                                                    "f16",  "bf16", "f32", "f64", "c64", "c128"};
+  constexpr std::string_view kNames[kNativeDTypeCount] = {"bool", "u8",   "i8",  "i16", "i32", "i64",
+                                                          "f16",  "bf16", "f32", "f64", "c64", "c128"};
   return kNames[static_cast<int>(dtype)];
 }
 

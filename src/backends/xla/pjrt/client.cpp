@@ -21,8 +21,8 @@ constexpr int kMostCpuDevices = 256;
 
 pjrt::Element element_of(DType dtype) {
   using enum pjrt::Element;
-  constexpr pjrt::Element kElements[kDTypeCount] = {Bool,    UInt8,    Int8,    Int16,   Int32,     Int64,
-                                                    Float16, BFloat16, Float32, Float64, Complex64, Complex128};
+  constexpr pjrt::Element kElements[kNativeDTypeCount] = {Bool,    UInt8,    Int8,    Int16,   Int32,     Int64,
+                                                          Float16, BFloat16, Float32, Float64, Complex64, Complex128};
   return kElements[static_cast<int>(dtype)];
 }
 

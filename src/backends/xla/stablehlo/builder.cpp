@@ -12,8 +12,8 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 std::string spell(const Type& type) {
-  constexpr std::string_view kElements[kDTypeCount] = {"i1",  "ui8",  "i8",  "i16", "i32",          "i64",
-                                                       "f16", "bf16", "f32", "f64", "complex<f32>", "complex<f64>"};
+  constexpr std::string_view kElements[kNativeDTypeCount] = {
+      "i1", "ui8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64", "complex<f32>", "complex<f64>"};
   std::string text = "tensor<";
   for (const int64_t size : type.shape) text += fmt::format("{}x", size);
   return fmt::format("{}{}>", text, kElements[static_cast<int>(type.dtype)]);

@@ -34,7 +34,7 @@ class _InstanceNorm(_NormBase):
         self._check_input_dim(input)
         if input.dim() == self._ranks[0]:
             return self.forward(input.unsqueeze(0)).squeeze(0)
-        return F.group_norm(input, input.shape[1], self.weight, self.bias, self.eps)
+        return F.group_norm(input.contiguous(), input.shape[1], self.weight, self.bias, self.eps)
 
 
 class InstanceNorm1d(_InstanceNorm):

@@ -283,21 +283,26 @@ class Module:
     def to(self: _M, *args: Any, memory_format: Any = None, **kwargs: Any) -> _M:
         """Takes the arguments of `Tensor.to`. Only floating and complex tensors change their dtype.
 
-        `memory_format` is a hint on speed, and is ignored.
+        `memory_format` is for the tensors of 4 and 5 dimensions.
         """
         dtypes = (item.dtype if isinstance(item, Tensor) else item for item in (*args, *kwargs.values()))
         for dtype in dtypes:
             if isinstance(dtype, treadle.dtype) and not (dtype.is_floating_point or dtype.is_complex):
                 raise TypeError(f"to: a module needs a floating or complex dtype, not {dtype}")
-        if not args and not kwargs:
+        if not args and not kwargs and memory_format is None:
             return self
 
         def convert(tensor: Tensor) -> Tensor:
+            wanted = memory_format if tensor.dim() in (4, 5) else None
             if tensor.dtype.is_floating_point or tensor.dtype.is_complex:
-                return tensor.to(*args, **kwargs)
-            return tensor.to(tensor.new_empty(0).to(*args, **kwargs).device)
+                return tensor.to(*args, **kwargs, memory_format=wanted)
+            return tensor.to(tensor.new_empty(0).to(*args, **kwargs).device, memory_format=wanted)
 
         return self._apply(convert)
+
+    def share_memory(self: _M) -> _M:
+        """Moves the parameters and buffers to memory that other processes can be given."""
+        return self._apply(Tensor.share_memory_)
 
     def to_empty(self: _M, *, device: Any, recurse: bool = True) -> _M:
         """Gives the tensors new memory on `device`, and copies no value: for a model that was made on "meta"."""

@@ -53,8 +53,10 @@ class _Channel:
         import pickle
         import socket
 
+        from treadle._pickling import ElementPickler
+
         with open(treadle._C.open_memory_file(), "w+b") as file:
-            pickle.dump(message, file, pickle.HIGHEST_PROTOCOL)
+            ElementPickler(file, pickle.HIGHEST_PROTOCOL).dump(message)
             file.seek(0)
             socket.send_fds(self.socket, [b"m"], [file.fileno()])
 

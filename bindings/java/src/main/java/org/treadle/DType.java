@@ -14,7 +14,15 @@ public enum DType {
   FLOAT32(4),
   FLOAT64(8),
   COMPLEX64(8),
-  COMPLEX128(16);
+  COMPLEX128(16),
+  UINT16(2),
+  UINT32(4),
+  UINT64(8),
+  FLOAT8_E4M3FN(1),
+  FLOAT8_E5M2(1),
+  FLOAT8_E4M3FNUZ(1),
+  FLOAT8_E5M2FNUZ(1),
+  FLOAT8_E8M0FNU(1);
 
   private static final DType[] ALL = values();
   private final int size;

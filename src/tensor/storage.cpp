@@ -1,0 +1,33 @@
+#include "tensor/storage.hpp"
+
+#include "engine/engine.hpp"
+#include "tensor/impl.hpp"
+
+namespace treadle {
+
+void Storage::assign(Ref<engine::Value> value, Device device) {
+  if (value->pending_in()) engine::note_overwrite(device, this, *value_, *value);
+  // The old value ends outside the lock: freeing outside memory runs the host's code.
+  const std::lock_guard guard(value_lock_);
+  std::swap(value_, value);
+}
+
+bool Storage::try_to_expose() {
+  const std::lock_guard guard(value_lock_);
+  if (value_->size > 0 && !(value_->unique() && value_->buffer->unique())) return false;
+  value_->buffer->add_outside_view();
+  return true;
+}
+
+WriteTurn::WriteTurn(const Tensor& target) {
+  BiasedLock& lock = impl(target).storage->write_lock_;
+  if (lock.is_mine()) return;
+  storage_ = impl(target).storage;
+  lock.lock();
+}
+
+WriteTurn::~WriteTurn() {
+  if (storage_) static_cast<Storage&>(*storage_).write_lock_.unlock();
+}
+
+}  // namespace treadle
