@@ -9,9 +9,25 @@ namespace {
 
 Tensor swapped(const Tensor& z) { return complex(imag(z), real(z)); }
 
+/// A power of 4 that brings the larger part of x + iy away from the ends of the range. It is 1 for most numbers.
+Tensor safe_scale(const Tensor& x, const Tensor& y) {
+  const bool is_double = x.dtype() == DType::Float64;
+  const Tensor peak = maximum(abs(x), abs(y));
+  const Tensor raised = prim::select(peak < (is_double ? 0x1p-960 : 0x1p-100), 0x1p60, 1, x.dtype());
+  return prim::select(peak > (is_double ? 0x1p1020 : 0x1p124), 0.25, raised, x.dtype());
+}
+
+/// log |x + iy|
+Tensor log_magnitude(const Tensor& x, const Tensor& y) {
+  const Tensor scale = safe_scale(x, y);
+  return log(hypot(x * scale, y * scale)) - log(scale);
+}
+
 Tensor square_root(const Parts& z) {
-  const Tensor larger = sqrt((hypot(z.real, z.imag) + abs(z.real)) / 2);
-  const Tensor smaller = where(larger == 0, 0, abs(z.imag) / (2 * larger));
+  const Tensor scale = safe_scale(z.real, z.imag);
+  const Tensor x = z.real * scale;
+  const Tensor larger = sqrt((hypot(x, z.imag * scale) + abs(x)) / 2) / sqrt(scale);
+  const Tensor smaller = where((larger == 0) | isinf(z.imag), larger, abs(z.imag) / (2 * larger));
   const Tensor right_half = z.real >= 0;
   const Tensor height = where(right_half, smaller, larger);
   // The sign of a zero says which side of the cut the number is on.
@@ -24,26 +40,41 @@ Tensor hyperbolic_tangent(const Parts& z) {
   return complex(h, t) / complex(ones_like(h), h * t);
 }
 
-/// A product in which a zero `factor` stays zero, even if `size` has overflowed.
-Tensor scaled(const Tensor& size, const Tensor& factor) { return where(factor == 0, factor, size * factor); }
+/// grow(x) * factor, for `exp`, `cosh` or `sinh`. It is finite if it fits, even where `grow` alone overflows, and a
+/// zero `factor` stays zero.
+Tensor scaled(Tensor (&grow)(const Tensor&), const Tensor& x, const Tensor& factor) {
+  const double limit = x.dtype() == DType::Float64 ? 700 : 80;
+  const Tensor excess = prim::select((&grow == &exp ? x : abs(x)) > limit, limit * 0.75, 0, x.dtype());
+  return where(factor == 0, factor, grow(x - copysign(excess, x)) * factor * exp(excess));
+}
 
 /// log |1 + z|, accurate near 0.
 Tensor log_distance(const Tensor& x, const Tensor& y) {
-  return where(hypot(x, y) < 0.5, log1p(x * (2 + x) + y * y) / 2, log(hypot(1 + x, y)));
+  return where(hypot(x, y) < 0.5, log1p(x * (2 + x) + y * y) / 2, log_magnitude(1 + x, y));
 }
 
 /// Kahan's formulas, which cancel nothing and keep to the side of the cut that the sign of a zero gives.
 Tensor inverse_sine_or_cosine(Prim prim, const Parts& z, DType dtype) {
   const Parts a(sqrt(complex(1 - z.real, -z.imag)), dtype);
   const Parts b(sqrt(complex(1 + z.real, z.imag)), dtype);
-  const Tensor height = asinh(a.real * b.imag - a.imag * b.real);
+  // Each product is at most the size of z, which may itself overflow. There, asinh is a logarithm.
+  const Tensor shrink = clamp(safe_scale(z.real, z.imag), {}, 1);
+  const Tensor lift = a.real * shrink * b.imag - a.imag * shrink * b.real;
+  const Tensor height = asinh(lift) + copysign(log(shrink), lift);
   if (prim == Prim::Acos) return complex(2 * atan2(a.real, b.real), -height);
-  return complex(atan2(z.real, a.real * b.real - a.imag * b.imag), height);
+  return complex(atan2(z.real * shrink, a.real * shrink * b.real - a.imag * shrink * b.imag), height);
 }
 
 Tensor inverse_tangent(const Tensor& x, const Tensor& y) {
-  const Tensor height = log1p(4 * abs(y) / (x * x + square(1 - abs(y)))) / 4;
-  return complex(atan2(2 * x, (1 - y) * (1 + y) - x * x) / 2, copysign(height, y));
+  // Beside a pole, the square of the distance to it would vanish.
+  const Tensor gap = hypot(x, 1 - abs(y));
+  const Tensor height =
+      where(gap < 0x1p-60, log(4 * abs(y)) - 2 * log(gap), log1p(4 * abs(y) / (x * x + square(1 - abs(y))))) / 4;
+  const Tensor near = complex(atan2(2 * x, (1 - y) * (1 + y) - x * x) / 2, copysign(height, y));
+  // Where the squares could overflow, only the first term of the series in 1 / z is left.
+  const Tensor size = hypot(x, y);
+  const Tensor far = complex(copysign(full_like(x, std::numbers::pi / 2), x), where(isinf(size), 0, y / size / size));
+  return where(size > 0x1p60, far, near);
 }
 
 }  // namespace
@@ -83,18 +114,20 @@ Tensor complex_math::function(Prim prim, const Tensor& z) {
   const auto& [x, y] = parts;
   switch (prim) {
     case Prim::Sqrt: return square_root(parts);
-    case Prim::Exp: return complex(exp(x) * cos(y), scaled(exp(x), sin(y)));
+    case Prim::Exp: return complex(scaled(exp, x, cos(y)), scaled(exp, x, sin(y)));
     case Prim::Exp2: return exp(z * std::numbers::ln2);
-    case Prim::Expm1: return complex(expm1(x) * cos(y) - 2 * square(sin(y / 2)), scaled(exp(x), sin(y)));
-    case Prim::Log: return complex(log(hypot(x, y)), atan2(y, x));
+    case Prim::Expm1:
+      return complex(where(x > 80, scaled(exp, x, cos(y)), expm1(x) * cos(y)) - 2 * square(sin(y / 2)),
+                     scaled(exp, x, sin(y)));
+    case Prim::Log: return complex(log_magnitude(x, y), atan2(y, x));
     case Prim::Log2: return on_parts(log(z), [](const Tensor& part) { return part / std::numbers::ln2; });
     case Prim::Log10: return on_parts(log(z), [](const Tensor& part) { return part / std::numbers::ln10; });
     case Prim::Log1p: return complex(log_distance(x, y), atan2(y, 1 + x));
-    case Prim::Sin: return complex(scaled(cosh(y), sin(x)), cos(x) * sinh(y));
-    case Prim::Cos: return complex(cos(x) * cosh(y), scaled(sinh(y), -sin(x)));
+    case Prim::Sin: return complex(scaled(cosh, y, sin(x)), scaled(sinh, y, cos(x)));
+    case Prim::Cos: return complex(scaled(cosh, y, cos(x)), scaled(sinh, y, -sin(x)));
     case Prim::Tan: return swapped(tanh(swapped(z)));
-    case Prim::Sinh: return complex(sinh(x) * cos(y), scaled(cosh(x), sin(y)));
-    case Prim::Cosh: return complex(cosh(x) * cos(y), scaled(sinh(x), sin(y)));
+    case Prim::Sinh: return complex(scaled(sinh, x, cos(y)), scaled(cosh, x, sin(y)));
+    case Prim::Cosh: return complex(scaled(cosh, x, cos(y)), scaled(sinh, x, sin(y)));
     case Prim::Tanh: return hyperbolic_tangent(parts);
     case Prim::Asin:
     case Prim::Acos: return inverse_sine_or_cosine(prim, parts, z.dtype());

@@ -83,3 +83,19 @@ def test_cdist_stores_no_differences(p, shapes):
 def test_a_broadcast_product_stores_no_gradient_for_each_matrix(shapes):
     """Those would take 25 MiB."""
     assert peak_of_backward(treadle.matmul, *shapes) < 5
+
+
+@pytest.mark.parametrize("name", ["sqrt", "log", "log1p", "exp", "sinh", "cosh", "sin", "cos", "asin", "acos", "atan"])
+def test_complex_functions_are_finite_wherever_their_value_fits(name, device):
+    parts = [1e-44, 1e-30, 0.3, 1, 89, 1e20, 3e38]
+    z = np.array([complex(sign * x, y) for x in parts for y in parts for sign in (1, -1)], np.complex64)
+    with np.errstate(all="ignore"):
+        exact = getattr(np, "arc" + name[1:] if name.startswith("a") else name)(z.astype(np.complex128))
+    fits = np.maximum(abs(exact.real), abs(exact.imag)) < 3.4e38
+    found = np.array(getattr(treadle.tensor(z, device=device), name)().tolist())
+    assert_allclose(found[fits], exact[fits], rtol=1e-5, atol=1e-29)
+
+
+def test_the_complex_square_root_at_the_ends_of_float64(device):
+    z = np.array([1.7e308 + 1.7e308j, -1.7e308 + 1j, 5e-324j, complex(1, math.inf)])
+    assert_allclose(treadle.tensor(z, device=device).sqrt().tolist(), np.sqrt(z), rtol=1e-15)
