@@ -184,7 +184,11 @@ class Pass {
         collected_[entry->second] = gradients[targets_[entry->second].output];
       if (!leads_to_target_.at(&node)) return;
     }
-    if (node.is_sink) return accumulate(node, gradients[0]);
+    if (node.is_sink) {
+      // A sink is released while its tensor wants no gradient.
+      if (!node.is_released) accumulate(node, gradients[0]);
+      return;
+    }
     if (node.is_released) {
       fail(
           "{}: trying to backward through the graph a second time, but its saved tensors have been freed; pass "

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "tensor/access.hpp"
 #include "tensor/derivative.hpp"
+#include "tensor/impl.hpp"
 #include "tensor/tracing.hpp"
 #include "treadle/autograd.hpp"
 #include "treadle/ops/creation.hpp"
@@ -80,6 +81,12 @@ Tensors with_derivative(const std::string& name, const Tensors& inputs, const Te
   for (const Tensor& output : outputs) results.push_back(output.defined() ? output.detach() : output);
   const Ref<tape::Node> node = tape::joint_node(intern(name), inputs, results);
   if (!node) return results;
+  for (const Tensor& result : results) {
+    for (const Tensor& input : inputs) {
+      if (result.defined() && wants_grad(input) && impl(input).storage == impl(result).storage)
+        impl(result).untracked_base = input;
+    }
+  }
 
   auto rule = make_ref<CustomRule>();
   rule->is_foreign = true;

@@ -307,7 +307,7 @@ Batch::Outcome Batch::execute() {
       return outcome;
     }
     for (const Ref<Value>& value : values_) {
-      if (value->pending_in()) value->failure = std::make_unique<Failure>(Failure{error.kind(), error.what(), {}});
+      if (value->pending_in()) value->failure = std::make_unique<Failure>(Failure{error.kind(), error.what()});
     }
     return {error};
   }

@@ -168,11 +168,13 @@ void require_unspoiled(const Value& value, bool may_wait) {
   if (value.doubt && (may_wait || value.doubt->inquiry->may_be_reported())) resolve_doubt(*value.doubt);
 }
 
-void note_wait(Device device) {
+void wait_for(Device device, const std::function<void()>& wait) {
+  Ref<Inquiry> started;
   for (Batch* batch : this_thread().batches) {
-    if (batch->device() == device && batch->inquiry() && batch->is_empty())
-      return batch->inquiry()->close(/*is_idle=*/true);
+    if (batch->device() == device && batch->inquiry() && batch->is_empty()) started = batch->inquiry();
   }
+  wait();
+  if (started) started->close(/*is_idle=*/true);
 }
 
 }  // namespace treadle::engine

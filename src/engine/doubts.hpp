@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -78,7 +79,7 @@ void pool_doubts(std::span<const Ref<Value>> round);
 
 /// Throws if `value` is spoiled. Unless it `may_wait`, a fault that the next wait will raise is left to that.
 void require_unspoiled(const Value& value, bool may_wait);
-/// This thread has waited for `device`, which had no fault to report.
-void note_wait(Device device);
+/// Calls `wait`, which waits for `device` and raises its fault. That answers this thread's checks, if all had started.
+void wait_for(Device device, const std::function<void()>& wait);
 
 }  // namespace treadle::engine

@@ -124,8 +124,7 @@ void synchronize_device(Device device, FlushCause cause) {
     if (batch->device() == device) batch->flush_or_raise(cause);
   }
   const Blocking blocking;
-  backend(device).synchronize();
-  note_wait(device);
+  wait_for(device, [&] { backend(device).synchronize(); });
 }
 
 }  // namespace
@@ -168,7 +167,7 @@ void record(Device device, ir::Prim prim, std::span<const Source> sources, std::
   }
 }
 
-void note_overwrite(Device /*device*/, const void* /*storage*/, Value& before, const Value& /*after*/) {
+void note_write(const Value& before) {
   ThreadState& thread = this_thread();
   thread.has_written |= before.call != thread.call;
 }
@@ -223,10 +222,7 @@ void synchronize_all(FlushCause cause) {
     if (std::ranges::count(used, batch->device()) == 0) used.push_back(batch->device());
   }
   const Blocking blocking;
-  for (const Device device : used) {
-    backend(device).synchronize();
-    note_wait(device);
-  }
+  for (const Device device : used) wait_for(device, [&] { backend(device).synchronize(); });
 }
 
 void halt_other_threads() {

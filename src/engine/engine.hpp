@@ -19,8 +19,8 @@ struct ResultType {
 void record(Device device, ir::Prim prim, std::span<const Source> sources, std::span<const ResultType> types,
             const ir::Attributes& attributes, Ref<Value>* results);
 
-/// Tells the engine that `storage` goes from one value to another. The op can then no longer be refused.
-void note_overwrite(Device device, const void* storage, Value& before, const Value& after);
+/// The current op gives a storage another value in place of `before`, and so can no longer be refused.
+void note_write(const Value& before);
 
 /// Computes `value`, if it is pending. Throws if it cannot be computed, or is known to depend on a failed check.
 Buffer& materialize(const Value& value);

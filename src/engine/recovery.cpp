@@ -66,7 +66,7 @@ std::optional<Error> salvage(Backend& backend, const ir::Graph& graph, std::span
       if (may_wait) {
         value.recipe = recipe_for(nodes, result, arguments, values);
       } else {
-        value.failure = std::make_unique<Failure>(Failure{cause->kind(), cause->what(), {}});
+        value.failure = std::make_unique<Failure>(Failure{cause->kind(), cause->what()});
       }
     }
   }

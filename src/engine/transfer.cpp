@@ -31,9 +31,8 @@ void download(Device device, void* destination, const Buffer& source, std::size_
   const bool is_timed = is_profiling();
   if (is_timed) origin.synchronize();
   const int64_t start = is_timed ? clock_now() : 0;
-  origin.download(destination, source, offset, bytes);
+  wait_for(device, [&] { origin.download(destination, source, offset, bytes); });
   if (is_timed) note_event(Event::Kind::Transfer, "to the host", device, start, static_cast<int64_t>(bytes));
-  note_wait(device);
 }
 
 }  // namespace treadle::engine

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "core/buffer.hpp"
 #include "ir/graph.hpp"
@@ -12,7 +11,6 @@
 namespace treadle::engine {
 
 class Batch;
-class Value;
 struct Doubt;
 struct Recipe;
 
@@ -20,8 +18,6 @@ struct Recipe;
 struct Failure {
   ErrorKind kind;
   std::string reason;
-  /// The last computed value of each storage that was to hold this one.
-  std::vector<std::pair<const void*, Ref<Value>>> fallbacks;
 };
 
 /// An immutable flat array: pending in a batch, computed, or failed. A pending one for which there was no memory is
@@ -34,7 +30,6 @@ class Value final : public Counted {
 
   Batch* pending_in() const { return batch.load(std::memory_order_acquire); }
   bool is_exposed() const { return !pending_in() && buffer && buffer->is_exposed(); }
-  const Failure* failed() const { return pending_in() ? nullptr : failure.get(); }
 
   const int64_t size;
   const DType dtype;

@@ -3,6 +3,7 @@
 #include "ops/product.hpp"
 #include "ops/window.hpp"
 #include "tensor/order.hpp"
+#include "tensor/whereabouts.hpp"
 #include "treadle/ops/matmul.hpp"
 #include "treadle/ops/rearrange.hpp"
 #include "treadle/runtime.hpp"
@@ -101,8 +102,8 @@ struct Problem {
       format = format_of(unsqueeze(weight, 2));
     }
     if (rank == 1) {
-      x = unsqueeze(x, 2);
-      w = unsqueeze(w, 2);
+      x = following(unsqueeze(x, 2), x);
+      w = following(unsqueeze(w, 2), w);
     }
     set_window_field(window.size, {w.size(2), w.size(3)}, "the kernel's size", 2, 1);
     set_window_field(window.stride, stride, "stride", rank, 1);
@@ -132,7 +133,7 @@ struct Problem {
     Tensor y;
     if (has_one_window(shape)) {
       const Tensor filters = flatten(w, 1);
-      y = view(matrix_product(flatten(x, 1), is_transposed ? filters : t(filters)), shape);
+      y = view(matrix_product(following(flatten(x, 1), x), following(is_transposed ? filters : t(filters), w)), shape);
       y = named("ConvolutionBackward0", b.defined() ? y + reshape(b, {outputs, 1, 1}) : std::move(y));
     } else if (is_floating(x.dtype())) {
       y = convolve(x, w, b);

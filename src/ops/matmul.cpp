@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/product.hpp"
+#include "tensor/whereabouts.hpp"
 #include "treadle/runtime.hpp"
 
 namespace treadle {
@@ -136,16 +137,20 @@ Tensor stacked(const Tensor& x) {
 Tensor affine(const Tensor& x, const Tensor& weight, const Tensor& bias, const char* name) {
   Tensor y = multiply(x, Factor(weight).transposed());
   if (bias.defined()) y = prim::binary(Prim::Add, y, bias, y.dtype());
+  if (!is_grad_enabled()) return y;
+  // PyTorch multiplies by a view of the weight, and of an input that is no matrix.
+  const Tensor saved_weight = wants_grad(x) ? pinned(weight) : Tensor();
+  const Tensor saved_input = x.dim() > 2 && wants_grad(weight) ? pinned(x) : x;
   return Derivative(name, std::move(y))
       .wrt(
-          x, [](const Tensor& g, const Tensor& weight) { return matrix_product(g, weight); }, weight)
+          x, [](const Tensor& g, const Tensor& weight) { return matrix_product(g, weight); }, saved_weight)
       .wrt(
           weight,
           [](const Tensor& g, const Tensor& x) {
             if (is_grad_enabled()) return matrix_product(t(stacked(g)), stacked(x));
             return multiply(Factor(g).stacked().transposed(), Factor(x).stacked());
           },
-          x)
+          saved_input)
       .wrt(bias, [](const Tensor& g) { return g; });
 }
 
@@ -247,9 +252,11 @@ Tensor matmul(const Tensor& input, const Tensor& other) {
   const bool is_batched = a.dim() > 2 || b.dim() > 2;
   const auto name = [&](const char* unbatched) { return is_batched ? "UnsafeViewBackward0" : unbatched; };
   if (a.dim() == 1 && b.dim() == 1) return named("DotBackward0", inner_product(a, b));
-  if (b.dim() == 1) return named(name("MvBackward0"), squeeze(matrix_product(a, unsqueeze(b, 1)), -1));
+  if (b.dim() == 1) return named(name("MvBackward0"), squeeze(matrix_product(a, following(unsqueeze(b, 1), b)), -1));
   if (a.dim() == 1) return named(name("SqueezeBackward4"), squeeze(matrix_product(unsqueeze(a, 0), b), -2));
-  return matrix_product(a, b, name("MmBackward0"));
+  if (!is_batched || !is_grad_enabled()) return matrix_product(a, b, name("MmBackward0"));
+  // PyTorch multiplies views of these.
+  return matrix_product(pinned(a), b.dim() > 2 ? pinned(b) : b, name("MmBackward0"));
 }
 
 Tensor mm(const Tensor& input, const Tensor& mat2) {

@@ -4,6 +4,7 @@
 #include "ops/precision.hpp"
 #include "ops/support.hpp"
 #include "tensor/order.hpp"
+#include "tensor/whereabouts.hpp"
 #include "treadle/ops/statistics.hpp"
 
 namespace treadle {
@@ -149,7 +150,9 @@ int64_t channel_count(const Tensor& input) {
   return input.size(1);
 }
 
-Tensor reshape_if_defined(const Tensor& x, const Shape& shape) { return x.defined() ? reshape(x, shape) : x; }
+Tensor reshape_if_defined(const Tensor& x, const Shape& shape) {
+  return x.defined() ? following(reshape(x, shape), x) : x;
+}
 
 /// Moves `running` by `momentum` of the way to `scale * measured`.
 void track(const Tensor& running, const Tensor& measured, double scale, double momentum) {

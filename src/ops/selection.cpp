@@ -4,6 +4,7 @@
 #include "tensor/bytes.hpp"
 #include "tensor/placement.hpp"
 #include "tensor/sources.hpp"
+#include "tensor/views.hpp"
 #include "treadle/ops/sorting.hpp"
 
 namespace treadle {
@@ -226,6 +227,7 @@ Tensor put(const Tensor& x, const Edit& edit) {
 
 const Tensor& put_(const Tensor& x, const Edit& edit) {
   check_shape(edit.selection.shape);
+  require_tracked_write(x, edit.values);
   const bool is_recorded = wants_grad(x) || wants_grad(edit.values);
   const bool adds_indirectly = edit.combine == Combine::Add && (is_complex(x.dtype()) || is_narrow(x.dtype()));
   const bool is_large = numel(edit.selection.shape) >= x.numel();

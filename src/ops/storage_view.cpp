@@ -5,6 +5,7 @@
 #include "tensor/bytes.hpp"
 #include "tensor/order.hpp"
 #include "tensor/views.hpp"
+#include "tensor/whereabouts.hpp"
 
 namespace treadle {
 namespace {
@@ -103,6 +104,7 @@ const Tensor& set_(const Tensor& input, const Tensor& source, int64_t storage_of
   grow_storage(view, bytes_needed(layout, input.dtype()));
   // It costs nothing there, and spares each read a look at the storage's own dtype.
   if (const WriteTurn turn(view); impl(view).storage->value()->is_exposed()) adopt_dtype(view);
+  drop_followers(input);
   input.set_data(view);
   return input;
 }

@@ -141,14 +141,14 @@ bool adopt_dtype(const Tensor& x) {
   if (has_elements_of(*storage.value(), dtype)) return true;
   if (dtype == DType::Bool || storage.byte_count() % size_of(dtype) != 0) return false;
   if (!has_untyped_memory(device)) {
-    storage.assign(impl(retyped_copy(whole_storage(x), native_dtype(dtype))).storage->value(), device);
+    storage.assign(impl(retyped_copy(whole_storage(x), native_dtype(dtype))).storage->value());
     return true;
   }
   // Pending readers of the old value would make the next write copy all of the new one.
   engine::flush(device, engine::FlushCause::Read);
   Ref<Value> typed = in_same_memory(*storage.value(), dtype, device);
   if (!typed) return false;
-  storage.assign(std::move(typed), device);
+  storage.assign(std::move(typed));
   return true;
 }
 
@@ -164,7 +164,7 @@ void grow_storage(const Tensor& x, int64_t bytes) {
   const Layout old = Layout::dense({storage.byte_count() / size_of(dtype)});
   const Tensor grown = prim::fill({bytes / size_of(dtype)}, 0, native_dtype(dtype), x.device());
   prim::write(prim::alias(grown, old), alias_as(x, grown.dtype(), old));
-  storage.assign(impl(grown).storage->value(), x.device());
+  storage.assign(impl(grown).storage->value());
 }
 
 }  // namespace treadle

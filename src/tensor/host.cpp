@@ -65,7 +65,7 @@ void expose(const Tensor& tensor) {
   // Clones and other threads' pending work share the value, and must not see writes from outside.
   Ref<engine::Value> own = impl(prim::unary(ir::Prim::Copy, whole_storage(tensor))).storage->value();
   engine::materialize(*own).add_outside_view();
-  storage.assign(std::move(own), tensor.device());
+  storage.assign(std::move(own));
 }
 
 void require_addresses(Device device) {

@@ -7,6 +7,15 @@
 
 namespace treadle {
 
+/// Through this, the aliases of a tensor that derivatives have saved follow it when its `data` is assigned.
+struct Whereabouts final : Counted {
+  std::uint32_t moves = 0;
+  /// Added to the version of the tensor's storage, it makes a count that a move leaves as it was.
+  std::uint32_t version_shift = 0;
+  /// An alias of the tensor as the last move left it.
+  Tensor data;
+};
+
 struct TensorImpl final : detail::TensorHeader {
   TensorImpl(Ref<Storage> storage, Layout layout, DType dtype, Device device)
       : TensorHeader(std::move(layout), dtype, device), storage(std::move(storage)) {}
@@ -16,14 +25,22 @@ struct TensorImpl final : detail::TensorHeader {
   bool is_variable = false;
   /// Writes through this tensor leave the storage's version alone, as those through `.data` do.
   bool hides_writes = false;
+  /// It rearranges the row-major elements of the tensor whose `whereabouts` it has.
+  bool is_rearranged = false;
   /// Of a base, how often a write has replaced its history. Of a view, the base's count that its own history is for.
   std::uint32_t history_epoch = 0;
+  /// Of a saved alias, `Whereabouts::moves` when it was saved.
+  std::uint32_t moves_seen = 0;
+  /// Owned, and made when the tensor is first saved, which several threads may do at once.
+  std::atomic<Whereabouts*> whereabouts{nullptr};
   Ref<Storage> storage;
   /// The derivative that made the tensor. Read it through `tape::port_of`, since a view's can be out of date.
   tape::Port history;
   Ref<tape::Node> sink;
   /// Of a view: the tensor that is no view itself, and whose history a write through the view changes.
   Tensor base;
+  /// Of a view that autograd does not know for one, as `no_grad` or a custom op made it: what it is a view of.
+  Tensor untracked_base;
   /// The object that stands for this tensor in a binding, while there is one.
   void* binding = nullptr;
 };

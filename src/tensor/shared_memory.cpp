@@ -61,7 +61,7 @@ Tensor map_file(int descriptor, int64_t bytes) {
 void move_storage(const Tensor& x, const Tensor& destination) {
   const WriteTurn turn(x);
   prim::write(storage_bytes(destination), storage_bytes(x));
-  impl(x).storage->assign(impl(destination).storage->value(), x.device());
+  impl(x).storage->assign(impl(destination).storage->value());
   adopt_dtype(x);
 }
 

@@ -5,8 +5,8 @@
 
 namespace treadle {
 
-void Storage::assign(Ref<engine::Value> value, Device device) {
-  if (value->pending_in()) engine::note_overwrite(device, this, *value_, *value);
+void Storage::assign(Ref<engine::Value> value) {
+  engine::note_write(*value_);
   // The old value ends outside the lock: freeing outside memory runs the host's code.
   const std::lock_guard guard(value_lock_);
   std::swap(value_, value);

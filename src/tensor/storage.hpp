@@ -22,7 +22,7 @@ class Storage final : public Counted {
     return value_;
   }
   int64_t byte_count() { return bytes_in(*value()); }
-  void assign(Ref<engine::Value> value, Device device);
+  void assign(Ref<engine::Value> value);
   /// Adds an outside view to the computed value, unless something else holds that or its memory.
   bool try_to_expose();
 

@@ -11,6 +11,7 @@
 #include "tensor/primitives.hpp"
 #include "tensor/tracing.hpp"
 #include "tensor/views.hpp"
+#include "tensor/whereabouts.hpp"
 
 namespace treadle {
 namespace tape {
@@ -32,9 +33,9 @@ constinit Lock sink_creation;
 Saved::Saved(const Tensor& tensor) {
   if (!tensor.defined()) return;
   // An alias, because the tensor itself may get a history that leads back here.
-  tensor_ = tensor.detach();
-  impl(tensor_).history = port_of(tensor);
-  version_ = impl(tensor).storage->version();
+  tensor_ = pinned(tensor);
+  follow(tensor_, tensor);
+  version_ = followed_version(tensor_);
 }
 
 Saved::Saved(const Operand& operand) {
@@ -54,13 +55,15 @@ Saved::Saved(const Tensor& result, Output output) {
 }
 
 Saved Saved::unpack(Node& owner) const {
-  if (tensor_.defined() && impl(tensor_).storage->version() != version_) {
+  if (!tensor_.defined()) return *this;
+  if (const std::uint32_t version = followed_version(tensor_); version != version_) {
     fail(
         "a {} tensor of shape {} that the gradient needs has been modified by an inplace operation: it is at "
         "version {}, but was saved at version {}. Write to a clone instead",
-        tensor_.dtype(), tensor_.shape(), impl(tensor_).storage->version(), version_);
+        tensor_.dtype(), tensor_.shape(), version, version_);
   }
   Saved unpacked = *this;
+  if (has_moved(tensor_)) unpacked.tensor_ = moved_alias(tensor_);
   if (output_ >= 0 && is_grad_enabled()) {
     unpacked.tensor_ = tensor_.detach();
     impl(unpacked.tensor_).history = {Ref(&owner), output_};
@@ -183,8 +186,10 @@ const Tensor& Tensor::requires_grad_(bool requires_grad) const {
     if (is_integral(dtype()))
       fail("requires_grad: only floating and complex tensors can require gradients, not {}", dtype());
     tape::sink_of(*this);
-    self.base = Tensor();
+    self.base = self.untracked_base = Tensor();
   }
+  // Graphs that were recorded before still lead to the sink.
+  if (self.sink) self.sink->is_released = !requires_grad;
   self.is_variable = requires_grad;
   if (requires_grad) tape::note_layout(*this);
   return *this;

@@ -4,12 +4,14 @@
 #include "tensor/order.hpp"
 #include "tensor/primitives.hpp"
 #include "tensor/tracing.hpp"
+#include "tensor/whereabouts.hpp"
 
 namespace treadle {
 
 TensorImpl::~TensorImpl() {
   // A gradient with a graph of its own leads back to the sink that holds it.
   if (sink) sink->grad = Tensor();
+  if (const Whereabouts* shared = whereabouts.load(std::memory_order_relaxed)) shared->release();
 }
 
 void Tensor::fail_undefined() { fail(ErrorKind::Type, "expected a tensor, but got None (an undefined tensor)"); }
@@ -50,11 +52,12 @@ void Tensor::set_data(const Tensor& other) const {
     fail("data: a tensor that requires grad cannot take {} elements", other.dtype());
   }
   self.history = self.history.node ? tape::port_of(*this) : tape::Port{};
+  note_move(*this, other);
   self.storage = impl(other).storage;
   self.layout = layout_of(other);
   self.dtype = other.dtype();
   self.device = other.device();
-  self.base = Tensor();
+  self.base = self.untracked_base = Tensor();
   tape::note_layout(*this);
 }
 

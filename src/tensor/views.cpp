@@ -183,9 +183,12 @@ void write_in_order(const Tensor& target, const Operand& source) {
 Tensor make_view(const Tensor& x, Layout layout) {
   Tensor view = prim::alias(x, std::move(layout));
   // Under no_grad, a view of a tensor in the graph stays outside it.
-  if (x.requires_grad() && !is_grad_enabled()) return view;
-  Tensor base = base_of(x);
   TensorImpl& self = impl(view);
+  if (x.requires_grad() && !is_grad_enabled()) {
+    self.untracked_base = x;
+    return view;
+  }
+  Tensor base = base_of(x);
   self.base = base.defined() ? std::move(base) : Tensor(x);
   self.history_epoch = impl(self.base).history_epoch;
   return view;
@@ -230,8 +233,9 @@ void become_view(const Tensor& x, const Tensor& view) {
 void detach_in_place(const Tensor& x) {
   TensorImpl& self = impl(x);
   self.is_variable = false;
+  if (self.sink) self.sink->is_released = true;
   self.history = {};
-  self.base = Tensor();
+  self.base = self.untracked_base = Tensor();
 }
 
 Tensor unview(const Tensor& gradient, const Layout& view, const Shape& shape) { return place(gradient, view, shape); }
@@ -246,10 +250,21 @@ void refresh_view_history(const Tensor& tensor) {
   replace_history(tensor, impl(view).history);
 }
 
+void require_tracked_write(const Tensor& target, const Operand& source) {
+  const Tensor& base = impl(target).base;
+  const Tensor& hidden = impl(base.defined() ? base : target).untracked_base;
+  if (!hidden.defined() || impl(hidden).storage != impl(target).storage) return;
+  if (!wants_grad(hidden) && !wants_grad(source)) return;
+  fail(
+      "a view that was created in no_grad mode, or that a custom Function returned, is being modified inplace, and the "
+      "gradient of its base would miss the write. Write to a clone, or make the view and the write in one grad mode");
+}
+
 void assign(const Tensor& target, const Operand& source, const char* name) {
   const WriteTurn turn(target);
   const Tensor base = base_of(target);
   check_writable(target, base);
+  require_tracked_write(target, source);
   const bool is_recorded = !is_integral(target.dtype()) && (wants_grad(target) || wants_grad(source));
   tape::Port history;
   if (is_recorded && !base.defined()) {

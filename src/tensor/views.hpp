@@ -33,6 +33,9 @@ inline bool is_stale_view(const TensorImpl& tensor) {
 }
 void refresh_view_history(const Tensor& tensor);
 
+/// Fails if autograd would have to follow a write of `source` to `target`, but cannot.
+void require_tracked_write(const Tensor& target, const Operand& source);
+
 /// `target[...] = source` with PyTorch's checks, the version count and the history. `source` broadcasts to `target`,
 /// and is on its device. `name` is that of the derivative; without one, `source` has the target's shape and dtype, and
 /// its history becomes the target's.

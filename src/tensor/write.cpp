@@ -31,7 +31,7 @@ void update(const Tensor& target, const Operand& source) {
   sources.add(may_overlap ? apart : source, target.dtype(), target.shape(), target.device());
   sources.add(target);
   if (exposed) return engine::update_in_place(target.device(), Prim::Update, sources.list_for(Prim::Update));
-  storage.assign(sources.record(target.device(), Prim::Update, all.shape(), target.dtype()), target.device());
+  storage.assign(sources.record(target.device(), Prim::Update, all.shape(), target.dtype()));
 }
 
 /// Writes bytes, for a target whose dtype its storage cannot take.
@@ -50,12 +50,12 @@ void replace(const Tensor& target, const Operand& source) {
     Ref<Value> value = impl(source.tensor()).storage->value();
     if (value->size == target.numel() && covers(source.tensor(), *value) && !value->is_exposed() &&
         (value->pending_in() || !engine::is_in_round())) {  // a loop has to see every write
-      return storage.assign(std::move(value), device);
+      return storage.assign(std::move(value));
     }
   }
   Sources sources;
   sources.add(source, target.dtype(), target.shape(), device);
-  storage.assign(sources.record(device, Prim::Copy, target.shape(), target.dtype()), device);
+  storage.assign(sources.record(device, Prim::Copy, target.shape(), target.dtype()));
 }
 
 /// `replace` for a target that is dense in another order.
