@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "autograd/after_backward.hpp"
+#include "autograd/anomaly.hpp"
 #include "core/blocking.hpp"
 #include "core/pointer_map.hpp"
 #include "ops/support.hpp"
@@ -50,6 +51,20 @@ Tensor fit(Tensor gradient, const Edge& edge) {
   if (gradient.dtype() != edge.dtype) gradient = (is_complex(edge.dtype) ? gradient : real(gradient)).to(edge.dtype);
   if (gradient.device() != edge.device) gradient = gradient.to(edge.device);
   return gradient;
+}
+
+Tensor checked(Tensor gradient) {
+  if (checks_for_nan.load(std::memory_order_relaxed) && gradient.defined()) [[unlikely]]
+    require_no_nan(gradient);
+  return gradient;
+}
+
+bool retains_grad(const Tensor& tensor) {
+  const Port port = tape::port_of(tensor);
+  if (!port.node || !port.node->observers) return false;
+  const Node* sink = &tape::sink_of(tensor);
+  return std::ranges::any_of(port.node->observers->retainers,
+                             [&](const Port& each) { return each.node.get() == sink; });
 }
 
 /// One walk through the graph, from the latest node to the earliest.
@@ -170,7 +185,6 @@ class Pass {
       }
       gradient = std::move(replacement);
     }
-    if (is_aimed()) return;
     for (const auto& [sink, output] : node.observers->retainers) {
       if (gradients[output].defined() && !sink->unique()) accumulate(*sink, gradients[output]);
     }
@@ -210,11 +224,11 @@ class Pass {
       Tensors results = Ref(node.joint_rule)->apply(node, {gradients.begin(), gradients.end()}, needed);
       const OpCall call(node.name);
       for (std::size_t i = 0; i < std::min(results.size(), needed.size()); ++i) {
-        if (needed[i]) send(node.edges[i], std::move(results[i]));
+        if (needed[i]) send(node.edges[i], checked(std::move(results[i])));
       }
     } else {
       for (const Edge& edge : node.edges) {
-        if (is_wanted(edge)) send(edge, edge.rule->apply(node, gradients[0]));
+        if (is_wanted(edge)) send(edge, checked(edge.rule->apply(node, gradients[0])));
       }
     }
     // Before the node's call ends and perhaps flushes, so that what is dead by now is not stored.
@@ -253,7 +267,7 @@ void backward(const Tensors& outputs, const Tensors& gradients, const Options& o
     const bool is_repeat =
         std::any_of(inputs.begin(), input, [&](const Tensor& earlier) { return earlier.is_same(*input); });
     const Tensor& gradient = found[input - inputs.begin()];
-    if (gradient.defined() && !is_repeat) accumulate(tape::sink_of(*input), gradient);
+    if (gradient.defined() && !is_repeat && !retains_grad(*input)) accumulate(tape::sink_of(*input), gradient);
   }
   scope.finish();
 }

@@ -182,6 +182,11 @@ std::array<Tensor, 2> factors(const Tensor& a, std::string_view a_name, const Te
   return lowered;
 }
 
+/// On the CPU, autocast lowers `mv` and `dot` only to make their operands agree.
+Autocast autocast_for_vectors(const Tensor& a, const Tensor& b) {
+  return {DeviceType::Cpu, a.dtype() == b.dtype() ? std::nullopt : autocast_dtype(DeviceType::Cpu)};
+}
+
 /// A sum of products fuses with whatever made the vectors.
 Tensor inner_product(const Tensor& a, const Tensor& b) { return sum(widened(a) * widened(b)).to(a.dtype()); }
 
@@ -278,12 +283,14 @@ Tensor mv(const Tensor& input, const Tensor& vec) {
   const OpCall call("mv");
   require_rank(input, "input", 2);
   require_rank(vec, "vec", 1);
+  const Autocast mode = autocast_for_vectors(input, vec);
   return matmul(input, vec);
 }
 
 Tensor dot(const Tensor& input, const Tensor& tensor) {
   if (is_tracing()) return traced("dot", {input, tensor});
   const OpCall call("dot");
+  const Autocast mode = autocast_for_vectors(input, tensor);
   const auto [a, b] = factors(input, "input", tensor, "tensor", 1);
   return named("DotBackward0", inner_product(a, b));
 }

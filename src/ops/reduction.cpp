@@ -119,6 +119,14 @@ Tensor truth_of(Prim prim, const Tensor& input, const Dims& dim, bool keepdim) {
   return prim::cast(reduction.apply(prim, prim::cast(input, DType::Bool)), dtype);
 }
 
+/// In Python, `all` and `any` alone tell no dimensions, `()`, from all of them, `None`.
+template <Tensor (*kTruth)(const Tensor&, const Dims&, bool)>
+Tensor truth_row(const Tensor& input, const std::optional<Dims>& dim, bool keepdim) {
+  return dim && dim->empty() ? kTruth(unsqueeze(input, 0), 0, false) : kTruth(input, dim.value_or(Dims()), keepdim);
+}
+
+std::optional<Dims> unless_empty(const Dims& dim) { return dim.empty() ? std::nullopt : std::optional(dim); }
+
 }  // namespace
 
 Tensor sum(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
@@ -209,13 +217,13 @@ std::array<Tensor, 2> min(const Tensor& input, int64_t dim, bool keepdim) {
 }
 
 Tensor all(const Tensor& input, const Dims& dim, bool keepdim) {
-  if (is_tracing()) return traced("all", {input, dim, keepdim});
+  if (is_tracing()) return traced("all", {input, unless_empty(dim), keepdim});
   const OpCall call("all");
   return truth_of(Prim::ReduceMin, input, dim, keepdim);
 }
 
 Tensor any(const Tensor& input, const Dims& dim, bool keepdim) {
-  if (is_tracing()) return traced("any", {input, dim, keepdim});
+  if (is_tracing()) return traced("any", {input, unless_empty(dim), keepdim});
   const OpCall call("any");
   return truth_of(Prim::ReduceMax, input, dim, keepdim);
 }
@@ -270,8 +278,8 @@ const table::Rows kRows{
     table::op<min_of_two>("min(input, other)", kBoth, "The smaller of the two."),
     table::op<min>("min(input, dim, keepdim=False) -> (values, indices)", kBoth,
                    "The smallest values along dim, and where they are."),
-    table::op<all>("all(input, dim=None, keepdim=False)", kBoth, "Whether no element is zero."),
-    table::op<any>("any(input, dim=None, keepdim=False)", kBoth, "Whether some element is not zero."),
+    table::op<truth_row<all>>("all(input, dim=None, keepdim=False)", kBoth, "Whether no element is zero."),
+    table::op<truth_row<any>>("any(input, dim=None, keepdim=False)", kBoth, "Whether some element is not zero."),
     table::op<count_nonzero>("count_nonzero(input, dim=None)", kBoth, "How many elements are not zero."),
     table::op<equal>("equal(input, other)", kBoth, "Whether the shapes and all the elements are equal."),
     table::op<allclose>("allclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)", kBoth,

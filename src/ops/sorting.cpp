@@ -130,7 +130,7 @@ std::array<Tensor, 3> unique(const Tensor& input, bool return_inverse, bool retu
   const OpCall call("unique");
   require_ordered(input.dtype());
   if (dim && input.dim() == 0) fail(ErrorKind::Index, "a tensor of no dimensions has no dimension {}", *dim);
-  const Tensor x = dim ? input.detach() : flatten(input.detach());
+  const Tensor x = dim ? input : flatten(input);
   const int64_t along = wrap_dim(dim.value_or(0), x.dim());
   const int64_t count = x.shape()[along];
   const Shape inverse_shape = dim ? Shape{count} : input.shape();
@@ -142,7 +142,7 @@ std::array<Tensor, 3> unique(const Tensor& input, bool return_inverse, bool retu
   }
   if (x.numel() == 0) fail("cannot compare the empty slices along dimension {} of shape {}", along, x.shape());
 
-  const Tensor rows = reshape(movedim(x, along, 0), {count, -1});
+  const Tensor rows = reshape(movedim(x.detach(), along, 0), {count, -1});
   const Tensor order = dictionary_order(rows);
   const Tensor sorted = index_select(rows, 0, order);
   const Tensor changes = any(slice(sorted, 0, 1, {}) != slice(sorted, 0, {}, -1), 1);

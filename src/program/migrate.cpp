@@ -11,6 +11,12 @@ namespace {
 
 using Nested = std::shared_ptr<const Block>;
 
+bool is_empty_list(const Argument& argument) {
+  const auto* items = std::get_if<List>(&argument);
+  const auto* dims = std::get_if<Dims>(std::get_if<table::Boxed>(&argument));
+  return (items && items->empty()) || (dims && dims->empty());
+}
+
 class Migration {
  public:
   explicit Migration(Code& code) : code_(code) {}
@@ -57,7 +63,11 @@ class Migration {
 
   std::vector<Call> rewritten(Call call, bool is_written) {
     const std::string& name = call.op->name;
+    call.no_grad |= name == "unique";  // which had no derivative
     if (call.results.size() != 1) return {call};
+    if ((name == "all" || name == "any") && is_empty_list(call.arguments[1])) call.arguments[1] = table::Boxed();
+    // Autocast lowered these on the CPU too.
+    if ((name == "mv" || name == "dot") && call.autocast) return {replacing(call, "matmul", call.arguments)};
     // It took only the dtype that the tensor had, and kept the history.
     if (name == "view" && call.op->parameters[1].type == table::Type::DType)
       return {replacing(call, "view_as", {call.arguments[0], call.arguments[0]})};

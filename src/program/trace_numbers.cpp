@@ -6,7 +6,7 @@
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
 #include "program/trace_recorder.hpp"
-#include "tensor/access.hpp"
+#include "tensor/impl.hpp"
 #include "treadle/ops/creation.hpp"
 
 namespace treadle::program {
@@ -167,6 +167,15 @@ void Recorder::guard_elements(const Tensor& tensor) {
 void Recorder::elements_read(const Tensor& tensor) {
   const Untraced untraced;
   guard_elements(tensor);
+  shared_.emplace_back(tensor, impl(tensor).storage->version());
+}
+
+void Recorder::guard_shared_elements() {
+  std::erase_if(shared_, [](const auto& read) { return !impl(read.first).storage->value()->is_exposed(); });
+  for (auto& [tensor, guarded] : shared_) {
+    const std::uint32_t version = impl(tensor).storage->version();
+    if (std::exchange(guarded, version) != version) guard_elements(tensor);
+  }
 }
 
 void Recorder::branch_on(const TracedNumber& condition) {

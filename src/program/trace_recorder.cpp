@@ -209,6 +209,7 @@ void Recorder::append(Call call, const std::vector<Boxed>& arguments, Boxed& res
     if (!is_target) bind(tensor, call.results.back());
   }
   calls().push_back(std::move(call));
+  guard_shared_elements();
 }
 
 /// The code names no device, so only the cast and the copy remain.

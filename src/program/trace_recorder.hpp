@@ -142,6 +142,8 @@ class Recorder final : public Tracer {
   std::string text_of(const TracedNumber& number) const;
   void report_read(std::string_view consequence) const;
   void guard_elements(const Tensor& tensor);
+  /// An array that shares a tensor's memory shows later writes without asking, so each of those is a read too.
+  void guard_shared_elements();
   void branch_on(const TracedNumber& condition);
 
   Reporter reporter_;
@@ -156,6 +158,8 @@ class Recorder final : public Tracer {
   std::vector<const void*> bound_;
   std::size_t calls_since_sweep_ = 0;
   std::vector<OpenBlock> open_;
+  /// The tensors that were read and may still be shared, with the versions that their last guards are for.
+  std::vector<std::pair<Tensor, std::uint32_t>> shared_;
   std::unordered_set<std::string> weight_names_;
   /// The weights that `add_weight` may still name, by the id of their value.
   std::unordered_map<std::int32_t, std::size_t> unnamed_;

@@ -42,11 +42,6 @@ def test_versions_and_the_random_stream_have_their_modules(lib):
     assert lib.initial_seed() == 41
 
 
-def test_asking_to_detect_anomalies_gets_a_warning():
-    with pytest.warns(UserWarning, match="does not look"):
-        treadle.autograd.set_detect_anomaly(True)
-
-
 def test_addresses_tell_views_from_copies(lib):
     x = lib.arange(6.0) + 1
     copy = x.clone()

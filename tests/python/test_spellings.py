@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-import treadle
-
 #: Expressions and their values, where `x` is [[0, 1, 2], [3, 4, 5]] in float32, and `i` is [2, 0, 1].
 SPELLINGS = [
     ("x.sum(axis=0, keepdims=True)", [[3, 5, 7]]),
@@ -81,8 +79,3 @@ def test_a_view_that_out_reshapes_stays_a_view(lib):
     whole = lib.zeros(6)
     lib.add(lib.ones(2, 2), 1, out=whole[1:5])
     assert whole.tolist() == [0, 2, 2, 2, 2, 0]
-
-
-def test_what_treadle_lacks_says_so():
-    with pytest.warns(UserWarning, match="set_detect_anomaly"), treadle.autograd.set_detect_anomaly(True):
-        pass

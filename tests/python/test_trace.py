@@ -406,6 +406,20 @@ def test_a_value_that_became_a_constant_is_reported_and_guarded(read):
         program(-x)
 
 
+def test_a_write_that_an_array_can_see_is_guarded():
+    def function(x):
+        total = treadle.zeros(1)
+        array = total.numpy()
+        total += x[0]
+        return x * float(array[0])
+
+    with pytest.warns(jit.TracerWarning):
+        program = jit.trace(function, treadle.ones(2))
+    assert program(treadle.tensor([1.0, 5])).tolist() == [1, 5]
+    with pytest.raises(RuntimeError, match="has other elements"):
+        program(treadle.tensor([2.0, 5]))
+
+
 def test_a_nan_that_was_read_is_guarded():
     with pytest.warns(jit.TracerWarning):
         program = jit.trace(lambda x: x[1:] * (2 if x[0].item() > 0 else 3), treadle.tensor([math.nan, 1]))

@@ -67,6 +67,8 @@ def test_a_transparent_pixel_lends_no_colour():
 def test_sixteen_bits_keep_their_values(order):
     image = Image.fromarray(np.array([[1000, 65000]], f"{order}u2"))
     assert transforms.ToTensor()(image).tolist() == [[[1000, 65000]]]
+    scaled = transforms.v2.ToDtype(treadle.float64, scale=True)(transforms.v2.ToImage()(image))
+    assert scaled.flatten().tolist() == pytest.approx([1000 / 65535, 65000 / 65535])
     assert transforms.ToTensor()(transforms.Resize((1, 1))(image)).item() == 33000
 
 
@@ -76,7 +78,7 @@ def test_single_bits_become_ones_or_bools():
     assert (transforms.ToTensor()(image).tolist(), mask.dtype, mask.sum().item()) == ([[[1, 0]]], treadle.bool, 1)
 
 
-@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "CMYK", "YCbCr", "I", "F"])
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "CMYK", "YCbCr", "I", "I;16", "F"])
 def test_a_tensor_becomes_an_image_of_the_mode_that_is_asked_for(mode):
     image = picture(mode)
     assert transforms.ToPILImage(mode)(transforms.PILToTensor()(image)) == image

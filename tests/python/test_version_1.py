@@ -1,5 +1,6 @@
 """Files that the first release saved give what they gave then. If one fails, mend the code, and never the file."""
 
+import copy
 import io
 
 import pytest
@@ -8,6 +9,8 @@ import treadle
 import treadle.graph as tf
 from checkpoint_support import join, split
 from op_harness import flatten
+from program_files import call as stored_call
+from program_files import linear_description, linear_file, port, value
 from treadle.testing import assert_close
 from version_1_files import DATA, Training, graph_training, load
 
@@ -67,3 +70,34 @@ def test_a_saver_refuses_a_later_version(tmp_path):
         graph_training()
         with pytest.raises(RuntimeError, match=r"later.*version 2.*a newer Treadle"):
             tf.train.Saver().restore(session, tmp_path / "later")
+
+
+def test_ops_whose_meaning_has_changed_keep_the_old_one():
+    description = linear_description()
+    description["code"]["body"]["calls"] = [
+        stored_call("all", [2], input=value(1), dim=[]),
+        stored_call("private.unique", [3], input=value(0), return_inverse=False, return_counts=False, dim=None),
+        stored_call("dot", [4], input=value(3), tensor=value(3)) | {"autocast": "bfloat16"},
+    ]
+    description["code"]["body"]["results"] = [2, 4]
+    description["code"] |= {
+        "outputs": [port("all", [], "bool"), port("dot", [], "bfloat16")],
+        "output_nesting": {"tuple": ["tensor"] * 2},
+    }
+    program = treadle.jit.load(io.BytesIO(linear_file(description)))
+    for each in program, copy.deepcopy(program):
+        everything, product = each(treadle.ones(1, 2))
+        assert (everything.shape, product.dtype, product.item(), product.requires_grad) == (
+            (),
+            treadle.bfloat16,
+            30,
+            False,
+        )
+
+
+def test_a_pickled_program_is_migrated_too():
+    program = treadle.jit.trace(lambda x: x.t() * 2, treadle.ones(2, 3))
+    old = treadle._C.Program.__new__(treadle._C.Program)
+    old.__setstate__(program._compiled.__getstate__()[:4])  # the first release added no version
+    assert treadle.jit.Program(old)(treadle.ones(2, 3)).is_contiguous()
+    assert not copy.deepcopy(program)(treadle.ones(2, 3)).is_contiguous()

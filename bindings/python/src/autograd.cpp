@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "autograd/anomaly.hpp"
 #include "core_types.hpp"
 
 namespace treadle::python {
@@ -46,6 +47,7 @@ const Section kSection{[](nb::module_& module) {
         return wrap_all(autograd::grad(outputs, inputs, gradients, {retain_graph, create_graph, allow_unused}));
       },
       "outputs"_a, "gradients"_a, "inputs"_a, "retain_graph"_a.none(), "create_graph"_a, "allow_unused"_a);
+  module.def("set_checks_for_nan", [](bool enabled) { return autograd::checks_for_nan.exchange(enabled); });
   module.def("with_derivative", with_derivative);
   module.def("is_grad_enabled", is_grad_enabled, "Whether this thread records derivatives.");
   module.def("set_grad_enabled", set_grad_enabled);

@@ -157,11 +157,14 @@ nb::tuple get_state(const Program& program) {
   const Code& code = jit::code_of(program);
   const std::optional<DeviceType> origin = jit::state_of(program).origin;
   return nb::make_tuple(json::print(program::encode(code)), jit::weights_of(code), program.device(),
-                        origin ? std::optional(Device(*origin)) : std::nullopt);
+                        origin ? std::optional(Device(*origin)) : std::nullopt, program::kFileVersion);
 }
 
 void set_state(Program* self, const nb::tuple& state) {
   Code code = program::decode(json::parse(nb::cast<std::string>(state[0])));
+  const int version = state.size() > 4 ? nb::cast<int>(state[4]) : 1;
+  if (version > program::kFileVersion) fail("the program is of version {}, which a newer Treadle may read", version);
+  if (version == 1) program::migrate_from_format_1(code);
   const auto weights = nb::cast<Tensors>(state[1]);
   set_weights(code, weights);
   new (self)

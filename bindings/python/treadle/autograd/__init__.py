@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from treadle import _C
@@ -73,16 +73,27 @@ def grad(
     return found
 
 
-def set_detect_anomaly(mode: bool, check_nan: bool = True) -> contextlib.AbstractContextManager[None]:
-    """Treadle does not check the backward pass for NaN, and warns when it is asked to. Results are the same."""
-    if mode:
-        warnings.warn("set_detect_anomaly: Treadle does not look for anomalies in the backward pass", stacklevel=2)
-    return contextlib.nullcontext()
+class set_detect_anomaly:
+    """Makes a backward pass raise at the first derivative that gives NaN, on every thread. Each one is then waited for.
+
+    It takes effect at once. As a scope, it puts the old setting back afterwards.
+    """
+
+    def __init__(self, mode: bool, check_nan: bool = True) -> None:
+        self._outer = _C.set_checks_for_nan(bool(mode and check_nan))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_exception: object) -> None:
+        _C.set_checks_for_nan(self._outer)
 
 
-def detect_anomaly(check_nan: bool = True) -> contextlib.AbstractContextManager[None]:
-    """The same as `set_detect_anomaly(True)`."""
-    return set_detect_anomaly(True)
+@contextlib.contextmanager
+def detect_anomaly(check_nan: bool = True) -> Iterator[None]:
+    """`set_detect_anomaly(True)` for a scope."""
+    with set_detect_anomaly(True, check_nan):
+        yield
 
 
 class _AnyTensor(type):

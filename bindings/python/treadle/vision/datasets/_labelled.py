@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
 import os
 from collections.abc import Callable
 from typing import Any
@@ -28,16 +26,3 @@ class LabelledImages(Dataset[tuple[Any, Any]]):
 
     def _target(self, label: int) -> Any:
         return label if self.target_transform is None else self.target_transform(label)
-
-
-@functools.cache
-def _pillow() -> Any:
-    try:
-        return importlib.import_module("PIL.Image")
-    except ImportError:
-        return None
-
-
-def as_image(array: Any) -> Any:
-    """Pillow's image of an array, or the array where Pillow is not installed."""
-    return _pillow().fromarray(array) if _pillow() else array

@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 from typing import Any, ClassVar
 
-from treadle.vision.datasets._labelled import LabelledImages, Transform, as_image
+from treadle.vision._pillow import as_image
+from treadle.vision.datasets._labelled import LabelledImages, Transform
 
 __all__ = ["CIFAR10", "CIFAR100"]
 

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 import treadle
 from treadle._C import Tensor, private
-from treadle.vision.datasets._labelled import LabelledImages, Transform, as_image
+from treadle.vision._pillow import as_image
+from treadle.vision.datasets._labelled import LabelledImages, Transform
 from treadle.vision.transforms.transforms import _for_grey_batches
 
 __all__ = ["MNIST", "FashionMNIST"]

@@ -11,6 +11,7 @@ from typing import Any
 
 import treadle
 from treadle._C import Tensor
+from treadle.vision._pillow import as_image
 from treadle.vision.transforms import _pixels
 
 Sizes = int | Sequence[int]
@@ -34,6 +35,10 @@ class _Geometry:
 
         if not isinstance(img, numpy.ndarray):
             raise TypeError(f"expected a tensor, an array or a Pillow image, but got {type(img).__name__}")
+        # A picture comes out the same to the byte, whether it is an array or an image.
+        is_picture = img.dtype == numpy.uint8 and img.ndim > 1 and img.shape[2:] in ((), (3,))
+        if is_picture and (image := as_image(img)) is not img:
+            return numpy.array(self._change(image))
         pixels = treadle.tensor(img, device="cpu").movedim((0, 1), (-2, -1))
         return self._change(pixels).movedim((-2, -1), (0, 1)).contiguous().numpy()
 
