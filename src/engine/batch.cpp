@@ -23,10 +23,10 @@ constexpr std::size_t kMostOperands = 4;
 /// The bytes of results that a batch may have before its device is asked whether there is room.
 constexpr int64_t kFirstAllowance = int64_t{4} << 20;
 /// More than any device has, and little enough to be summed over a batch.
-constexpr int64_t kEndlessBytes = int64_t{1} << 44;
+constexpr int64_t kEndlessBytes = int64_t{1} << 42;
 
 int64_t bytes_of(const Value& value) {
-  return std::min(std::min(value.size, kEndlessBytes) * static_cast<int64_t>(itemsize(value.dtype)), kEndlessBytes);
+  return std::min(value.size, kEndlessBytes) * static_cast<int64_t>(itemsize(value.dtype));
 }
 
 void add(std::atomic<int64_t>& count, int64_t more) {
@@ -63,7 +63,7 @@ bool Batch::exceeds(int factor) const {
          input_bytes_ >= factor * limits_.pending_bytes;
 }
 
-Value* Batch::first_absent(std::span<const Source> sources) const {
+[[gnu::always_inline]] inline Value* Batch::first_absent(std::span<const Source> sources) const {
   for (const Source& source : sources) {
     const Batch* owner = source.value ? source.value->pending_in() : nullptr;
     if (owner && (owner != this || source.value->recipe)) [[unlikely]]
@@ -89,8 +89,9 @@ Batch::State Batch::record(ir::Prim prim, std::span<const Source> sources, std::
   return urgent_ || reads_exposed_ || exceeds(1) || unchecked_bytes_ > allowance_ ? State::Unsettled : State::Settled;
 }
 
-inline void Batch::append(ir::Prim prim, std::span<const Source> sources, std::span<const ResultType> types,
-                          const ir::Attributes& attributes, Ref<Value>* results) {
+[[gnu::always_inline]] inline void Batch::append(ir::Prim prim, std::span<const Source> sources,
+                                                 std::span<const ResultType> types, const ir::Attributes& attributes,
+                                                 Ref<Value>* results) {
   ir::NodeId producers[kMostOperands];
   for (std::size_t i = 0; i < sources.size(); ++i)
     producers[i] = sources[i].value ? node_of(*sources[i].value) : ir::kNone;
@@ -98,6 +99,7 @@ inline void Batch::append(ir::Prim prim, std::span<const Source> sources, std::s
     const auto& [shape, dtype] = types[i];
     results[i]->node = static_cast<ir::NodeId>(values_.size());
     values_.push_back(results[i]);
+    unchecked_bytes_ += bytes_of(*results[i]);
     if (i == 0) {
       recording_.append(prim, dtype, *shape, sources, producers, attributes);
     } else {
@@ -111,9 +113,7 @@ inline void Batch::append(ir::Prim prim, std::span<const Source> sources, std::s
   }
 
   // A chain of writes to one array takes memory once at most.
-  if (!ir::modifies_base(prim) || !sources[0].value->pending_in()) {
-    for (std::size_t i = 0; i < types.size(); ++i) unchecked_bytes_ += bytes_of(*results[i]);
-  }
+  if (ir::modifies_base(prim) && sources[0].value->pending_in()) unchecked_bytes_ -= bytes_of(*results[0]);
   const int64_t work = estimate_work(prim, types[0].dtype, results[0]->size, sources);
   work_ += work;
   urgent_ |= work >= limits_.urgent_work;

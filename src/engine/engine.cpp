@@ -114,6 +114,18 @@ void settle(ThreadState& thread) {
   for (std::size_t i = 0; i < thread.batches.size(); ++i) thread.batches[i]->settle(thread);
 }
 
+/// For a device whose faults come late.
+[[gnu::noinline]] Batch::State record_with_doubts(Batch& batch, ir::Prim prim, std::span<const Source> sources,
+                                                  std::span<const ResultType> types, const ir::Attributes& attributes,
+                                                  Ref<Value>* results) {
+  Ref<Doubt> doubt = doubt_about(batch, sources);
+  const Batch::State state = batch.record(prim, sources, types, attributes, results);
+  if (prim == ir::Prim::Check && batch.device().type != DeviceType::Meta)
+    doubt = doubt_after_check(batch, std::move(doubt), sources[1], attributes[0]);
+  for (std::size_t i = 0; i < types.size(); ++i) results[i]->doubt = doubt;
+  return state;
+}
+
 /// A forked child has lost its parent's accelerators, and leaves their pending work alone.
 bool is_present(Device device) {
   return device.is_cpu() || (device_count(device.type) > 0 && !backend(device).is_lost());
@@ -148,14 +160,9 @@ void record(Device device, ir::Prim prim, std::span<const Source> sources, std::
   Batch& batch = batch_for(thread, device);
   if (thread.repetition) [[unlikely]]
     thread.repetition->note_batch(batch);
-  Ref<Doubt> doubt = device.is_cpu() ? nullptr : doubt_about(batch, sources);
-  const Batch::State state = batch.record(prim, sources, types, attributes, results);
-  if (prim == ir::Prim::Check && device.type != DeviceType::Meta)
-    doubt = doubt_after_check(batch, std::move(doubt), sources[1], attributes[0]);
-  for (std::size_t i = 0; i < types.size(); ++i) {
-    results[i]->call = thread.call;
-    if (doubt) results[i]->doubt = doubt;
-  }
+  const Batch::State state = device.is_cpu() ? batch.record(prim, sources, types, attributes, results)
+                                             : record_with_doubts(batch, prim, sources, types, attributes, results);
+  for (std::size_t i = 0; i < types.size(); ++i) results[i]->call = thread.call;
   if (kEager) [[unlikely]] {
     batch.flush_or_raise(FlushCause::Eager);
     backend(device).synchronize();
