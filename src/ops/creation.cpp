@@ -167,7 +167,9 @@ Tensor clone(const Tensor& input, MemoryFormat format) {
   if (is_tracing())
     return format == MemoryFormat::Preserve ? traced("clone", {input}) : traced("clone", {input, to_string(format)});
   const OpCall call("clone");
-  return Derivative("CloneBackward0", copy_with_layout(input, layout_like(input, format)))
+  const bool is_plain = format == MemoryFormat::Preserve && is_row_major(layout_of(input));
+  return Derivative("CloneBackward0",
+                    is_plain ? prim::copy(input) : copy_with_layout(input, layout_like(input, format)))
       .wrt(input, [](const Tensor& g) { return g; });
 }
 

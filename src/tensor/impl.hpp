@@ -17,8 +17,11 @@ struct Whereabouts final : Counted {
 };
 
 struct TensorImpl final : detail::TensorHeader {
-  TensorImpl(Ref<Storage> storage, Layout layout, DType dtype, Device device)
+  TensorImpl(Ref<Storage>&& storage, Layout&& layout, DType dtype, Device device)
       : TensorHeader(std::move(layout), dtype, device), storage(std::move(storage)) {}
+  /// Row-major. Every op makes one, so it is worth sparing the layout a move.
+  TensorImpl(Ref<Storage>&& storage, const Shape& shape, DType dtype, Device device)
+      : TensorHeader(Layout::dense(shape), dtype, device), storage(std::move(storage)) {}
   ~TensorImpl() override;
 
   /// A leaf that wants gradients.
@@ -54,7 +57,8 @@ inline Tensor tensor_over(Ref<Storage> storage, Layout&& layout, DType dtype, De
 
 /// A row-major tensor with a new storage.
 inline Tensor tensor_of(Ref<engine::Value> value, const Shape& shape, DType dtype, Device device) {
-  return tensor_over(make_ref<Storage>(std::move(value)), Layout::dense(shape), dtype, device);
+  return detail::TensorAccess::handle_to(
+      make_ref<TensorImpl>(make_ref<Storage>(std::move(value)), shape, dtype, device));
 }
 
 /// Whether the elements of `value` are what back ends take for those of a tensor of `dtype`.

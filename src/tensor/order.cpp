@@ -11,7 +11,7 @@
 namespace treadle {
 namespace {
 
-thread_local constinit bool is_row_major = false;
+thread_local constinit bool all_are_row_major = false;
 
 /// Positive if `inner` belongs outside `outer`, negative if it does not, and 0 if no operand has a say.
 int compare_dimensions(const Shape& shape, std::span<const Strides> operands, int64_t outer, int64_t inner) {
@@ -69,13 +69,13 @@ bool is_dense(const Layout& layout) {
   return layout.is_contiguous() || permuted(layout, order_of(layout)).is_contiguous();
 }
 
-bool keeps_order() { return !is_row_major && current_op() && is_order_keeping_op(current_op()); }
+bool keeps_order() { return !all_are_row_major && current_op() && is_order_keeping_op(current_op()); }
 
-RowMajorResults::RowMajorResults() : was_active_(std::exchange(is_row_major, true)) {}
+RowMajorResults::RowMajorResults() : was_active_(std::exchange(all_are_row_major, true)) {}
 
-RowMajorResults::~RowMajorResults() { is_row_major = was_active_; }
+RowMajorResults::~RowMajorResults() { all_are_row_major = was_active_; }
 
-bool RowMajorResults::is_active() { return is_row_major; }
+bool RowMajorResults::is_active() { return all_are_row_major; }
 
 Layout dense_in_format(const Shape& shape, MemoryFormat format) {
   if (format == MemoryFormat::Contiguous) return Layout::dense(shape);
@@ -94,8 +94,7 @@ Layout preserved_layout(const Tensor& x) {
 
 Layout layout_like(const Tensor& x, MemoryFormat format) {
   if (format != MemoryFormat::Preserve) return dense_in_format(x.shape(), format);
-  Layout layout = Layout::dense(x.shape());
-  return x.strides() == layout.strides || !keeps_order() ? layout : preserved_layout(x);
+  return is_row_major(layout_of(x)) || !keeps_order() ? Layout::dense(x.shape()) : preserved_layout(x);
 }
 
 MemoryFormat format_of(const Tensor& x) {
@@ -116,12 +115,12 @@ bool Tensor::is_contiguous(MemoryFormat format) const {
 }
 
 Tensor copy_with_layout(const Tensor& x, const Layout& layout) {
-  if (layout.strides == Layout::dense(layout.shape).strides) return prim::copy(x);
+  if (is_row_major(layout)) return prim::copy(x);
   return prim::alias(prim::copy(prim::alias(x, permuted(layout_of(x), order_of(layout)))), layout);
 }
 
 Tensor with_layout(Tensor result, const Layout& layout) {
-  if (result.strides() == layout.strides || is_row_major) return result;
+  if (result.strides() == layout.strides || all_are_row_major) return result;
   Tensor moved = copy_with_layout(result, layout);
   tape::set_history(moved, tape::port_of(result));
   return moved;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "tensor/primitives.hpp"
@@ -21,6 +22,14 @@ inline Layout permuted(const Layout& layout, const Dims& order) {
 }
 /// The layout with no gaps that has this order.
 Layout dense_in_order(const Shape& shape, const Dims& order);
+/// Whether the strides are those of `Layout::dense`, in dimensions of size 1 too.
+inline bool is_row_major(const Layout& layout) {
+  int64_t stride = 1;
+  for (std::size_t d = layout.shape.size(); d-- > 0; stride *= std::max<int64_t>(layout.shape[d], 1)) {
+    if (layout.strides[d] != stride) return false;
+  }
+  return true;
+}
 /// Whether some order of the dimensions is contiguous.
 bool is_dense(const Layout& layout);
 
@@ -63,7 +72,7 @@ Tensor in_order_of(std::initializer_list<Operand> operands, Tensor result);
 /// The result of `convert`, which gives a new row-major tensor element for element, laid out like `x`.
 template <class Convert>
 Tensor in_memory_order(const Tensor& x, const Convert& convert) {
-  if (x.strides() == Layout::dense(x.shape()).strides) return convert(x);
+  if (is_row_major(layout_of(x))) return convert(x);
   Layout layout = layout_like(x);
   const Tensor converted = convert(prim::alias(x, permuted(layout_of(x), order_of(layout))));
   return prim::alias(prim::dense(converted), std::move(layout));

@@ -29,6 +29,8 @@ Tensor map_one(Prim prim, const Tensor& x, DType result) {
 }
 
 DType computed_in(Prim prim, DType dtype) {
+  if (dtype == DType::Float32) [[likely]]
+    return dtype;
   const bool is_logic = prim >= Prim::Not && prim <= Prim::Xor;
   if (!is_native(dtype)) [[unlikely]] {
     if (is_float8(dtype) && ir::is_comparison(prim)) return DType::Float32;

@@ -71,7 +71,8 @@ class Sources {
   }
 
   /// The primitive's only result. Nothing is recorded for an empty one.
-  Tensor apply(Device device, Prim prim, const Shape& shape, DType dtype, const ir::Attributes& attributes = {}) {
+  [[gnu::always_inline]] Tensor apply(Device device, Prim prim, const Shape& shape, DType dtype,
+                                      const ir::Attributes& attributes = {}) {
     if (numel(shape) == 0) return uninitialized(shape, dtype, device);
     return tensor_of(record(device, prim, shape, dtype, attributes), shape, dtype, device);
   }
