@@ -117,7 +117,10 @@ def test_an_error_comes_at_the_next_read_and_only_once(device):
 
 
 def test_a_fault_reaches_only_its_own_client(server, device):
-    other = treadle.remote.connect(server.address, token="another client")[0]
+    # Another name for the server makes another connection.
+    address = server.address.replace("127.0.0.1", "localhost")
+    other = treadle.remote.connect(address, token=server.token_file().read_text().strip())[0]
+    assert other != device
     treadle.ones(2, device=other)[treadle.tensor([5], device=other)]
     memory_use(other)
     assert treadle.ones(2, device=device).sum().item() == 2
