@@ -95,22 +95,22 @@ class Fuser {
     groups_[place.group].members.push_back(id);
     groups_[place.group].call_results += new_call_results(id, place.group);
 
-    const auto links = outline_.links_of(id);
-    for (int operand = 0; operand < std::ssize(links); ++operand) {
-      if (links[operand].node == kNone) continue;
-      int& first = places_[links[operand].node].first_reader;
+    const auto operands = outline_.operands_of(id);
+    for (int operand = 0; operand < std::ssize(operands); ++operand) {
+      if (operands[operand].node == kNone) continue;
+      int& first = places_[operands[operand].node].first_reader;
       readers_.push_back({id, operand, first});
       first = static_cast<int>(readers_.size()) - 1;
     }
-    if (ir::modifies_base(node.prim)) places_[links[0].node].overwritten_at = id;
+    if (ir::modifies_base(node.prim)) places_[operands[0].node].overwritten_at = id;
   }
 
   /// How many results of calls `id` reads whole that nothing else keeps, and that `group` does not read already.
   int new_call_results(NodeId id, int group) const {
-    return static_cast<int>(std::ranges::count_if(outline_.links_of(id), [&](const Outline::Link& link) {
-      if (link.access != Access::Whole) return false;
-      const Outline::Node& source = outline_.nodes[link.node];
-      const int reader = places_[link.node].first_reader;
+    return static_cast<int>(std::ranges::count_if(outline_.operands_of(id), [&](const Outline::Operand& use) {
+      if (use.access != Access::Whole) return false;
+      const Outline::Node& source = outline_.nodes[use.node];
+      const int reader = places_[use.node].first_reader;
       return source.schedule == Schedule::Call && source.prim != Prim::Input && !source.held &&
              (reader == kNone || places_[readers_[reader].node].group != group);
     }));
@@ -125,8 +125,8 @@ class Fuser {
     if (group.members.size() >= kMostNodesInKernel) return false;
     if (group.call_results + new_call_results(id, index) > kMostCallResults) return false;
     // To read a value after its slice has been updated would force a copy of all of it.
-    for (const Outline::Link& link : outline_.links_of(id)) {
-      if (link.node != kNone && places_[link.node].overwritten_at < group.root) return false;
+    for (const Outline::Operand& use : outline_.operands_of(id)) {
+      if (use.node != kNone && places_[use.node].overwritten_at < group.root) return false;
     }
 
     std::optional<bool> per_fold;
@@ -135,13 +135,13 @@ class Fuser {
     for (int r = places_[id].first_reader; r != kNone; r = readers_[r].next) {
       const Reader& reader = readers_[r];
       if (places_[reader.node].group != index) continue;
-      const Outline::Link& link = outline_.links_of(reader.node)[reader.operand];
+      const Outline::Operand& use = outline_.operands_of(reader.node)[reader.operand];
       bool wanted_per_fold = reads_per_fold(reader.node);
-      if (link.access == Access::Strided) return false;
-      if (link.access == Access::Spread) {
-        if (wanted_per_fold || (fold != kNone && fold != link.fold)) return false;
+      if (use.access == Access::Strided) return false;
+      if (use.access == Access::Spread) {
+        if (wanted_per_fold || (fold != kNone && fold != use.fold)) return false;
         wanted_per_fold = true;
-        fold = link.fold;
+        fold = use.fold;
         spreader = &reader;
       }
       if (per_fold.value_or(wanted_per_fold) != wanted_per_fold) return false;
@@ -173,21 +173,21 @@ class Fuser {
 
   /// The instruction that yields an operand of `id`, added to `code` unless it is there already.
   int emit_operand(NodeId id, int operand, std::vector<Instruction>& code) {
-    const Outline::Link& link = outline_.links_of(id)[operand];
+    const Outline::Operand& use = outline_.operands_of(id)[operand];
     const int group = places_[id].group;
     const bool per_fold = reads_per_fold(id);
     const auto add = [&](Instruction::Kind kind, int source = kNone) {
-      const DType dtype = link.node == kNone ? link.scalar_dtype : outline_.nodes[link.node].dtype;
+      const DType dtype = use.node == kNone ? use.scalar_dtype : outline_.nodes[use.node].dtype;
       code.push_back({kind, per_fold, false, dtype, id, operand, {source, kNone, kNone}});
       return static_cast<int>(code.size()) - 1;
     };
-    if (link.access == Access::Scalar) return add(Instruction::Kind::Scalar);
-    const bool inside = places_[link.node].group == group;
-    if (!inside && link.access != Access::Whole) return add(Instruction::Kind::Load);
-    int& known = instruction_of(link.node, per_fold, group);
+    if (use.access == Access::Scalar) return add(Instruction::Kind::Scalar);
+    const bool inside = places_[use.node].group == group;
+    if (!inside && use.access != Access::Whole) return add(Instruction::Kind::Load);
+    int& known = instruction_of(use.node, per_fold, group);
     if (known == kNone) {
-      known = inside ? add(Instruction::Kind::Spread, instruction_of(link.node, true, group))
-                     : add(Instruction::Kind::Load);
+      known =
+          inside ? add(Instruction::Kind::Spread, instruction_of(use.node, true, group)) : add(Instruction::Kind::Load);
     }
     return known;
   }
@@ -201,7 +201,7 @@ class Fuser {
       const Placement& place = places_[*member];
       const auto kind = ir::is_reduction(node.prim) ? Instruction::Kind::Reduce : Instruction::Kind::Compute;
       Instruction instruction{kind, place.per_fold, place.stored, node.dtype, *member};
-      for (int operand = 0; operand < node.link_count; ++operand) {
+      for (int operand = 0; operand < node.operand_count; ++operand) {
         instruction.sources[operand] = emit_operand(*member, operand, code);
       }
       instruction_of(*member, place.per_fold, index) = static_cast<int>(code.size());

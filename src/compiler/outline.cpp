@@ -28,7 +28,7 @@ Outline::Outline(const ir::Graph& graph) {
   const auto fold_id = [&](int64_t length, int64_t inner) {
     return fold_ids.try_emplace({length, inner}, static_cast<std::int32_t>(fold_ids.size())).first->second;
   };
-  const auto link_to = [&](const ir::Use& use) -> Link {
+  const auto outline_of = [&](const ir::Use& use) -> Operand {
     if (use.is_scalar()) return {ir::kNone, Access::Scalar, ir::kNone, use.dtype};
     if (use.is_whole()) return {use.node, Access::Whole};
     const int64_t length = ir::is_fusible(graph[use.node].prim) ? spread_length(use, graph[use.node]) : 0;
@@ -37,7 +37,7 @@ Outline::Outline(const ir::Graph& graph) {
   };
 
   nodes.reserve(graph.size());
-  links.reserve(2 * graph.size());
+  operands.reserve(2 * graph.size());
   for (const ir::Node& source : graph) {
     Node node{source.prim, source.dtype, source.held && source.prim != ir::Prim::Input};
     if (ir::is_elementwise(source.prim)) node.schedule = Schedule::Map;
@@ -46,9 +46,9 @@ Outline::Outline(const ir::Graph& graph) {
       node.schedule = schedule_of(fold);
       node.fold = fold_id(fold.length, fold.inner);
     }
-    node.first_link = static_cast<std::int32_t>(links.size());
-    node.link_count = static_cast<std::int32_t>(source.operands.size());
-    for (const ir::Use& use : source.operands) links.push_back(link_to(use));
+    node.first_operand = static_cast<std::int32_t>(operands.size());
+    node.operand_count = static_cast<std::int32_t>(source.operands.size());
+    for (const ir::Use& use : source.operands) operands.push_back(outline_of(use));
     nodes.push_back(node);
   }
 }
@@ -56,14 +56,14 @@ Outline::Outline(const ir::Graph& graph) {
 std::vector<ir::Word> Outline::key() const {
   const auto word = [](auto field) { return static_cast<ir::Word>(field); };
   std::vector<ir::Word> words;
-  words.reserve(nodes.size() + links.size());
+  words.reserve(nodes.size() + operands.size());
   for (ir::NodeId id = 0; id < std::ssize(nodes); ++id) {
     const Node& node = nodes[id];
     words.push_back(word(node.prim) | word(node.dtype) << 8 | word(node.held) << 16 | word(node.schedule) << 20 |
-                    word(node.link_count) << 24 | word(node.fold + 1) << 32);
-    for (const Link& link : links_of(id)) {
-      words.push_back(word(link.access) | word(link.scalar_dtype) << 2 | word(link.node + 1) << 8 |
-                      word(link.fold + 1) << 32);
+                    word(node.operand_count) << 24 | word(node.fold + 1) << 32);
+    for (const Operand& operand : operands_of(id)) {
+      words.push_back(word(operand.access) | word(operand.scalar_dtype) << 2 | word(operand.node + 1) << 8 |
+                      word(operand.fold + 1) << 32);
     }
   }
   return words;

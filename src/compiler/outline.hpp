@@ -17,7 +17,7 @@ struct Outline {
     Strided,  ///< in any other way
   };
 
-  struct Link {
+  struct Operand {
     ir::NodeId node = ir::kNone;
     Access access = Access::Scalar;
     /// Of a `Spread`. Folds have one id exactly if their lengths and inner sizes are the same.
@@ -33,20 +33,20 @@ struct Outline {
     /// The schedule of a step that starts from this node.
     Schedule schedule = Schedule::Call;
     std::int32_t fold = ir::kNone;
-    std::int32_t first_link = 0;
-    std::int32_t link_count = 0;
+    std::int32_t first_operand = 0;
+    std::int32_t operand_count = 0;
   };
 
   explicit Outline(const ir::Graph& graph);
 
-  std::span<const Link> links_of(ir::NodeId id) const {
-    return std::span(links).subspan(nodes[id].first_link, nodes[id].link_count);
+  std::span<const Operand> operands_of(ir::NodeId id) const {
+    return std::span(operands).subspan(nodes[id].first_operand, nodes[id].operand_count);
   }
   /// Equal exactly if the outlines are.
   std::vector<ir::Word> key() const;
 
   std::vector<Node> nodes;
-  std::vector<Link> links;
+  std::vector<Operand> operands;
 };
 
 }  // namespace treadle::compiler

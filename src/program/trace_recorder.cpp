@@ -181,10 +181,10 @@ Call Recorder::begin_call(const Op& op, std::optional<Device> device) const {
           .row_major = RowMajorResults::is_active()};
 }
 
-Call Recorder::describe(const Op& op, std::span<const Boxed> arguments, std::span<const Link> links) {
+Call Recorder::describe(const Op& op, std::span<const Boxed> arguments, std::span<const NumberArgument> numbers) {
   Call call = begin_call(op, device_of_first_tensor(arguments));
   for (const Boxed& argument : arguments) call.arguments.push_back(argument_of(argument));
-  for (const auto& [position, item, number] : links) {
+  for (const auto& [position, item, number] : numbers) {
     Argument& argument = call.arguments[position];
     if (item && !std::holds_alternative<List>(argument)) argument = items_of(arguments[position]);
     (item ? std::get<List>(argument)[*item] : argument) = argument_of(number);
@@ -232,7 +232,7 @@ Boxed Recorder::record_move(const Op& op, const std::vector<Boxed>& arguments) {
   return result;
 }
 
-Boxed Recorder::record(const Op& op, std::vector<Boxed> arguments, std::span<const Link> links) {
+Boxed Recorder::record(const Op& op, std::vector<Boxed> arguments, std::span<const NumberArgument> numbers) {
   const Untraced untraced;
   forget_dead_tensors();
   if (is_move(op, arguments)) return record_move(op, arguments);
@@ -241,13 +241,13 @@ Boxed Recorder::record(const Op& op, std::vector<Boxed> arguments, std::span<con
   const bool tests_elements = takes_tensors && op.result == table::Type::Bool && op.name != "is_contiguous";
   const bool reads_files = !takes_tensors && op.places == kPrivate;
   if (reads_files || !(gives_tensors || tests_elements || (takes_tensors && op.result == table::Type::None))) {
-    for (const Link& link : links) pin(link.number);
+    for (const NumberArgument& traced : numbers) pin(traced.number);
     Boxed answer = op.call(arguments.data());
     for (Tensor& tensor : tensors_in(answer)) tensor = literal(tensor);
     return answer;
   }
 
-  Call call = describe(op, arguments, links);
+  Call call = describe(op, arguments, numbers);
   if (std::ranges::any_of(arguments, [](const Boxed& given) { return std::holds_alternative<Function>(given); }))
     return record_with_body(std::move(call), std::move(arguments));
   Boxed result = op.call(arguments.data());

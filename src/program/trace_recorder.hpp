@@ -22,7 +22,7 @@ struct TracedNumber {
 };
 
 /// Says that an argument, or one item of it, is a traced number.
-struct Link {
+struct NumberArgument {
   std::size_t argument = 0;
   std::optional<std::size_t> item;
   TracedNumber number;
@@ -58,7 +58,8 @@ class Recorder final : public Tracer {
   Code finish() &&;
 
   /// Calls `op` with tracing off, and adds the call.
-  table::Boxed record(const table::Op& op, std::vector<table::Boxed> arguments, std::span<const Link> links = {});
+  table::Boxed record(const table::Op& op, std::vector<table::Boxed> arguments,
+                      std::span<const NumberArgument> numbers = {});
   /// Runs `program`, and adds its calls.
   Tensors splice(const jit::Program& program, const Tensors& inputs);
 
@@ -126,7 +127,7 @@ class Recorder final : public Tracer {
   Argument argument_of(const TracedNumber& number) const;
   /// With the scope and the modes that are in force on `device`.
   Call begin_call(const table::Op& op, std::optional<Device> device = {}) const;
-  Call describe(const table::Op& op, std::span<const table::Boxed> arguments, std::span<const Link> links);
+  Call describe(const table::Op& op, std::span<const table::Boxed> arguments, std::span<const NumberArgument> numbers);
   void append(Call call, const std::vector<table::Boxed>& arguments, table::Boxed& result);
   table::Boxed record_move(const table::Op& op, const std::vector<table::Boxed>& arguments);
   std::vector<Call>& calls() { return open_.back().block.calls; }

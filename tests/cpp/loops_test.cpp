@@ -68,7 +68,7 @@ TEST_P(Loops, InlinedFunctionsAreAccurateEverywhere) {
 }
 
 TEST_P(Loops, AChainGivesTheBitsOfTheSeparateLoops) {
-  using Code = Link::Code;
+  using Code = ChainStep::Code;
   const std::vector<float> a = samples(2);
   std::vector<float> b = samples(3);
   std::rotate(b.begin(), b.begin() + 1, b.end());
@@ -87,8 +87,8 @@ TEST_P(Loops, AChainGivesTheBitsOfTheSeparateLoops) {
                                                                                {Code::Exp, Prim::Exp},
                                                                                {Code::Tanh, Prim::Tanh},
                                                                                {Code::Erf, Prim::Erf}}) {
-    const Link links[] = {{.code = code, .operand = 1, .load = 0, .store = 2}};
-    const int64_t done = run_chain(links, addresses, std::ssize(a));
+    const ChainStep steps[] = {{.code = code, .operand = 1, .load = 0, .store = 2}};
+    const int64_t done = run_chain(steps, addresses, std::ssize(a));
     ASSERT_GT(done, std::ssize(a) - 128);
     const MapLoop math = math_loop(prim, DType::Float32);
     (math ? math : arithmetic_loop(prim, DType::Float32, 0))(looped.data(), a.data(), b.data(), nullptr, done);

@@ -110,9 +110,9 @@ nb::object dispatch_traced(const Overloads& overloads, const Call& call, const t
       const auto& tensor = std::get<Tensor>(arguments.boxed[0]);
       return sources.size() == 1 ? traced_shape(tensor) : traced_size(tensor, nb::cast<int64_t>(nb::int_(sources[1])));
     }
-    const std::vector<program::Link> links = links_of(arguments);
+    const std::vector<program::NumberArgument> numbers = traced_numbers_in(arguments);
     return wrap_boxed(invoke(overloads, arguments, [&] {
-      return program::Recorder::current().record(*chosen, {arguments.boxed.begin(), arguments.boxed.end()}, links);
+      return program::Recorder::current().record(*chosen, {arguments.boxed.begin(), arguments.boxed.end()}, numbers);
     }));
   }
   const Untraced untraced;

@@ -101,11 +101,11 @@ class TracedKey {
     if (value.is_valid()) sources.push_back(nb::borrow(value));
     arguments.boxed.push_back(numbers);
     sources.push_back(numbers_);
-    const std::vector<program::Link> links = links_of(arguments);
+    const std::vector<program::NumberArgument> traced = traced_numbers_in(arguments);
     std::vector<table::Boxed> boxed(arguments.boxed.begin(), arguments.boxed.end());
     boxed.emplace_back(tensors_);
     const table::Op& op = program::find_row(value.is_valid() ? "setitem_" : "getitem", boxed);
-    return std::get<Tensor>(program::Recorder::current().record(op, std::move(boxed), links));
+    return std::get<Tensor>(program::Recorder::current().record(op, std::move(boxed), traced));
   }
 
  private:

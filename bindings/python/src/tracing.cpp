@@ -15,8 +15,8 @@
 namespace treadle::python {
 namespace {
 
-using program::Link;
 using program::Nesting;
+using program::NumberArgument;
 using program::Recorder;
 using program::TracedNumber;
 
@@ -40,14 +40,15 @@ std::optional<TracedNumber> varying_number(nb::handle object) {
   return std::nullopt;
 }
 
-void add_links(std::vector<Link>& links, std::size_t position, const table::Boxed& argument, nb::handle source) {
+void add_traced_numbers(std::vector<NumberArgument>& numbers, std::size_t position, const table::Boxed& argument,
+                        nb::handle source) {
   if (std::holds_alternative<Scalar>(argument)) {
-    if (const auto number = varying_number(source)) links.push_back({position, std::nullopt, *number});
+    if (const auto number = varying_number(source)) numbers.push_back({position, std::nullopt, *number});
   } else if (std::holds_alternative<Dims>(argument) || std::holds_alternative<std::vector<double>>(argument)) {
     const bool is_sequence = PyTuple_Check(source.ptr()) || PyList_Check(source.ptr());
     const nb::tuple items = is_sequence ? nb::tuple(source) : nb::make_tuple(source);
     for (std::size_t i = 0; i < items.size(); ++i) {
-      if (const auto number = varying_number(items[i])) links.push_back({position, i, *number});
+      if (const auto number = varying_number(items[i])) numbers.push_back({position, i, *number});
     }
   }
 }
@@ -129,11 +130,11 @@ Scalar pinned_value(nb::handle number) {
   return number_in(number).value;
 }
 
-std::vector<Link> links_of(const Arguments& arguments) {
-  std::vector<Link> links;
+std::vector<NumberArgument> traced_numbers_in(const Arguments& arguments) {
+  std::vector<NumberArgument> numbers;
   for (std::size_t i = 0; i < arguments.boxed.size(); ++i)
-    add_links(links, i, arguments.boxed[i], (*arguments.sources)[i]);
-  return links;
+    add_traced_numbers(numbers, i, arguments.boxed[i], (*arguments.sources)[i]);
+  return numbers;
 }
 
 nb::object traced_size(const Tensor& tensor, int64_t dim) { return wrap_number(Recorder::current().size(tensor, dim)); }

@@ -8,7 +8,7 @@
 // What the binding does differently while this thread is tracing: sizes and items are numbers of the program.
 
 namespace treadle::program {
-struct Link;
+struct NumberArgument;
 }
 
 namespace treadle::python {
@@ -19,7 +19,7 @@ bool is_traced_number(nb::handle object);
 Scalar pinned_value(nb::handle number);
 
 /// Which of the arguments are not constants: sizes, and tensors that serve as numbers. Needs `arguments.sources`.
-std::vector<program::Link> links_of(const Arguments& arguments);
+std::vector<program::NumberArgument> traced_numbers_in(const Arguments& arguments);
 
 nb::object traced_size(const Tensor& tensor, int64_t dim);
 nb::object traced_shape(const Tensor& tensor);

@@ -19,22 +19,22 @@ class RemotePlatform final : public Library {
   std::vector<Device> connect(std::string_view text, const ConnectOptions& options) override {
     if (is_forked()) fail("{}", kForkedReason);
     const Address address = Address::parse(text);
-    if (const std::lock_guard guard(mutex_); const Link* link = find(address, options)) return link->devices;
+    if (const std::lock_guard guard(mutex_); const KnownServer* server = find(address, options)) return server->devices;
     auto connection = std::make_unique<Connection>(address, ClientAccess(address, options));
     // After gRPC and OpenSSL have registered theirs, so that it runs before they clean up.
     std::atexit([] { instance().close_all(); });
 
     const std::lock_guard guard(mutex_);
-    if (const Link* link = find(address, options)) return link->devices;  // another thread was first
+    if (const KnownServer* server = find(address, options)) return server->devices;  // another thread was first
     const wire::Welcome& welcome = connection->welcome();
     if (entries_.size() + welcome.devices_size() > INT16_MAX)
       fail("a process can connect to at most {} devices in its life", INT16_MAX);
-    Link& link = links_.emplace_back(Link{std::move(connection), options.token, {}});
+    KnownServer& server = servers_.emplace_back(KnownServer{std::move(connection), options.token, {}});
     for (int index = 0; index < welcome.devices_size(); ++index) {
-      link.devices.emplace_back(DeviceType::Remote, static_cast<int>(entries_.size()));
-      entries_.push_back({*link.connection, index, make_backend(*link.connection, index)});
+      server.devices.emplace_back(DeviceType::Remote, static_cast<int>(entries_.size()));
+      entries_.push_back({*server.connection, index, make_backend(*server.connection, index)});
     }
-    return link.devices;
+    return server.devices;
   }
 
   Origin origin(int index) override {
@@ -56,7 +56,7 @@ class RemotePlatform final : public Library {
   engine::Backend& backend(int index) override { return *entry(index).backend; }
 
  private:
-  struct Link {
+  struct KnownServer {
     std::unique_ptr<Connection> connection;
     std::string given_token;
     std::vector<Device> devices;
@@ -74,15 +74,15 @@ class RemotePlatform final : public Library {
     return entries_.at(index);
   }
 
-  /// A token that differs from the link's is for the server to judge. Links to the address that have ended are given
-  /// up.
-  const Link* find(const Address& address, const ConnectOptions& options) {
-    for (const Link& link : links_) {
-      if (link.connection->url() != address.url()) continue;
-      if (!link.connection->is_open()) {
-        link.connection->give_up();
-      } else if (options.token.empty() || options.token == link.given_token) {
-        return &link;
+  /// A token that differs from the server's last is for the server to judge. Connections to the address that have ended
+  /// are given up.
+  const KnownServer* find(const Address& address, const ConnectOptions& options) {
+    for (const KnownServer& server : servers_) {
+      if (server.connection->url() != address.url()) continue;
+      if (!server.connection->is_open()) {
+        server.connection->give_up();
+      } else if (options.token.empty() || options.token == server.given_token) {
+        return &server;
       }
     }
     return nullptr;
@@ -91,11 +91,11 @@ class RemotePlatform final : public Library {
   void close_all() {
     if (is_forked()) return;
     const std::lock_guard guard(mutex_);
-    for (const Link& link : links_) link.connection->close();
+    for (const KnownServer& server : servers_) server.connection->close();
   }
 
   std::mutex mutex_;
-  std::deque<Link> links_;
+  std::deque<KnownServer> servers_;
   std::deque<Entry> entries_;
 };
 

@@ -13,11 +13,10 @@ namespace treadle::cpu {
 inline constexpr int kChainVectors = 8;
 
 /// One step on the accumulator x. An operand y is an array, or in the `Scalar` codes one element.
-struct Link {
+struct ChainStep {
   static constexpr std::int32_t kNothing = -1;
 
   enum class Code : std::uint8_t {
-    // Each of these is followed by its form with a scalar.
     Add,
     AddScalar,
     Mul,
@@ -56,7 +55,7 @@ struct Link {
   std::int32_t store = kNothing;
 };
 
-/// Runs `links` on as many of `count` elements as fill whole blocks, and returns how many that is.
-std::int64_t run_chain(std::span<const Link> links, const void* const* addresses, std::int64_t count);
+/// Runs `steps` on as many of `count` elements as fill whole blocks, and returns how many that is.
+std::int64_t run_chain(std::span<const ChainStep> steps, const void* const* addresses, std::int64_t count);
 
 }  // namespace treadle::cpu

@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
 namespace {
 
-using Code = Link::Code;
+using Code = ChainStep::Code;
 
 constexpr int kVectors = kChainVectors;
 constexpr std::int64_t kLanes = HWY_LANES(float);
@@ -61,7 +61,7 @@ std::int64_t condense(float* to, const float* from, std::int64_t count) {
   return done;
 }
 
-HWY_FLATTEN std::int64_t run_links(std::span<const Link> links, const void* const* addresses, std::int64_t count) {
+HWY_FLATTEN std::int64_t run_steps(std::span<const ChainStep> steps, const void* const* addresses, std::int64_t count) {
   const auto second = [](Floats /*x*/, Floats y) { return y; };
   const auto add = [](Floats x, Floats y) { return hn::Add(x, y); };
   const auto mul = [](Floats x, Floats y) { return hn::Mul(x, y); };
@@ -77,12 +77,12 @@ HWY_FLATTEN std::int64_t run_links(std::span<const Link> links, const void* cons
   Block x{};
   std::int64_t done = 0;
   for (; done + kVectors * kLanes <= count; done += kVectors * kLanes) {
-    for (const Link& link : links) {
-      if (link.load != Link::kNothing) {
-        link.loads_scalar ? x.with_scalar(at(link.load), second) : x.with_array(at(link.load) + done, second);
+    for (const ChainStep& step : steps) {
+      if (step.load != ChainStep::kNothing) {
+        step.loads_scalar ? x.with_scalar(at(step.load), second) : x.with_array(at(step.load) + done, second);
       }
-      const float* y = at(link.operand);
-      switch (link.code) {
+      const float* y = at(step.operand);
+      switch (step.code) {
         case Code::Add: x.with_array(y + done, add); break;
         case Code::AddScalar: x.with_scalar(y, add); break;
         case Code::Mul: x.with_array(y + done, mul); break;
@@ -109,7 +109,7 @@ HWY_FLATTEN std::int64_t run_links(std::span<const Link> links, const void* cons
         case Code::Condense: hn::StoreU(x.total(), kFloats, const_cast<float*>(y) + done / kVectors); break;
         default: __builtin_unreachable();
       }
-      if (link.store != Link::kNothing) x.store(const_cast<float*>(at(link.store)) + done);
+      if (step.store != ChainStep::kNothing) x.store(const_cast<float*>(at(step.store)) + done);
     }
   }
   return done;
@@ -122,13 +122,13 @@ HWY_AFTER_NAMESPACE();
 namespace treadle::cpu {
 
 HWY_EXPORT(condense);
-HWY_EXPORT(run_links);
-std::int64_t run_chain(std::span<const Link> links, const void* const* addresses, std::int64_t count) {
-  if (links[0].code == Link::Code::Condense) {
-    auto* to = static_cast<float*>(const_cast<void*>(addresses[links[0].operand]));
-    return HWY_DYNAMIC_DISPATCH(condense)(to, static_cast<const float*>(addresses[links[0].load]), count);
+HWY_EXPORT(run_steps);
+std::int64_t run_chain(std::span<const ChainStep> steps, const void* const* addresses, std::int64_t count) {
+  if (steps[0].code == ChainStep::Code::Condense) {
+    auto* to = static_cast<float*>(const_cast<void*>(addresses[steps[0].operand]));
+    return HWY_DYNAMIC_DISPATCH(condense)(to, static_cast<const float*>(addresses[steps[0].load]), count);
   }
-  return HWY_DYNAMIC_DISPATCH(run_links)(links, addresses, count);
+  return HWY_DYNAMIC_DISPATCH(run_steps)(steps, addresses, count);
 }
 
 }  // namespace treadle::cpu

@@ -8,34 +8,43 @@ namespace {
 
 using ir::kNone;
 using ir::Prim;
-using Code = Link::Code;
+using Code = ChainStep::Code;
 
-/// The step for a primitive whose first operand is in the accumulator, and the one for its second.
-struct Steps {
-  Code on_first;
-  /// The same as `on_first` if the operands commute; `Square`, which takes no operand, if there is none.
-  Code on_second = Code::Square;
+/// A step's code for each kind of operand. They are the same for a step that takes none.
+struct Codes {
+  Code with_array;
+  Code with_scalar = with_array;
 };
 
-std::optional<Steps> steps_for(const TileOp& op) {
-  if (op.uniform) return std::nullopt;
-  switch (op.float_prim) {
-    case Prim::Add: return Steps{Code::Add, Code::Add};
-    case Prim::Mul: return Steps{Code::Mul, Code::Mul};
-    case Prim::Sub: return Steps{Code::Sub, Code::SubFrom};
-    case Prim::Div: return Steps{Code::Div, Code::DivInto};
-    case Prim::Max: return Steps{Code::Max};
-    case Prim::Min: return Steps{Code::Min};
-    case Prim::Neg: return Steps{Code::Neg};
-    case Prim::Abs: return Steps{Code::Abs};
-    case Prim::Sqrt: return Steps{Code::Sqrt};
-    case Prim::Exp: return Steps{Code::Exp};
-    case Prim::Tanh: return Steps{Code::Tanh};
-    case Prim::Erf: return Steps{Code::Erf};
-    case Prim::ReduceSum: return Steps{Code::Condense};
+/// How a chain computes `prim` when its first operand is in the accumulator, if it can.
+std::optional<Codes> on_first(Prim prim) {
+  using enum ChainStep::Code;
+  switch (prim) {
+    case Prim::Add: return Codes{Add, AddScalar};
+    case Prim::Mul: return Codes{Mul, MulScalar};
+    case Prim::Sub: return Codes{Sub, SubScalar};
+    case Prim::Div: return Codes{Div, DivScalar};
+    case Prim::Max: return Codes{Max, MaxScalar};
+    case Prim::Min: return Codes{Min, MinScalar};
+    case Prim::Neg: return Codes{Neg};
+    case Prim::Abs: return Codes{Abs};
+    case Prim::Sqrt: return Codes{Sqrt};
+    case Prim::Exp: return Codes{Exp};
+    case Prim::Tanh: return Codes{Tanh};
+    case Prim::Erf: return Codes{Erf};
+    case Prim::ReduceSum: return Codes{Condense};
     default: return std::nullopt;
   }
 }
+
+/// The same, when its second operand is.
+std::optional<Codes> on_second(Prim prim) {
+  if (prim == Prim::Sub) return Codes{Code::SubFrom, Code::SubFromScalar};
+  if (prim == Prim::Div) return Codes{Code::DivInto, Code::DivIntoScalar};
+  return prim == Prim::Add || prim == Prim::Mul ? on_first(prim) : std::nullopt;
+}
+
+bool can_chain(const TileOp& op) { return !op.uniform && on_first(op.float_prim); }
 
 /// Whether `op` only brings a value in, needs nothing from `run`, and so can go before it.
 bool can_precede(const TileOp& op, const std::vector<int>& run) {
@@ -58,7 +67,7 @@ void hoist_loads(std::vector<TileOp>& ops) {
     run.clear();
   };
   for (int i = 0; i < std::ssize(ops); ++i) {
-    const bool chains = steps_for(ops[i]).has_value();
+    const bool chains = can_chain(ops[i]);
     const bool level = ops[run.empty() ? i : run[0]].per_fold;
     if (chains ? ops[i].per_fold != level : !can_precede(ops[i], run)) end_run();
     chains ? run.push_back(i) : emit(i);
@@ -67,34 +76,47 @@ void hoist_loads(std::vector<TileOp>& ops) {
   ops = std::move(ordered);
 }
 
-/// `reads` counts the uses of each op, and loses those that the accumulator serves.
-std::vector<Link> link(const std::vector<TileOp>& ops, int first, int last, std::vector<int>& reads) {
-  std::vector<Link> links;
-  const auto keep = [&](int op) {
-    if (op >= first && (reads[op] > 0 || ops[op].home == TileOp::Home::Memory)) links.back().store = op;
+/// The step that computes op `index`. The accumulator holds the op before it, unless this one starts the chain.
+ChainStep step_for(const std::vector<TileOp>& ops, int index, bool starts) {
+  const auto is_held = [&](int op) { return !starts && op == index - 1; };
+  const Prim prim = ops[index].float_prim;
+  const int first = ops[index].sources[0];
+  const int second = ops[index].sources[1];
+  const auto taking = [&](const Codes& codes, int operand) {
+    return ChainStep{ops[operand].uniform ? codes.with_scalar : codes.with_array, operand};
   };
-  for (int i = first; i <= last; ++i) {
-    const Steps steps = *steps_for(ops[i]);
-    const int a = ops[i].sources[0];
-    const int b = ops[i].sources[1];
-    const int held = i > first ? i - 1 : kNone - 1;
-    const bool squares = a == b && steps.on_first == Code::Mul;
-    const bool swaps = a != held && b == held && steps.on_second != Code::Square;
-    if (a == held || swaps) reads[held] -= squares ? 2 : 1;
-    keep(held);
-    Link& step = links.emplace_back(Link{squares ? Code::Square : steps.on_first});
-    if (a != held && !swaps) {
-      step.load = a;
-      step.loads_scalar = ops[a].uniform;
-    }
-    if (ops[i].condenses()) step.operand = i;
-    if (squares || b == kNone) continue;
-    step.operand = swaps ? a : b;
-    step.code =
-        static_cast<Code>(static_cast<int>(swaps ? steps.on_second : steps.on_first) + ops[step.operand].uniform);
+  if (!is_held(first) && is_held(second) && on_second(prim)) return taking(*on_second(prim), first);
+
+  ChainStep step{on_first(prim)->with_array};
+  if (first == second && step.code == Code::Mul) {
+    step.code = Code::Square;
+  } else if (second != kNone) {
+    step = taking(*on_first(prim), second);
+  } else if (ops[index].condenses()) {
+    step.operand = index;
   }
-  if (!ops[last].condenses()) keep(last);
-  return links;
+  if (!is_held(first)) {
+    step.load = first;
+    step.loads_scalar = ops[first].uniform;
+  }
+  return step;
+}
+
+/// The steps of the ops from `first` to `last`. `reads` counts the uses of each op, and loses those that the
+/// accumulator serves; a value is stored only if some are left.
+std::vector<ChainStep> steps_of(const std::vector<TileOp>& ops, int first, int last, std::vector<int>& reads) {
+  std::vector<ChainStep> steps{step_for(ops, first, /*starts=*/true)};
+  const auto store_if_needed = [&](int op) {
+    if (reads[op] > 0 || ops[op].home == TileOp::Home::Memory) steps.back().store = op;
+  };
+  for (int held = first; held < last; ++held) {
+    const ChainStep next = step_for(ops, held + 1, /*starts=*/false);
+    if (next.load == ChainStep::kNothing) reads[held] -= next.code == Code::Square ? 2 : 1;
+    store_if_needed(held);
+    steps.push_back(next);
+  }
+  if (!ops[last].condenses()) store_if_needed(last);
+  return steps;
 }
 
 }  // namespace
@@ -109,14 +131,14 @@ void form_chains(TileCode& code) {
     }
   }
   for (int first = 0, last = 0; first < std::ssize(ops); first = ++last) {
-    if (!steps_for(ops[first])) continue;
-    while (last + 1 < std::ssize(ops) && steps_for(ops[last + 1]) && ops[last + 1].per_fold == ops[first].per_fold)
+    if (!can_chain(ops[first])) continue;
+    while (last + 1 < std::ssize(ops) && can_chain(ops[last + 1]) && ops[last + 1].per_fold == ops[first].per_fold)
       ++last;
     if (last == first && !ops[last].condenses()) continue;
     for (int member = first; member < last; ++member) ops[member].code = TileOp::Code::Member;
     ops[last].code = TileOp::Code::Chain;
     ops[last].index = static_cast<int>(code.chains.size());
-    code.chains.push_back({first, link(ops, first, last, reads)});
+    code.chains.push_back({first, steps_of(ops, first, last, reads)});
   }
 }
 

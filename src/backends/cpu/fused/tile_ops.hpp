@@ -40,7 +40,8 @@ struct TileOp {
   int place = 0;
   /// By `code`, an index of gathers, totals or chains.
   int index = 0;
-  /// Of a `Map` of float32 operands to float32. `ReduceSum` stands for a `Link::Code::Condense` before that reduction.
+  /// Of a `Map` of float32 operands to float32. `ReduceSum` stands for a `ChainStep::Code::Condense` before that
+  /// reduction.
   ir::Prim float_prim = ir::Prim::Input;
   const ir::Use* view = nullptr;
   MapLoop map = nullptr;
@@ -52,7 +53,7 @@ struct TileOp {
 
 struct Chain {
   int first_member = 0;
-  std::vector<Link> links;
+  std::vector<ChainStep> steps;
 };
 
 struct TileCode {

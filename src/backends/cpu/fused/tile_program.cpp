@@ -23,7 +23,7 @@ TileProgram::TileProgram(const ir::Graph& graph, const compiler::Step& step, con
 }
 
 int64_t TileProgram::run_members(const Chain& chain, int last, const void* const* values, int64_t count) const {
-  const int64_t done = run_chain(chain.links, values, count);
+  const int64_t done = run_chain(chain.steps, values, count);
   const bool condenses = code_.ops[last].condenses();
   const int64_t length = condenses ? done / kChainVectors + (count - done) : count;
   if (done == count) return length;
