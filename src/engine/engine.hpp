@@ -25,7 +25,7 @@ void note_write(const Value& before);
 /// Computes `value`, if it is pending. Throws if it cannot be computed, or is known to depend on a failed check.
 Buffer& materialize(const Value& value);
 
-/// Runs an `Update` or a `Put` now, in the memory of its base, which is exposed and so cannot be replaced.
+/// Runs an `Update` or a `Scatter` now, in the memory of its base, which is exposed and so cannot be replaced.
 void update_in_place(Device device, ir::Prim prim, std::span<const Source> sources,
                      const ir::Attributes& attributes = {});
 

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "engine/profiling.hpp"
+#include "engine/work.hpp"
 
 namespace treadle::engine {
 namespace {
@@ -22,28 +23,20 @@ int64_t bytes_read(const ir::Use& use) {
 
 /// A function such as `exp` counts as one. Sorts, pools and factorisations are not counted.
 double flops_of(const ir::Node& node) {
-  const auto results = static_cast<double>(numel(node.shape));
-  const auto elements = [&](int operand) { return static_cast<double>(numel(node.operands[operand].shape())); };
-  const auto size = [&](int operand, std::size_t d) { return static_cast<double>(node.operands[operand].shape()[d]); };
-  if (ir::is_elementwise(node.prim)) return node.prim >= Prim::Neg ? results : 0;
-  if (ir::is_reduction(node.prim)) return elements(0);
-  switch (node.prim) {
-    case Prim::ScanSum:
-    case Prim::ScanProd: return results;
-    case Prim::Matmul: return 2 * results * size(0, node.operands[0].shape().size() - 1);
-    case Prim::Conv: return 2 * results * elements(1) / size(1, 0);
-    case Prim::ConvInputGrad: return 2 * elements(0) * elements(1) / size(1, 0);
-    case Prim::ConvWeightGrad: return 2 * elements(1) * results / size(1, 1);
-    default: return 0;
-  }
+  const ir::Family family = ir::family_of(node.prim);
+  if (family == ir::Family::Matmul || family == ir::Family::Convolution)
+    return 2 * multiply_adds(node.prim, numel(node.shape), node.operands[0].shape(), node.operands[1].shape());
+  const bool counts =
+      (ir::is_fusible(node.prim) || family == ir::Family::Scan) && ir::info(node.prim).cost != ir::Cost::Move;
+  return counts ? static_cast<double>(numel(node.operands[0].shape())) : 0;
 }
 
 int64_t bytes_of_call(const ir::Graph& graph, NodeId id) {
   const ir::Node& node = graph[id];
   // These three touch only a part of their first operand.
   if (node.prim == Prim::Update) return bytes_read(node.operands[1]) + bytes_read(node.operands[2]);
-  if (node.prim == Prim::Put) return bytes_read(node.operands[1]) + 2 * bytes_read(node.operands[2]);
-  if (node.prim == Prim::Take) return bytes_read(node.operands[1]) + 2 * static_cast<int64_t>(node.bytes());
+  if (node.prim == Prim::Scatter) return bytes_read(node.operands[1]) + 2 * bytes_read(node.operands[2]);
+  if (node.prim == Prim::Gather) return bytes_read(node.operands[1]) + 2 * static_cast<int64_t>(node.bytes());
   int64_t bytes = 0;
   for (const ir::Use& use : node.operands) bytes += bytes_read(use);
   for (int result = 0; result < ir::result_count(graph, id); ++result)

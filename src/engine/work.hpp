@@ -7,9 +7,23 @@
 
 namespace treadle::engine {
 
+/// Of a matrix product or a convolution of `a` and `b` that has `size` elements.
+inline double multiply_adds(ir::Prim prim, int64_t size, const Shape& a, const Shape& b) {
+  const auto product = [](int64_t sums, int64_t terms) {
+    return static_cast<double>(sums) * static_cast<double>(terms);
+  };
+  switch (prim) {
+    case ir::Prim::Matmul: return product(size, a.back());
+    case ir::Prim::Conv: return product(size, b[1] * b[2] * b[3]);
+    case ir::Prim::ConvInputGrad: return product(numel(a), b[1] * b[2] * b[3]);
+    case ir::Prim::ConvWeightGrad: return product(size, b[0] * b[2] * b[3]);
+    default: ir::fail_unhandled(prim);
+  }
+}
+
 /// Roughly the nanoseconds that two CPU cores take for a primitive with `size` elements in its first result.
 inline int64_t estimate_work(ir::Prim prim, DType dtype, int64_t size, std::span<const Source> sources) {
-  using ir::Prim;
+  using ir::Family;
   constexpr double kBytesPerNanosecond = 16;
   constexpr double kMultiplyAddsPerNanosecond = 64;
   const auto elements = [&](int operand) { return static_cast<double>(numel(*sources[operand].shape)); };
@@ -18,31 +32,32 @@ inline int64_t estimate_work(ir::Prim prim, DType dtype, int64_t size, std::span
   const double move = static_cast<double>(itemsize(dtype)) / kBytesPerNanosecond;
   const double multiply_add = static_cast<double>(itemsize(dtype)) / sizeof(float) / kMultiplyAddsPerNanosecond;
 
-  double work = 0;
-  if (ir::is_elementwise(prim)) {
-    const bool is_costly = prim >= Prim::Exp || prim == Prim::Pow || prim == Prim::Random;
-    work = results * move * (is_costly ? 4 : 3);
-  } else if (ir::is_factorisation(prim)) {
-    const double per_element = prim >= Prim::Eigh ? 16 : 1;
-    work = elements(0) * static_cast<double>(std::min(sizes(0)[1], sizes(0)[2]) + 64) * per_element * multiply_add;
-  } else {
-    switch (prim) {
-      case Prim::Update: work = elements(1) * move * 2; break;
-      case Prim::Put: work = elements(2) * move * 4; break;
-      case Prim::ArgSort:
-      case Prim::SearchSorted: work = results * 32; break;
-      case Prim::Matmul: work = results * static_cast<double>(sizes(0).back()) * multiply_add; break;
-      case Prim::Conv: work = results * elements(1) / static_cast<double>(sizes(1)[0]) * multiply_add; break;
-      case Prim::ConvInputGrad:
-        work = elements(0) * elements(1) / static_cast<double>(sizes(1)[0]) * multiply_add;
-        break;
-      case Prim::ConvWeightGrad: work = elements(1) * results / static_cast<double>(sizes(1)[1]) * multiply_add; break;
-      case Prim::Lstm:
-      case Prim::LstmGrad: work = elements(1) * static_cast<double>(sizes(0)[0] * sizes(0)[1]) * multiply_add; break;
-      default: work = (results + (sources.empty() || prim == Prim::Take ? 0 : elements(0))) * move;
+  const auto work = [&]() -> double {
+    switch (ir::family_of(prim)) {
+      case Family::Elementwise:
+      case Family::Comparison: return results * move * (ir::info(prim).cost == ir::Cost::Function ? 4 : 3);
+      case Family::Input:
+      case Family::Result:
+      case Family::Empty:
+      case Family::Gather: return results * move;
+      case Family::Reduction:
+      case Family::Scan:
+      case Family::Pooling: return (results + elements(0)) * move;
+      case Family::Update: return elements(1) * move * 2;
+      case Family::Scatter: return elements(2) * move * 4;
+      case Family::Sort:
+      case Family::Search: return results * 32;
+      case Family::Matmul:
+      case Family::Convolution: return multiply_adds(prim, size, sizes(0), sizes(1)) * multiply_add;
+      case Family::Factorisation: {
+        const double passes = ir::info(prim).cost == ir::Cost::Iteration ? 16 : 1;
+        return elements(0) * static_cast<double>(std::min(sizes(0)[1], sizes(0)[2]) + 64) * passes * multiply_add;
+      }
+      case Family::Lstm: return elements(1) * static_cast<double>(sizes(0)[0] * sizes(0)[1]) * multiply_add;
     }
-  }
-  return static_cast<int64_t>(std::min(work, 1e15));
+    ir::fail_unhandled(prim);
+  };
+  return static_cast<int64_t>(std::min(work(), 1e15));
 }
 
 }  // namespace treadle::engine

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "treadle/shape.hpp"
+#include "ir/attributes.hpp"
 
 namespace treadle::ir {
 
@@ -92,10 +92,11 @@ enum class Prim : std::uint8_t {
   /// strided view with the shape of `target`. `target` does not overlap itself. Any dtype.
   Update,
   /// (source, int64 starts): for each start, the `attributes[0]` elements of flat `source` from there on. Any dtype.
-  Take,
-  /// (base, int64 starts, values): the reverse of `Take`, into flat `base`, combined as `Combine{attributes[1]}` says,
+  Gather,
+  /// (base, int64 starts, values): the reverse of `Gather`, into flat `base`, combined as `Combine{attributes[1]}`
+  /// says,
   /// in the order of `starts`. Two runs are the same or disjoint. Any dtype for Assign, arithmetic otherwise.
-  Put,
+  Scatter,
   /// (x): the inclusive running sum or product along the middle of `Fold{attributes}`. Arithmetic.
   ScanSum,
   ScanProd,
@@ -145,48 +146,178 @@ enum class Prim : std::uint8_t {
 
 inline constexpr int64_t kLstmTraceRows = 6;
 
-constexpr bool is_elementwise(Prim prim) { return prim >= Prim::Copy && prim <= Prim::Hypot; }
-constexpr bool is_comparison(Prim prim) { return prim >= Prim::Eq && prim <= Prim::Le; }
-constexpr bool is_reduction(Prim prim) { return prim >= Prim::ReduceSum && prim <= Prim::ReduceMin; }
+/// Primitives that are checked, planned and lowered alike. A switch over these has no default, so that the compiler
+/// names each place that a new one needs.
+enum class Family : std::uint8_t {
+  Input,
+  Result,
+  Elementwise,
+  Comparison,
+  Reduction,
+  Empty,
+  Update,
+  Gather,
+  Scatter,
+  Scan,
+  Sort,
+  Search,
+  Matmul,
+  Convolution,
+  Pooling,
+  Factorisation,
+  Lstm,
+};
+
+/// The dtypes of the first operand.
+enum class Domain : std::uint8_t {
+  Any,
+  Arithmetic,
+  ArithmeticOrHalf,
+  Bits,       ///< bool, int32 or int64
+  WideFloat,  ///< float32 or float64
+  Float,      ///< those, float16 or bfloat16
+  Lapack,     ///< float32, float64, complex64 or complex128
+  Own,        ///< as the primitive's comment says
+};
+
+/// The work for an element, beside that of the family's other members.
+enum class Cost : std::uint8_t {
+  Move,  ///< no arithmetic
+  Cheap,
+  Division,
+  Function,   ///< a polynomial or a loop
+  Iteration,  ///< until it converges
+};
+
+struct PrimitiveInfo {
+  Prim prim;
+  /// That of C's function, where the primitive is one.
+  std::string_view name;
+  /// Its number in the remote protocol, which is never changed or used again.
+  int wire_id;
+  Family family;
+  std::size_t arity;
+  Domain domain;
+  Cost cost;
+};
+
+/// The `wire_id` of a primitive that no server accepts.
+inline constexpr int kNeverSent = -1;
+
+/// In the order of `Prim`, which means nothing else.
+inline constexpr PrimitiveInfo kPrimitives[] = {
+    {Prim::Input, "input", 0, Family::Input, 0, Domain::Any, Cost::Move},
+    {Prim::Result, "result", 1, Family::Result, 0, Domain::Any, Cost::Move},
+    {Prim::Copy, "copy", 2, Family::Elementwise, 1, Domain::Any, Cost::Move},
+    {Prim::Cast, "cast", 3, Family::Elementwise, 1, Domain::Own, Cost::Move},
+    {Prim::Iota, "iota", 4, Family::Elementwise, 0, Domain::Own, Cost::Move},
+    {Prim::Random, "random", 5, Family::Elementwise, 2, Domain::Own, Cost::Function},
+    {Prim::Select, "select", 6, Family::Elementwise, 3, Domain::Own, Cost::Move},
+    {Prim::Check, "check", 7, Family::Elementwise, 2, Domain::Own, Cost::Move},
+    {Prim::Real, "real", 8, Family::Elementwise, 1, Domain::Own, Cost::Move},
+    {Prim::Imag, "imag", 9, Family::Elementwise, 1, Domain::Own, Cost::Move},
+    {Prim::Complex, "complex", 10, Family::Elementwise, 2, Domain::Own, Cost::Move},
+    {Prim::Neg, "neg", 11, Family::Elementwise, 1, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Abs, "abs", 12, Family::Elementwise, 1, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Add, "add", 13, Family::Elementwise, 2, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Sub, "sub", 14, Family::Elementwise, 2, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Mul, "mul", 15, Family::Elementwise, 2, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Div, "div", 16, Family::Elementwise, 2, Domain::Arithmetic, Cost::Division},
+    {Prim::Rem, "rem", 17, Family::Elementwise, 2, Domain::Arithmetic, Cost::Function},
+    {Prim::Pow, "pow", 18, Family::Elementwise, 2, Domain::Arithmetic, Cost::Function},
+    {Prim::Max, "max", 19, Family::Elementwise, 2, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Min, "min", 20, Family::Elementwise, 2, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Eq, "eq", 21, Family::Comparison, 2, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Ne, "ne", 22, Family::Comparison, 2, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Lt, "lt", 23, Family::Comparison, 2, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Le, "le", 24, Family::Comparison, 2, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Not, "not", 25, Family::Elementwise, 1, Domain::Bits, Cost::Cheap},
+    {Prim::And, "and", 26, Family::Elementwise, 2, Domain::Bits, Cost::Cheap},
+    {Prim::Or, "or", 27, Family::Elementwise, 2, Domain::Bits, Cost::Cheap},
+    {Prim::Xor, "xor", 28, Family::Elementwise, 2, Domain::Bits, Cost::Cheap},
+    {Prim::Floor, "floor", 29, Family::Elementwise, 1, Domain::WideFloat, Cost::Cheap},
+    {Prim::Ceil, "ceil", 30, Family::Elementwise, 1, Domain::WideFloat, Cost::Cheap},
+    {Prim::Round, "round", 31, Family::Elementwise, 1, Domain::WideFloat, Cost::Cheap},
+    {Prim::Trunc, "trunc", 32, Family::Elementwise, 1, Domain::WideFloat, Cost::Cheap},
+    {Prim::Sqrt, "sqrt", 33, Family::Elementwise, 1, Domain::WideFloat, Cost::Division},
+    {Prim::Exp, "exp", 34, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Exp2, "exp2", 35, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Expm1, "expm1", 36, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Log, "log", 37, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Log2, "log2", 38, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Log10, "log10", 39, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Log1p, "log1p", 40, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Sin, "sin", 41, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Cos, "cos", 42, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Tan, "tan", 43, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Asin, "asin", 44, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Acos, "acos", 45, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Atan, "atan", 46, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Sinh, "sinh", 47, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Cosh, "cosh", 48, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Tanh, "tanh", 49, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Erf, "erf", 50, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Atan2, "atan2", 51, Family::Elementwise, 2, Domain::WideFloat, Cost::Function},
+    {Prim::Hypot, "hypot", 52, Family::Elementwise, 2, Domain::WideFloat, Cost::Function},
+    {Prim::ReduceSum, "reduce_sum", 53, Family::Reduction, 1, Domain::Arithmetic, Cost::Cheap},
+    {Prim::ReduceProd, "reduce_prod", 54, Family::Reduction, 1, Domain::Arithmetic, Cost::Cheap},
+    {Prim::ReduceMax, "reduce_max", 55, Family::Reduction, 1, Domain::Arithmetic, Cost::Cheap},
+    {Prim::ReduceMin, "reduce_min", 56, Family::Reduction, 1, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Empty, "empty", 57, Family::Empty, 0, Domain::Any, Cost::Move},
+    {Prim::Update, "update", 58, Family::Update, 3, Domain::Any, Cost::Move},
+    {Prim::Gather, "gather", 59, Family::Gather, 2, Domain::Any, Cost::Move},
+    {Prim::Scatter, "scatter", 60, Family::Scatter, 3, Domain::Any, Cost::Move},
+    {Prim::ScanSum, "scan_sum", 61, Family::Scan, 1, Domain::Arithmetic, Cost::Cheap},
+    {Prim::ScanProd, "scan_prod", 62, Family::Scan, 1, Domain::Arithmetic, Cost::Cheap},
+    {Prim::ArgSort, "arg_sort", 63, Family::Sort, 1, Domain::Arithmetic, Cost::Cheap},
+    {Prim::SearchSorted, "search_sorted", 64, Family::Search, 2, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Matmul, "matmul", 65, Family::Matmul, 2, Domain::ArithmeticOrHalf, Cost::Cheap},
+    {Prim::Conv, "conv", 66, Family::Convolution, 2, Domain::Float, Cost::Cheap},
+    {Prim::ConvInputGrad, "conv_input_grad", 67, Family::Convolution, 2, Domain::Float, Cost::Cheap},
+    {Prim::ConvWeightGrad, "conv_weight_grad", 68, Family::Convolution, 2, Domain::Float, Cost::Cheap},
+    {Prim::MaxPool, "max_pool", 69, Family::Pooling, 1, Domain::WideFloat, Cost::Cheap},
+    {Prim::MaxPoolGrad, "max_pool_grad", 70, Family::Pooling, 2, Domain::WideFloat, Cost::Cheap},
+    {Prim::SumPool, "sum_pool", 71, Family::Pooling, 1, Domain::WideFloat, Cost::Cheap},
+    {Prim::SumPoolGrad, "sum_pool_grad", 72, Family::Pooling, 1, Domain::WideFloat, Cost::Cheap},
+    {Prim::Lu, "lu", 73, Family::Factorisation, 1, Domain::Lapack, Cost::Cheap},
+    {Prim::Cholesky, "cholesky", 74, Family::Factorisation, 1, Domain::Lapack, Cost::Cheap},
+    {Prim::TriangularSolve, "triangular_solve", 75, Family::Factorisation, 2, Domain::Lapack, Cost::Cheap},
+    {Prim::Qr, "qr", 76, Family::Factorisation, 1, Domain::Lapack, Cost::Cheap},
+    {Prim::Eigh, "eigh", 77, Family::Factorisation, 1, Domain::Lapack, Cost::Iteration},
+    {Prim::Eig, "eig", 78, Family::Factorisation, 1, Domain::Lapack, Cost::Iteration},
+    {Prim::Svd, "svd", 79, Family::Factorisation, 1, Domain::Lapack, Cost::Iteration},
+    {Prim::Lstm, "lstm", kNeverSent, Family::Lstm, 3, Domain::Own, Cost::Cheap},
+    {Prim::LstmGrad, "lstm_grad", kNeverSent, Family::Lstm, 3, Domain::Own, Cost::Cheap},
+};
+
+static_assert(
+    [] {
+      for (std::size_t i = 0; i < std::size(kPrimitives); ++i) {
+        if (kPrimitives[i].prim != static_cast<Prim>(i)) return false;
+        for (std::size_t j = 0; j < i; ++j) {
+          if (kPrimitives[i].wire_id == kPrimitives[j].wire_id && kPrimitives[i].wire_id != kNeverSent) return false;
+        }
+      }
+      return true;
+    }(),
+    "a row is missing or out of order, or a wire id is used twice");
+
+constexpr const PrimitiveInfo& info(Prim prim) { return kPrimitives[static_cast<int>(prim)]; }
+constexpr std::string_view to_string(Prim prim) { return info(prim).name; }
+constexpr Family family_of(Prim prim) { return info(prim).family; }
+
+constexpr bool is_comparison(Prim prim) { return family_of(prim) == Family::Comparison; }
+constexpr bool is_elementwise(Prim prim) { return family_of(prim) == Family::Elementwise || is_comparison(prim); }
+constexpr bool is_reduction(Prim prim) { return family_of(prim) == Family::Reduction; }
 constexpr bool is_fusible(Prim prim) { return is_elementwise(prim) || is_reduction(prim); }
-constexpr bool is_factorisation(Prim prim) { return prim >= Prim::Lu && prim <= Prim::Svd; }
+constexpr bool is_factorisation(Prim prim) { return family_of(prim) == Family::Factorisation; }
+/// Whether a back end is asked if it `supports` the primitive. Each has all the others.
+constexpr bool is_optional(Prim prim) { return !is_fusible(prim) && info(prim).arity > 0 && prim != Prim::Update; }
 /// Whether the result is operand 0 with some elements changed. The memory plan puts the two in one place where it can;
 /// where their addresses differ, the back end copies the operand first.
-constexpr bool modifies_base(Prim prim) { return prim == Prim::Update || prim == Prim::Put; }
+constexpr bool modifies_base(Prim prim) { return prim == Prim::Update || prim == Prim::Scatter; }
 
-std::string_view to_string(Prim prim);
-
-/// Integers that are part of a node's identity, as sizes are.
-using Attributes = Shape;
-
-/// An array seen as [outer, length, inner], for work along its middle dimension.
-struct Fold {
-  int64_t outer = 1;
-  int64_t length = 1;
-  int64_t inner = 1;
-
-  static Fold from(const Attributes& a) { return {a[0], a[1], a[2]}; }
-  Attributes attributes() const { return {outer, length, inner}; }
-};
-
-enum class Combine : std::uint8_t { Assign, Add };
-
-/// The geometry of a convolution or a pooling: heights first, then widths.
-struct Window {
-  int64_t size[2] = {1, 1};
-  int64_t stride[2] = {1, 1};
-  int64_t padding[2] = {0, 0};
-  int64_t dilation[2] = {1, 1};
-  int64_t groups = 1;
-  bool allow_tf32 = false;
-
-  static Window from(const Attributes& a) {
-    return {{a[0], a[1]}, {a[2], a[3]}, {a[4], a[5]}, {a[6], a[7]}, a[8], a[9] != 0};
-  }
-  Attributes attributes() const {
-    return {size[0],    size[1],     stride[0],   stride[1], padding[0],
-            padding[1], dilation[0], dilation[1], groups,    static_cast<int64_t>(allow_tf32)};
-  }
-};
+/// Ends a switch over some of the primitives, so that another is never taken for one of them.
+[[noreturn]] void fail_unhandled(Prim prim);
 
 }  // namespace treadle::ir

@@ -25,8 +25,31 @@ bool is_known(DType dtype) { return static_cast<int>(dtype) < kNativeDTypeCount;
 bool is_wide_integer(DType dtype) { return dtype == Int32 || dtype == Int64; }
 bool is_wide_float(DType dtype) { return dtype == Float32 || dtype == Float64; }
 bool is_arithmetic(DType dtype) { return is_wide_integer(dtype) || is_wide_float(dtype); }
-bool is_convolution(Prim prim) { return prim >= Prim::Conv && prim <= Prim::ConvWeightGrad; }
-bool is_pooling(Prim prim) { return prim >= Prim::MaxPool && prim <= Prim::SumPoolGrad; }
+bool is_known(Prim prim) {
+  return static_cast<std::size_t>(prim) < std::size(kPrimitives) && info(prim).wire_id != kNeverSent;
+}
+
+bool is_in(Domain domain, DType dtype) {
+  switch (domain) {
+    case Domain::Any: return true;
+    case Domain::Arithmetic: return is_arithmetic(dtype);
+    case Domain::ArithmeticOrHalf: return is_arithmetic(dtype) || is_half(dtype);
+    case Domain::Bits: return dtype == Bool || is_wide_integer(dtype);
+    case Domain::WideFloat: return is_wide_float(dtype);
+    case Domain::Float: return is_wide_float(dtype) || is_half(dtype);
+    case Domain::Lapack: return is_wide_float(real_dtype(dtype));
+    case Domain::Own: break;
+  }
+  return false;
+}
+
+bool has_rank_for(Family family, const Shape& first) {
+  if (family == Family::Sort || family == Family::Search) return first.size() == 2;
+  if (family == Family::Matmul) return first.size() >= 2;
+  if (family == Family::Convolution) return first.size() == 4;
+  if (family == Family::Pooling) return first.size() == 3;
+  return family != Family::Factorisation || (first.size() == 3 && std::max(first[1], first[2]) <= kLongestSide);
+}
 
 /// What holds for an operand of any primitive.
 void verify_use(const Graph& graph, NodeId reader, const Use& use, std::size_t argument_count, OffsetBounds& bounds) {
@@ -66,20 +89,33 @@ class Signature {
   void verify() const {
     const Prim prim = node_.prim;
     require(results_.size() == 1 || prim == Prim::MaxPool || is_factorisation(prim), "it has only one result");
-    if (prim == Prim::Input || prim == Prim::Empty) return takes(0, 0);
-    if (is_elementwise(prim)) return elementwise();
-    if (prim == Prim::Update) return update();
-
-    require(!node_.operands.empty() && std::ranges::none_of(node_.operands, &Use::is_scalar), "it takes arrays");
-    if (is_reduction(prim)) return fold();
-    verify_first_operand(prim, dtype(0), shape(0));
-    if (prim == Prim::Matmul) return matmul();
-    for (const Use& use : node_.operands) require(use.layout.is_contiguous(), "its operands must be contiguous");
-    if (prim == Prim::Take || prim == Prim::Put) return runs();
-    if (prim == Prim::ScanSum || prim == Prim::ScanProd) return fold();
-    if (prim == Prim::ArgSort || prim == Prim::SearchSorted) return sorting();
-    if (is_convolution(prim)) return convolution();
-    is_pooling(prim) ? pooling() : factorisation();
+    require(node_.operands.size() == info(prim).arity, "the number of operands is wrong");
+    if (is_reduction(prim) || is_optional(prim))
+      require(std::ranges::none_of(node_.operands, &Use::is_scalar), "it takes arrays");
+    if (is_optional(prim)) {
+      verify_first_operand(prim, dtype(0), shape(0));
+      for (const Use& use : node_.operands)
+        require(prim == Prim::Matmul || use.layout.is_contiguous(), "its operands must be contiguous");
+    }
+    switch (family_of(prim)) {
+      case Family::Input:
+      case Family::Empty: return has_attributes(0);
+      case Family::Elementwise:
+      case Family::Comparison: return elementwise();
+      case Family::Reduction:
+      case Family::Scan: return fold();
+      case Family::Update: return update();
+      case Family::Gather:
+      case Family::Scatter: return runs();
+      case Family::Sort:
+      case Family::Search: return sorting();
+      case Family::Matmul: return matmul();
+      case Family::Convolution: return convolution();
+      case Family::Pooling: return pooling();
+      case Family::Factorisation: return factorisation();
+      case Family::Result:
+      case Family::Lstm: fail_unhandled(prim);
+    }
   }
 
  private:
@@ -92,9 +128,8 @@ class Signature {
   const Shape& shape(std::size_t operand) const { return node_.operands[operand].shape(); }
   int64_t attribute(std::size_t index) const { return node_.attributes[index]; }
 
-  void takes(std::size_t operands, std::size_t attributes) const {
-    require(node_.operands.size() == operands, "the number of operands is wrong");
-    require(node_.attributes.size() == attributes, "the number of attributes is wrong");
+  void has_attributes(std::size_t count) const {
+    require(node_.attributes.size() == count, "the number of attributes is wrong");
   }
   static void dtypes(bool fit) { require(fit, "the dtypes do not fit"); }
   static void shapes(bool fit) { require(fit, "the shapes do not fit"); }
@@ -107,24 +142,15 @@ class Signature {
     }
   }
 
-  static std::size_t arity(Prim prim) {
-    if (prim == Prim::Iota) return 0;
-    if (prim == Prim::Select) return 3;
-    const bool is_binary = (prim >= Prim::Add && prim <= Prim::Xor && prim != Prim::Not) || prim >= Prim::Atan2 ||
-                           prim == Prim::Random || prim == Prim::Check || prim == Prim::Complex;
-    return is_binary ? 2 : 1;
-  }
-
   void elementwise() const {
     const Prim prim = node_.prim;
     const DType result = node_.dtype;
-    takes(arity(prim), prim == Prim::Check ? 1 : 0);
+    has_attributes(prim == Prim::Check ? 1 : 0);
     for (const Use& use : node_.operands) shapes(use.shape() == node_.shape);
     const auto all_are = [&](DType wanted) {
       return std::ranges::all_of(node_.operands, [&](const Use& use) { return use.dtype == wanted; });
     };
     switch (prim) {
-      case Prim::Copy: return dtypes(all_are(result));
       case Prim::Cast:
         dtypes(result != dtype(0) && !is_complex(result) && !is_complex(dtype(0)));
         return dtypes(!(is_half(result) || is_half(dtype(0))) || result == Float32 || dtype(0) == Float32);
@@ -141,14 +167,12 @@ class Signature {
       case Prim::Complex: return dtypes(is_complex(result) && all_are(real_dtype(result)));
       default: break;
     }
-    if (is_comparison(prim)) return dtypes(result == Bool && is_arithmetic(dtype(0)) && all_are(dtype(0)));
-    dtypes(all_are(result));
-    if (prim <= Prim::Min) return dtypes(is_arithmetic(result));
-    dtypes(prim <= Prim::Xor ? result == Bool || is_wide_integer(result) : is_wide_float(result));
+    dtypes(is_in(info(prim).domain, dtype(0)) && all_are(dtype(0)) &&
+           result == (is_comparison(prim) ? Bool : dtype(0)));
   }
 
   void fold() const {
-    takes(1, 3);
+    has_attributes(3);
     verify_shape(node_.attributes);
     const Fold fold = Fold::from(node_.attributes);
     dtypes(is_arithmetic(node_.dtype) && dtype(0) == node_.dtype);
@@ -157,7 +181,7 @@ class Signature {
   }
 
   void update() const {
-    takes(3, 0);
+    has_attributes(0);
     const Use& base = node_.operands[0];
     const Use& target = node_.operands[2];
     require(base.is_whole() && target.node == base.node, "the target must be a view of a whole base");
@@ -167,8 +191,8 @@ class Signature {
   }
 
   void runs() const {
-    const bool puts = node_.prim == Prim::Put;
-    puts ? takes(3, 2) : takes(2, 1);
+    const bool puts = node_.prim == Prim::Scatter;
+    has_attributes(puts ? 2 : 1);
     const int64_t length = attribute(0);
     attributes(is_within(length, 1, numel(shape(0))) && (!puts || is_flag(attribute(1))));
     dtypes(dtype(0) == node_.dtype && dtype(1) == Int64);
@@ -181,11 +205,11 @@ class Signature {
 
   void sorting() const {
     if (node_.prim == Prim::ArgSort) {
-      takes(1, 2);
+      has_attributes(2);
       attributes(is_within(attribute(1), 1, shape(0)[1]));
       shapes(shape(0)[1] <= INT32_MAX);
     } else {
-      takes(2, 1);
+      has_attributes(1);
       dtypes(dtype(1) == dtype(0));
       shapes(shape(1).size() == 2 && shape(1)[0] == shape(0)[0]);
     }
@@ -194,7 +218,7 @@ class Signature {
   }
 
   void matmul() const {
-    takes(2, 1);
+    has_attributes(1);
     attributes(is_flag(attribute(0)));
     dtypes(dtype(1) == dtype(0));
     const std::size_t rows = shape(0).size() - 2;
@@ -224,7 +248,7 @@ class Signature {
   }
 
   void convolution() const {
-    takes(2, 10);
+    has_attributes(10);
     const Window window = this->window();
     dtypes(dtype(1) == dtype(0) && node_.dtype == dtype(0));
     shapes(shape(1).size() == 4 && node_.shape.size() == 4);
@@ -243,7 +267,7 @@ class Signature {
 
   void pooling() const {
     const Prim prim = node_.prim;
-    takes(prim == Prim::MaxPoolGrad ? 2 : 1, 10);
+    has_attributes(10);
     const Window window = this->window();
     const bool is_forward = prim == Prim::MaxPool || prim == Prim::SumPool;
     const Shape& input = is_forward ? shape(0) : node_.shape;
@@ -274,20 +298,22 @@ class Signature {
     attributes(std::ranges::all_of(node_.attributes, is_flag));
     shapes(m == n || prim == Prim::Qr || prim == Prim::Svd || (prim == Prim::Lu && node_.attributes.empty()));
     switch (prim) {
-      case Prim::Lu: takes(1, node_.attributes.empty() ? 0 : 1); return gives({same, {Int32, {batch, k}}, status});
-      case Prim::Cholesky: takes(1, 0); return gives({same, status});
+      case Prim::Lu:
+        has_attributes(node_.attributes.empty() ? 0 : 1);
+        return gives({same, {Int32, {batch, k}}, status});
+      case Prim::Cholesky: has_attributes(0); return gives({same, status});
       case Prim::TriangularSolve:
-        takes(2, 2);
+        has_attributes(2);
         verify_first_operand(prim, dtype(1), shape(1));
         dtypes(dtype(1) == element);
         shapes(shape(1)[0] == batch && shape(1)[1] == n);
         return gives({{element, shape(1)}});
       case Prim::Qr: {
-        takes(1, 0);
+        has_attributes(0);
         const int64_t q = node_.shape == Shape{batch, m, m} ? m : k;
         return gives({{element, {batch, m, q}}, {element, {batch, q, n}}});
       }
-      default: takes(1, 1);
+      default: has_attributes(1);
     }
     shapes(k <= kLongestShorterSide);
     const Type values{prim == Prim::Eig ? complex_dtype(element) : real_dtype(element), {batch, k}};
@@ -310,7 +336,7 @@ void for_each_node(const Graph& graph, const Check& check) {
       check(id);
     } catch (const Error& error) {
       const Prim prim = graph[id].prim;
-      fail(ErrorKind::Value, "node {} ({}): {}", id, prim <= Prim::Svd ? to_string(prim) : "?", error.what());
+      fail(ErrorKind::Value, "node {} ({}): {}", id, is_known(prim) ? to_string(prim) : "?", error.what());
     }
   }
 }
@@ -336,27 +362,18 @@ void verify_shape(const Shape& shape) {
 }
 
 void verify_first_operand(Prim prim, DType dtype, const Shape& shape) {
-  require(prim >= Prim::Take && prim <= Prim::Svd, "the primitive is not one that stands alone");
+  require(is_known(prim) && is_optional(prim), "the primitive is not one that stands alone");
   require(is_known(dtype), "the dtype is unknown");
   verify_shape(shape);
-  const auto fits = [](bool dtype_fits, bool shape_fits) {
-    require(dtype_fits, "the dtype of the first operand does not fit");
-    require(shape_fits, "the shape of the first operand does not fit");
-  };
-  if (prim == Prim::Take || prim == Prim::Put) return;
-  if (prim == Prim::ScanSum || prim == Prim::ScanProd) return fits(is_arithmetic(dtype), true);
-  if (prim == Prim::ArgSort || prim == Prim::SearchSorted) return fits(is_arithmetic(dtype), shape.size() == 2);
-  if (prim == Prim::Matmul) return fits(is_arithmetic(dtype) || is_half(dtype), shape.size() >= 2);
-  if (is_convolution(prim)) return fits(is_floating(dtype), shape.size() == 4);
-  if (is_pooling(prim)) return fits(is_wide_float(dtype), shape.size() == 3);
-  fits(is_wide_float(real_dtype(dtype)), shape.size() == 3 && std::max(shape[1], shape[2]) <= kLongestSide);
+  require(is_in(info(prim).domain, dtype), "the dtype of the first operand does not fit");
+  require(has_rank_for(family_of(prim), shape), "the shape of the first operand does not fit");
 }
 
 OffsetBounds verify(const Graph& graph, std::size_t argument_count) {
   OffsetBounds bounds(argument_count);
   for_each_node(graph, [&](NodeId id) {
     const Node& node = graph[id];
-    require(node.prim <= Prim::Svd && is_known(node.dtype), "the primitive or the dtype is unknown");
+    require(is_known(node.prim) && is_known(node.dtype), "the primitive or the dtype is unknown");
     verify_shape(node.shape);
     for (const Use& use : node.operands) verify_use(graph, id, use, argument_count, bounds);
   });

@@ -6,7 +6,8 @@
 #include "ir/graph.hpp"
 
 // The rules of primitive.hpp, for graphs that come from elsewhere. Back ends take them for granted. What they take for
-// granted of the *data*, which is the range of the indices of `Take`, `Put` and `MaxPoolGrad`, cannot be seen here.
+// granted of the *data*, which is the range of the indices of `Gather`, `Scatter` and `MaxPoolGrad`, cannot be seen
+// here.
 
 namespace treadle::ir {
 

@@ -79,7 +79,7 @@ Runs locate(const Selection& selection, const Layout& layout, Device device) {
 
 Tensor record_take(const Tensor& source, const Runs& runs, const Shape& shape) {
   if (numel(shape) == 0) return prim::empty(shape, source.dtype(), source.device());
-  return prim::call(Prim::Take, {source, runs.starts}, {{shape, source.dtype()}}, {runs.length})[0];
+  return prim::call(Prim::Gather, {source, runs.starts}, {{shape, source.dtype()}}, {runs.length})[0];
 }
 
 Tensor record_put(const Tensor& base, const Runs& runs, const Tensor& values, Combine combine) {
@@ -96,7 +96,7 @@ Tensor record_put(const Tensor& base, const Runs& runs, const Tensor& values, Co
     return prim::cast(record_put(prim::cast(base, wide), runs, prim::cast(values, wide), combine), dtype);
   }
   const ir::Attributes attributes{runs.length, static_cast<int64_t>(combine)};
-  return prim::call(Prim::Put, {base, runs.starts, values}, {{base.shape(), dtype}}, attributes)[0];
+  return prim::call(Prim::Scatter, {base, runs.starts, values}, {{base.shape(), dtype}}, attributes)[0];
 }
 
 /// The index, if `selection` picks single elements from each row of `x`, and from that row alone.
@@ -111,7 +111,8 @@ Tensor index_within_rows(const Tensor& x, const Selection& selection) {
   return index.defined() && axis == last && index.shape() == selection.shape ? index : Tensor();
 }
 
-/// What each run of `base` would hold after adding `values`. Only the runs are converted to a dtype that a Put can add.
+/// What each run of `base` would hold after adding `values`. Only the runs are converted to a dtype that a Scatter can
+/// add.
 Tensor totals_after_adding(const Tensor& base, const Runs& runs, const Tensor& values) {
   const Tensor sorted = sort(flatten(runs.starts))[0];
   // Equal runs share the first of their slots.
@@ -120,7 +121,7 @@ Tensor totals_after_adding(const Tensor& base, const Runs& runs, const Tensor& v
   return record_take(record_put(before, slots, values, Combine::Add), slots, values.shape());
 }
 
-/// A Put on the `whole` of a storage reuses its memory, provided that it reads nothing else from there.
+/// A Scatter on the `whole` of a storage reuses its memory, provided that it reads nothing else from there.
 void put_in_storage(const Tensor& whole, const Runs& runs, const Tensor& values, Combine combine) {
   Storage& storage = *impl(whole).storage;
   const auto apart = [&](const Tensor& operand) {
@@ -136,7 +137,7 @@ void put_in_storage(const Tensor& whole, const Runs& runs, const Tensor& values,
     prim::Sources sources;
     for (const Tensor* operand : {&whole, &starts, &source}) sources.add(*operand);
     const ir::Attributes attributes{runs.length, static_cast<int64_t>(combine)};
-    engine::update_in_place(whole.device(), Prim::Put, sources.list_for(Prim::Put, attributes), attributes);
+    engine::update_in_place(whole.device(), Prim::Scatter, sources.list_for(Prim::Scatter, attributes), attributes);
   }
   count_write(whole);
 }
@@ -204,7 +205,7 @@ Tensor take(const char* name, const Tensor& x, const Selection& selection) {
   if (x.device().is_cpu() && x.is_contiguous() && !wants_grad(x) && numel(selection.shape) > 0) {
     if (const Tensor index = index_within_rows(x, selection); index.defined()) {
       const ir::Attributes attributes{1, x.shape().back()};
-      return prim::call(Prim::Take, {x, index}, {{selection.shape, x.dtype()}}, attributes)[0];
+      return prim::call(Prim::Gather, {x, index}, {{selection.shape, x.dtype()}}, attributes)[0];
     }
   }
   const auto locate_in = [&](const Layout& layout) { return locate(selection, layout, x.device()); };

@@ -31,11 +31,11 @@ Tensor map_one(Prim prim, const Tensor& x, DType result) {
 DType computed_in(Prim prim, DType dtype) {
   if (dtype == DType::Float32) [[likely]]
     return dtype;
-  const bool is_logic = prim >= Prim::Not && prim <= Prim::Xor;
+  const bool is_logic = ir::info(prim).domain == ir::Domain::Bits;
   if (!is_native(dtype)) [[unlikely]] {
     if (is_float8(dtype) && ir::is_comparison(prim)) return DType::Float32;
     const bool ignores_sign =
-        is_logic || prim == Prim::Eq || prim == Prim::Ne || (prim >= Prim::Add && prim <= Prim::Mul);
+        is_logic || prim == Prim::Eq || prim == Prim::Ne || prim == Prim::Add || prim == Prim::Sub || prim == Prim::Mul;
     if (dtype == DType::UInt64 && ignores_sign) return DType::Int64;
   }
   return dtype == DType::Bool && is_logic ? dtype : arithmetic_dtype(dtype);
@@ -85,7 +85,7 @@ SmallVector<Tensor, 4> call_on(Device device, Prim prim, const SmallVector<Tenso
   return tensors;
 }
 
-/// A bool view of bytes converts what it reads, which for a `Take` would be all of them.
+/// A bool view of bytes converts what it reads, which for a `Gather` would be all of them.
 bool is_bool_over_bytes(const Tensor& x) {
   return x.dtype() == DType::Bool && impl(x).storage->value()->dtype != DType::Bool;
 }
@@ -232,7 +232,7 @@ Tensor reduce(Prim prim, const Tensor& x, const Dims& dims) {
 SmallVector<Tensor, 4> call(Prim prim, std::initializer_list<std::reference_wrapper<const Tensor>> operands,
                             const SmallVector<ResultType, 4>& results, const ir::Attributes& attributes) {
   const Tensor& first = *operands.begin();
-  if (prim == Prim::Take && is_bool_over_bytes(first)) [[unlikely]] {
+  if (prim == Prim::Gather && is_bool_over_bytes(first)) [[unlikely]] {
     const Tensor bytes = relabelled(first, DType::UInt8);
     return {
         cast(call(prim, {bytes, operands.begin()[1]}, {{results[0].shape, DType::UInt8}}, attributes)[0], DType::Bool)};

@@ -11,8 +11,8 @@ namespace treadle::prim {
 void Sources::add_decoded(const Tensor& x, const Shape& shape) { add(decoded(x, values_[count_]), shape); }
 
 void Sources::require_movement(Prim prim, const ir::Attributes& attributes) const {
-  const bool assigns = prim == Prim::Put && attributes[1] == static_cast<int64_t>(ir::Combine::Assign);
-  if (assigns || prim == Prim::Copy || prim == Prim::Select || prim == Prim::Update || prim == Prim::Take) return;
+  const bool assigns = prim == Prim::Scatter && attributes[1] == static_cast<int64_t>(ir::Combine::Assign);
+  if (assigns || prim == Prim::Copy || prim == Prim::Select || prim == Prim::Update || prim == Prim::Gather) return;
   const DType dtype = foreign_dtype_.value_or(DType::UInt64);
   fail(ErrorKind::NotImplemented, "{} is not supported; convert the tensor with .{}() first", dtype,
        is_float8(dtype) ? "float" : "long");

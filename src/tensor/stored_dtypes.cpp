@@ -18,7 +18,7 @@ Tensor table_on(Device device, const Numbers& numbers) {
 }
 
 Tensor look_up(const Tensor& table, const Tensor& positions) {
-  return call(Prim::Take, {table, positions}, {{positions.shape(), table.dtype()}}, {1})[0];
+  return call(Prim::Gather, {table, positions}, {{positions.shape(), table.dtype()}}, {1})[0];
 }
 
 Tensor float8_codes(const Tensor& numbers, const Float8Format& format) {

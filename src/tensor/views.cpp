@@ -50,7 +50,7 @@ Tensor add_up(const Tensor& values, const Layout& view, const Shape& shape) {
   const Tensor zeros = prim::fill(shape, 0, wide.dtype(), wide.device());
   const Tensor offsets = offsets_of(view, wide.device());
   const ir::Attributes single_sums{1, static_cast<int64_t>(ir::Combine::Add)};
-  return prim::cast(prim::call(Prim::Put, {zeros, offsets, wide}, {{shape, wide.dtype()}}, single_sums)[0],
+  return prim::cast(prim::call(Prim::Scatter, {zeros, offsets, wide}, {{shape, wide.dtype()}}, single_sums)[0],
                     values.dtype());
 }
 
@@ -175,7 +175,7 @@ void write_in_order(const Tensor& target, const Operand& source) {
   const Tensor all = prim::alias(target, {{extent(view)}, {1}, target.storage_offset()});
   const Tensor offsets = offsets_of(view, target.device());
   const ir::Attributes single_elements{1, static_cast<int64_t>(ir::Combine::Assign)};
-  prim::write(all, prim::call(Prim::Put, {all, offsets, values}, {{all.shape(), all.dtype()}}, single_elements)[0]);
+  prim::write(all, prim::call(Prim::Scatter, {all, offsets, values}, {{all.shape(), all.dtype()}}, single_elements)[0]);
 }
 
 }  // namespace

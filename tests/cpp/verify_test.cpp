@@ -56,7 +56,7 @@ std::vector<Graph> tight_calls() {
       call(Prim::Complex, {{{3}}, {{3}}}, {{{3}, Complex64}}),
       call(Prim::ReduceMax, {{{2, 3, 4}}}, {{{2, 4}}}, {2, 3, 4}),
       call(Prim::ScanSum, {{{2, 3}}}, {{{2, 3}}}, {2, 3, 1}),
-      call(Prim::Put, {{{8}}, {{3}, Int64}, {{3, 2}}}, {{{8}}}, {2, 1}),
+      call(Prim::Scatter, {{{8}}, {{3}, Int64}, {{3, 2}}}, {{{8}}}, {2, 1}),
       call(Prim::Matmul, {{{2, 3, 4}}, {{2, 4, 5}}}, {{{2, 3, 5}}}, {0}),
       call(Prim::Conv, {image, weight}, {output}, convolution),
       call(Prim::ConvInputGrad, {output, weight}, {image}, convolution),

@@ -1,7 +1,8 @@
-"""A client that is built from protocol.proto alone, and sends whatever it is told to."""
+"""A client that is built from protocol.proto and the table of primitives alone, and sends whatever it is told to."""
 
 import os
 import queue
+import re
 import subprocess
 import time
 
@@ -18,9 +19,13 @@ _protoc = ["protoc", "-I", ROOT / "src/backends/remote", "--descriptor_set_out=/
 _files = descriptor_pb2.FileDescriptorSet.FromString(subprocess.check_output(_protoc, timeout=60))
 _messages = message_factory.GetMessages(_files.file)
 Request, Reply, Command, Node = (_messages[f"treadle.remote.wire.{n}"] for n in ("Request", "Reply", "Command", "Node"))
-PRIMS = Node.DESCRIPTOR.fields_by_name["prim"].enum_type
 SERVICE = "treadle.remote.wire.Devices"
 ATTACH = f"/{SERVICE}/Attach"
+#: The wire ids, by names such as "reduce_sum".
+PRIMITIVES = {
+    re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower(): int(number)
+    for name, number in re.findall(r'{Prim::(\w+), "\w+", (\d+),', (ROOT / "src/ir/primitive.hpp").read_text())
+}
 HELLO = {"hello": {"version": 1}}
 SYNCHRONIZE = {"synchronize": {}}
 
@@ -105,7 +110,7 @@ def upload(tensor, array, device=0):
 
 def node(prim, shape, *operands, dtype="float32", held=True, attributes=()):
     fields = {"shape": shape, "operands": operands, "held": held, "attributes": attributes}
-    return {"prim": f"PRIM_{prim.upper()}", "dtype": dtype.upper(), **fields}
+    return {"prim": PRIMITIVES[prim], "dtype": dtype.upper(), **fields}
 
 
 def view(source, shape, dtype="float32", **fields):

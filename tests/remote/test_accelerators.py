@@ -70,7 +70,7 @@ def test_a_fault_in_a_loop_reaches_only_its_own_client(served):
 def test_indices_and_unset_memory_are_confined(served):
     server, device = served
     inputs = [node("input", [3]), node("input", [2], dtype="int64")]
-    take = node("take", [2], view(0, [3]), view(1, [2], "int64"), attributes=[1])
+    take = node("gather", [2], view(0, [3]), view(1, [2], "int64"), attributes=[1])
     arrays = [np.array([1, 2, 3], "float32"), np.array([2**40, -9], "int64")]
     with Client(server) as client:
         taken, empty = client.compute(

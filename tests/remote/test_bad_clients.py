@@ -187,8 +187,8 @@ def test_work_without_end_is_refused(server):
 def test_an_index_cannot_leave_its_array(server):
     starts = np.array([-(2**63), 2**40], "int64")
     inputs = [INPUT, node("input", [2], dtype="int64")]
-    take = node("take", [2, 2], view(0, [4]), view(1, [2], "int64"), attributes=[2])
-    put = node("put", [4], view(0, [4]), view(1, [2], "int64"), view(0, [4]), attributes=[2, 1])
+    take = node("gather", [2, 2], view(0, [4]), view(1, [2], "int64"), attributes=[2])
+    put = node("scatter", [4], view(0, [4]), view(1, [2], "int64"), view(0, [4]), attributes=[2, 1])
     window = [3, 3, 1, 1, 1, 1, 1, 1, 1, 0]
     unpool = node("max_pool_grad", [1, 2, 2], view(0, [1, 2, 2]), view(1, [1, 2, 2], "int32"), attributes=window)
     with Client(server) as client:

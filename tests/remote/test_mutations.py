@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from raw import ATTACH, HELLO, PRIMS, Request, channel_to, grpc, request
+from raw import ATTACH, HELLO, PRIMITIVES, Request, channel_to, grpc, request
 from seeds import record_seeds
 from serving import Server
 
@@ -47,7 +47,7 @@ def mutate(mutant, rng):
     message, name, index = rng.choice(every)
     field = getattr(message, name)
     if index is None:
-        setattr(message, name, rng.randrange(len(PRIMS.values)) if name == "prim" else changed(field, rng))
+        setattr(message, name, rng.choice([*PRIMITIVES.values()]) if name == "prim" else changed(field, rng))
     elif index >= 0 and rng.random() < 0.7:
         field[index] = changed(field[index], rng)
     elif index >= 0:
@@ -87,7 +87,7 @@ def outcome(call):
 
 def test_the_seeds_use_every_primitive(seeds):
     used = {node.prim for seed in seeds for command in seed.commands for node in command.define.nodes}
-    assert [prim.name for prim in PRIMS.values if prim.number not in used] == []
+    assert len(PRIMITIVES) >= 80 and [name for name, number in PRIMITIVES.items() if number not in used] == []
     assert any(command.define.HasField("loop") for seed in seeds for command in seed.commands)
 
 

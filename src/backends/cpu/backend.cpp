@@ -18,6 +18,7 @@ namespace treadle {
 namespace cpu {
 namespace {
 
+using ir::Family;
 using ir::Prim;
 
 constexpr std::size_t kAlignment = 64;
@@ -25,26 +26,26 @@ constexpr std::size_t kAlignment = 64;
 TaskPtr make_task(const ir::Graph& graph, const compiler::Step& step) {
   if (step.schedule != compiler::Schedule::Call) return make_fused_task(graph, step);
   const ir::NodeId id = step.node;
-  switch (graph[id].prim) {
-    case Prim::Update: return make_update_task(graph, id);
-    case Prim::Take:
-    case Prim::Put: return make_indexing_task(graph, id);
-    case Prim::ScanSum:
-    case Prim::ScanProd: return make_scan_task(graph, id);
-    case Prim::ArgSort:
-    case Prim::SearchSorted: return make_sorting_task(graph, id);
-    case Prim::Matmul: return make_matmul_task(graph, id);
-    case Prim::Conv:
-    case Prim::ConvInputGrad:
-    case Prim::ConvWeightGrad: return make_convolution_task(graph, id);
-    case Prim::MaxPool:
-    case Prim::MaxPoolGrad:
-    case Prim::SumPool:
-    case Prim::SumPoolGrad: return make_pooling_task(graph, id);
-    case Prim::Lstm:
-    case Prim::LstmGrad: return make_lstm_task(graph, id);
-    default: return make_factorisation_task(graph, id);
+  switch (ir::family_of(graph[id].prim)) {
+    case Family::Update: return make_update_task(graph, id);
+    case Family::Gather:
+    case Family::Scatter: return make_indexing_task(graph, id);
+    case Family::Scan: return make_scan_task(graph, id);
+    case Family::Sort:
+    case Family::Search: return make_sorting_task(graph, id);
+    case Family::Matmul: return make_matmul_task(graph, id);
+    case Family::Convolution: return make_convolution_task(graph, id);
+    case Family::Pooling: return make_pooling_task(graph, id);
+    case Family::Factorisation: return make_factorisation_task(graph, id);
+    case Family::Lstm: return make_lstm_task(graph, id);
+    case Family::Input:
+    case Family::Result:
+    case Family::Empty:
+    case Family::Elementwise:
+    case Family::Comparison:
+    case Family::Reduction: break;
   }
+  ir::fail_unhandled(graph[id].prim);
 }
 
 /// OpenMP keeps a count for each thread that calls it, and oneDNN reads that one.

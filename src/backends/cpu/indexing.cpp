@@ -1,4 +1,4 @@
-// Take and Put: runs of elements, read from or written to the places that a list of starts gives.
+// Gather and Scatter: runs of elements, read from or written to the places that a list of starts gives.
 
 #include <cstring>
 
@@ -65,7 +65,7 @@ class TakeTask final : public RunsTask {
   }
 };
 
-/// A Take of single elements with a second attribute, which only the CPU is given. That is the length of the source's
+/// A Gather of single elements with a second attribute, which only the CPU is given. That is the length of the source's
 /// rows, and each row of starts counts from its own.
 template <class T>
 class TakeFromRowsTask final : public RunsTask {
@@ -129,14 +129,14 @@ class PutTask final : public RunsTask {
 
 TaskPtr make_indexing_task(const ir::Graph& graph, ir::NodeId id) {
   const ir::Node& node = graph[id];
-  if (node.prim == ir::Prim::Put && static_cast<ir::Combine>(node.attributes[1]) == ir::Combine::Add) {
+  if (node.prim == ir::Prim::Scatter && static_cast<ir::Combine>(node.attributes[1]) == ir::Combine::Add) {
     return visit_arithmetic(node.dtype, [&]<class T>(T) -> TaskPtr {
       using Sum = Wrapping<T>;
       return std::make_unique<PutTask<Sum, add_run<Sum>>>(graph, id);
     });
   }
   return visit_itemsize(itemsize(node.dtype), [&]<class T>(T) -> TaskPtr {
-    if (node.prim == ir::Prim::Put) return std::make_unique<PutTask<T, copy_run<T>>>(graph, id);
+    if (node.prim == ir::Prim::Scatter) return std::make_unique<PutTask<T, copy_run<T>>>(graph, id);
     if (node.attributes.size() > 1) return std::make_unique<TakeFromRowsTask<T>>(graph, id);
     return std::make_unique<TakeTask<T>>(graph, id);
   });

@@ -129,7 +129,8 @@ ReduceLoop find_reduce(Prim prim, DType dtype) {
       case Prim::ReduceSum: return reduce<Prim::ReduceSum, T>;
       case Prim::ReduceProd: return reduce<Prim::ReduceProd, T>;
       case Prim::ReduceMax: return reduce<Prim::ReduceMax, T>;
-      default: return reduce<Prim::ReduceMin, T>;
+      case Prim::ReduceMin: return reduce<Prim::ReduceMin, T>;
+      default: ir::fail_unhandled(prim);
     }
   });
 }

@@ -43,7 +43,7 @@ using TaskPtr = std::unique_ptr<Task>;
 
 TaskPtr make_fused_task(const ir::Graph& graph, const compiler::Step& step);
 TaskPtr make_update_task(const ir::Graph& graph, ir::NodeId id);
-/// Take and Put. The base of a Put is already in its result.
+/// Gather and Scatter. The base of a Scatter is already in its result.
 TaskPtr make_indexing_task(const ir::Graph& graph, ir::NodeId id);
 TaskPtr make_scan_task(const ir::Graph& graph, ir::NodeId id);
 /// ArgSort and SearchSorted.

@@ -70,29 +70,29 @@ void Lowering::lower(const compiler::Plan& plan) {
 }
 
 void Lowering::lower_call(ir::NodeId id) {
-  using ir::Prim;
+  using ir::Family;
   const ir::Node& node = graph[id];
   if (ir::modifies_base(node.prim) && memory_.slot_of[node.operands[0].node] != memory_.slot_of[id]) {
     copy(*this, result(id), operand(id, 0));
   }
-  switch (node.prim) {
-    case Prim::Empty: return;
-    case Prim::Update: return lower_update(*this, id);
-    case Prim::Take: return lower_take(*this, id);
-    case Prim::Put: return lower_put(*this, id);
-    case Prim::ScanSum:
-    case Prim::ScanProd: return lower_scan(*this, id);
-    case Prim::ArgSort: return lower_argsort(*this, id);
-    case Prim::SearchSorted: return lower_search(*this, id);
-    case Prim::Matmul: return lower_matmul(*this, id);
-    case Prim::Conv:
-    case Prim::ConvInputGrad:
-    case Prim::ConvWeightGrad: return lower_convolution(*this, id);
-    case Prim::MaxPool:
-    case Prim::MaxPoolGrad:
-    case Prim::SumPool:
-    case Prim::SumPoolGrad: return lower_pooling(*this, id);
-    default: return lower_factorisation(*this, id);
+  switch (ir::family_of(node.prim)) {
+    case Family::Empty: return;
+    case Family::Update: return lower_update(*this, id);
+    case Family::Gather: return lower_gather(*this, id);
+    case Family::Scatter: return lower_scatter(*this, id);
+    case Family::Scan: return lower_scan(*this, id);
+    case Family::Sort: return lower_argsort(*this, id);
+    case Family::Search: return lower_search(*this, id);
+    case Family::Matmul: return lower_matmul(*this, id);
+    case Family::Convolution: return lower_convolution(*this, id);
+    case Family::Pooling: return lower_pooling(*this, id);
+    case Family::Factorisation: return lower_factorisation(*this, id);
+    case Family::Input:
+    case Family::Result:
+    case Family::Elementwise:
+    case Family::Comparison:
+    case Family::Reduction:
+    case Family::Lstm: ir::fail_unhandled(node.prim);
   }
 }
 

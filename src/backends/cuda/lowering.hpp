@@ -67,8 +67,8 @@ class Lowering {
 
 void lower_fused(Lowering& lowering, const compiler::Step& step);
 void lower_update(Lowering& lowering, ir::NodeId id);
-void lower_take(Lowering& lowering, ir::NodeId id);
-void lower_put(Lowering& lowering, ir::NodeId id);
+void lower_gather(Lowering& lowering, ir::NodeId id);
+void lower_scatter(Lowering& lowering, ir::NodeId id);
 void lower_scan(Lowering& lowering, ir::NodeId id);
 void lower_argsort(Lowering& lowering, ir::NodeId id);
 void lower_search(Lowering& lowering, ir::NodeId id);

@@ -1,5 +1,6 @@
 #include "backends/remote/wire.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "core/fail.hpp"
@@ -8,8 +9,7 @@
 namespace treadle::remote {
 namespace {
 
-// The engine's enumerations are sent as they are. One that changes needs a table here, since the protocol's cannot.
-static_assert(static_cast<int>(ir::Prim::Svd) == wire::PRIM_SVD && wire::Prim_MAX == wire::PRIM_SVD);
+// These enumerations are sent as they are. One that changes needs a table here, since the protocol's cannot.
 static_assert(static_cast<int>(DType::Complex128) == wire::COMPLEX128 && wire::DType_ARRAYSIZE == kNativeDTypeCount);
 static_assert(static_cast<int>(ErrorKind::LinAlg) == wire::ERROR_LIN_ALG);
 static_assert(std::endian::native == std::endian::little);
@@ -74,7 +74,7 @@ ir::Graph decode(const wire::Define& batch) {
   for (const wire::Node& node : batch.nodes()) {
     constexpr int kMostOperands = 3;
     if (node.operands_size() > kMostOperands) fail(ErrorKind::Value, "a node has {} operands", node.operands_size());
-    graph.push_back({decode(node.prim()),
+    graph.push_back({decode_primitive(node.prim()),
                      decode(node.dtype()),
                      node.held(),
                      shape_of(node.shape()),
@@ -121,9 +121,11 @@ DType decode(wire::DType dtype) {
   return static_cast<DType>(dtype);
 }
 
-ir::Prim decode(wire::Prim prim) {
-  if (!wire::Prim_IsValid(prim)) fail(ErrorKind::Value, "{} is no primitive", static_cast<int>(prim));
-  return static_cast<ir::Prim>(prim);
+ir::Prim decode_primitive(std::int32_t id) {
+  const auto* row = std::ranges::find(ir::kPrimitives, id, &ir::PrimitiveInfo::wire_id);
+  if (id == ir::kNeverSent || row == std::end(ir::kPrimitives))
+    fail(ErrorKind::Value, "{} is no primitive; a later release than this server's may have added it", id);
+  return row->prim;
 }
 
 ErrorKind decode(wire::ErrorKind kind) {

@@ -29,14 +29,14 @@ int64_t run_bytes(const compiler::Plan& plan, const ir::Graph& graph);
 inline constexpr int64_t kBeyondAnyMemory = int64_t{1} << 44;
 
 inline wire::DType encode(DType dtype) { return static_cast<wire::DType>(dtype); }
-inline wire::Prim encode(ir::Prim prim) { return static_cast<wire::Prim>(prim); }
+inline std::int32_t encode(ir::Prim prim) { return ir::info(prim).wire_id; }
 wire::Define encode(const ir::Graph& graph);
 wire::Loop encode(const engine::Loop& loop);
 wire::Failure encode(const std::exception& error);
 
 /// These throw `ErrorKind::Value` for a number that has no meaning, and check nothing else.
 DType decode(wire::DType dtype);
-ir::Prim decode(wire::Prim prim);
+ir::Prim decode_primitive(std::int32_t id);
 ir::Graph decode(const wire::Define& batch);
 engine::Loop decode(const wire::Loop& loop);
 ErrorKind decode(wire::ErrorKind kind);

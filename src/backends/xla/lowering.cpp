@@ -128,41 +128,40 @@ class Lowering {
     return hlo::select(ok, x, hlo::like(x, 0));
   }
 
+  Array elementwise(const ir::Node& node, const Arrays& x) {
+    if (node.prim == Prim::Check) return check(x[0], x[1]);
+    const Array result = hlo::lower_elementwise(builder_, node, x);
+    const bool invites_rewriting =
+        node.prim == Prim::Mul || node.prim == Prim::Div || node.prim == Prim::Pow || node.prim == Prim::Exp;
+    return invites_rewriting && is_floating(node.dtype) ? sealed(result) : result;
+  }
+
   Arrays lower_node(const ir::Node& node) {
-    if (node.prim == Prim::Update) {
-      const ir::Use& target = node.operands[2];
-      return {hlo::write_view(read(node.operands[0]), target.layout, offset_of(target), read(node.operands[1]))};
-    }
+    using ir::Family;
+    // An update's last operand is only written.
     Arrays x;
-    for (const ir::Use& use : node.operands) x.push_back(read(use));
-    switch (node.prim) {
-      case Prim::Check: return {check(x[0], x[1])};
-      case Prim::Mul:
-      case Prim::Div:
-      case Prim::Pow:
-      case Prim::Exp: {
-        const Array result = hlo::lower_elementwise(builder_, node, x);
-        return {is_floating(node.dtype) ? sealed(result) : result};
-      }
-      case Prim::Empty: return {hlo::constant(builder_, 0, node.dtype, node.shape)};
-      case Prim::Take: return {hlo::gather_runs(x[0], x[1], node.attributes[0])};
-      case Prim::Put: return {hlo::lower_put(node, x[0], x[1], x[2])};
-      case Prim::ScanSum:
-      case Prim::ScanProd: return {hlo::lower_scan(node, x[0])};
-      case Prim::ArgSort: return {hlo::lower_arg_sort(node, x[0])};
-      case Prim::SearchSorted: return {hlo::lower_search_sorted(node, x[0], x[1])};
-      case Prim::Matmul: return {hlo::lower_matmul(node, x[0], x[1])};
-      case Prim::Conv:
-      case Prim::ConvInputGrad:
-      case Prim::ConvWeightGrad: return {hlo::lower_convolution(node, x[0], x[1])};
-      case Prim::MaxPool:
-      case Prim::MaxPoolGrad:
-      case Prim::SumPool:
-      case Prim::SumPoolGrad: return hlo::lower_pooling(node, x);
-      default: break;
+    for (const ir::Use& use : std::span(node.operands).first(node.operands.size() - (node.prim == Prim::Update)))
+      x.push_back(read(use));
+    switch (ir::family_of(node.prim)) {
+      case Family::Elementwise:
+      case Family::Comparison: return {elementwise(node, x)};
+      case Family::Reduction: return {hlo::lower_reduction(node, x[0])};
+      case Family::Empty: return {hlo::constant(builder_, 0, node.dtype, node.shape)};
+      case Family::Update: return {hlo::write_view(x[0], node.operands[2].layout, offset_of(node.operands[2]), x[1])};
+      case Family::Gather: return {hlo::gather_runs(x[0], x[1], node.attributes[0])};
+      case Family::Scatter: return {hlo::lower_scatter(node, x[0], x[1], x[2])};
+      case Family::Scan: return {hlo::lower_scan(node, x[0])};
+      case Family::Sort: return {hlo::lower_arg_sort(node, x[0])};
+      case Family::Search: return {hlo::lower_search_sorted(node, x[0], x[1])};
+      case Family::Matmul: return {hlo::lower_matmul(node, x[0], x[1])};
+      case Family::Convolution: return {hlo::lower_convolution(node, x[0], x[1])};
+      case Family::Pooling: return hlo::lower_pooling(node, x);
+      case Family::Factorisation: return hlo::lower_factorisation(node, x);
+      case Family::Input:
+      case Family::Result:
+      case Family::Lstm: break;
     }
-    if (ir::is_factorisation(node.prim)) return hlo::lower_factorisation(node, x);
-    return {ir::is_reduction(node.prim) ? hlo::lower_reduction(node, x[0]) : hlo::lower_elementwise(builder_, node, x)};
+    ir::fail_unhandled(node.prim);
   }
 
   void lower_nodes() {

@@ -103,7 +103,8 @@ TaskPtr make_task(const ir::Graph& graph, ir::NodeId id) {
     case Prim::Qr: return std::make_unique<BatchTask<Qr<T>>>(graph, id, problem);
     case Prim::Eigh: return std::make_unique<BatchTask<Eigh<T>>>(graph, id, problem);
     case Prim::Eig: return std::make_unique<BatchTask<Eig<T>>>(graph, id, problem);
-    default: return std::make_unique<BatchTask<Svd<T>>>(graph, id, problem);
+    case Prim::Svd: return std::make_unique<BatchTask<Svd<T>>>(graph, id, problem);
+    default: ir::fail_unhandled(graph[id].prim);
   }
 }
 

@@ -30,8 +30,9 @@ MapLoop find_loop(const ir::Node& node, UniformMask uniform) {
 }
 
 double nanoseconds_per_byte(Prim prim) {
-  if (prim >= Prim::Exp || prim == Prim::Pow || prim == Prim::Rem || prim == Prim::Random) return 0.2;
-  return prim == Prim::Div || prim == Prim::Sqrt ? 0.05 : 0.02;
+  const ir::Cost cost = ir::info(prim).cost;
+  if (cost == ir::Cost::Function) return 0.2;
+  return cost == ir::Cost::Division ? 0.05 : 0.02;
 }
 
 bool repeats_one_element(const Layout& view) {

@@ -190,7 +190,8 @@ void lower_factorisation(Lowering& lowering, ir::NodeId id) {
     case ir::Prim::Qr: return factoriser.qr();
     case ir::Prim::Eigh: return factoriser.eigh();
     case ir::Prim::Eig: return factoriser.eig();
-    default: return factoriser.svd();
+    case ir::Prim::Svd: return factoriser.svd();
+    default: ir::fail_unhandled(lowering.graph[id].prim);
   }
 }
 

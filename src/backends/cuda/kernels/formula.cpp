@@ -45,9 +45,7 @@ std::string formula(Prim prim, DType from, DType to) {
     case Prim::Xor: return "{0} ^ {1}";
     case Prim::Round: return c_function("rint", "{0}");
     // The rest have the names of C's functions.
-    case Prim::Atan2:
-    case Prim::Hypot: return c_function(to_string(prim), "{0}, {1}");
-    default: return c_function(to_string(prim), "{0}");
+    default: return c_function(to_string(prim), ir::info(prim).arity == 2 ? "{0}, {1}" : "{0}");
   }
 }
 

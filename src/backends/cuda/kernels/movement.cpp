@@ -21,9 +21,9 @@ void lower_update(Lowering& lowering, ir::NodeId id) {
   kernel.for_each(target.count(), "  to[to_offset(i)] = value;");
 }
 
-void lower_take(Lowering& lowering, ir::NodeId id) {
+void lower_gather(Lowering& lowering, ir::NodeId id) {
   const Array taken = lowering.result(id).as_bits();
-  Kernel kernel(lowering, "take");
+  Kernel kernel(lowering, "gather");
   kernel.array("taken", taken).array("source", lowering.operand(id, 0).as_bits());
   kernel.array("starts", lowering.operand(id, 1)).divisor("run_length", lowering.graph[id].attributes[0]);
   kernel.for_each(taken.count(), R"(
@@ -32,7 +32,7 @@ void lower_take(Lowering& lowering, ir::NodeId id) {
   taken[i] = source[starts[run] + within];)");
 }
 
-void lower_put(Lowering& lowering, ir::NodeId id) {
+void lower_scatter(Lowering& lowering, ir::NodeId id) {
   const ir::Node& node = lowering.graph[id];
   const bool adds = static_cast<ir::Combine>(node.attributes[1]) == ir::Combine::Add;
   const auto typed = [&](const Array& array) { return adds ? array : array.as_bits(); };
@@ -40,7 +40,7 @@ void lower_put(Lowering& lowering, ir::NodeId id) {
   Array starts = lowering.operand(id, 1);
   starts.layout = Layout::dense({1, starts.count()});
 
-  Kernel kernel(lowering, "put");
+  Kernel kernel(lowering, "scatter");
   kernel.array("base", typed(lowering.result(id))).array("values", values).divisor("run_length", node.attributes[0]);
   if (adds && is_integral(node.dtype)) {
     // Integers add up to the same in any order.

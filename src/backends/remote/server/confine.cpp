@@ -30,7 +30,7 @@ class Confiner {
     }
     if (node.prim == Prim::Empty) return out_.place_of.push_back(zeros(node.dtype, node.shape).node);
     if (node.prim == Prim::Check) return out_.place_of.push_back(check(node).node);
-    if (node.prim == Prim::Take || node.prim == Prim::Put)
+    if (node.prim == Prim::Gather || node.prim == Prim::Scatter)
       node.operands[1] = clamp(node.operands[1], 0, numel(node.operands[0].shape()) - node.attributes[0]);
     if (node.prim == Prim::MaxPoolGrad) node.operands[1] = clamp(node.operands[1], -1, numel(node.shape, 1, 3) - 1);
 

@@ -55,7 +55,7 @@ double work_of(const ir::Node& node) {
   for (const ir::Use& use : node.operands) sources.push_back({.shape = &use.shape()});
   auto work = static_cast<double>(
       engine::estimate_work(node.prim, node.dtype, numel(node.shape), {sources.data(), sources.size()}));
-  if (node.prim >= Prim::MaxPool && node.prim <= Prim::SumPoolGrad) {
+  if (ir::family_of(node.prim) == ir::Family::Pooling) {
     // The engine's estimate takes windows to be small.
     const ir::Window window = ir::Window::from(node.attributes);
     const bool is_forward = node.prim == Prim::MaxPool || node.prim == Prim::SumPool;
@@ -69,7 +69,7 @@ double work_of(const ir::Node& node) {
 int64_t table_bytes(const ir::Graph& graph) {
   int64_t bytes = 0;
   for (const ir::Node& node : graph) {
-    if (node.prim < Prim::Conv || node.prim > Prim::ConvWeightGrad) continue;
+    if (ir::family_of(node.prim) != ir::Family::Convolution) continue;
     const Shape& weight = node.prim == Prim::ConvWeightGrad ? node.shape : node.operands[1].shape();
     const int64_t taps = numel(weight) / weight[node.prim == Prim::ConvInputGrad ? 1 : 0];
     bytes = std::min(bytes + taps * int64_t{sizeof(int64_t)}, kBeyondAnyMemory);
@@ -80,7 +80,7 @@ int64_t table_bytes(const ir::Graph& graph) {
 void require_support(const ir::Graph& graph, const compiler::Plan& plan, const OfferedDevice& device) {
   for (const compiler::Step& step : plan.steps) {
     const ir::Node& node = graph[step.node];
-    if (node.prim >= Prim::Take &&
+    if (ir::is_optional(node.prim) &&
         !device.backend.supports(node.prim, node.operands[0].dtype, node.operands[0].shape()))
       fail(ErrorKind::NotImplemented, "{} lacks {}", device.device, ir::describe(graph, step.node));
   }

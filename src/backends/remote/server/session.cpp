@@ -277,7 +277,7 @@ void Session::synchronize(Lease& lease) {
 }
 
 void Session::answer_supports(Lease& lease, const wire::Supports& command) {
-  const ir::Prim prim = decode(command.prim());
+  const ir::Prim prim = decode_primitive(command.prim());
   const DType dtype = decode(command.dtype());
   const Shape shape(command.shape().data(), command.shape().data() + command.shape_size());
   ir::verify_first_operand(prim, dtype, shape);

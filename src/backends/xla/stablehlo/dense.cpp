@@ -221,7 +221,8 @@ Arrays lower_pooling(const ir::Node& node, const Arrays& operands) {
     case Prim::MaxPoolGrad:
       return {max_pool_gradient(operands[0], reshape(operands[1], operands[0].shape), window, node.shape)};
     case Prim::SumPool: return {sum_pool(operands[0], window, node.shape)};
-    default: return {sum_pool_gradient(operands[0], window, node.shape)};
+    case Prim::SumPoolGrad: return {sum_pool_gradient(operands[0], window, node.shape)};
+    default: ir::fail_unhandled(node.prim);
   }
 }
 

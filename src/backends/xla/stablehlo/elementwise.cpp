@@ -124,7 +124,8 @@ Array lower_reduction(const ir::Node& node, const Array& x) {
     case Prim::ReduceSum: return reduce(x, "add", constant(builder, 0, x.dtype), first, last);
     case Prim::ReduceProd: return reduce(x, "multiply", constant(builder, 1, x.dtype), first, last);
     case Prim::ReduceMax: return reduce(x, "maximum", lowest(builder, x.dtype), first, last);
-    default: return reduce(x, "minimum", highest(builder, x.dtype), first, last);
+    case Prim::ReduceMin: return reduce(x, "minimum", highest(builder, x.dtype), first, last);
+    default: ir::fail_unhandled(node.prim);
   }
 }
 

@@ -28,7 +28,7 @@ Arrays sort_rows(const Array& x, bool descending) {
 
 }  // namespace
 
-Array lower_put(const ir::Node& node, const Array& base, const Array& starts, const Array& values) {
+Array lower_scatter(const ir::Node& node, const Array& base, const Array& starts, const Array& values) {
   const bool adds = static_cast<ir::Combine>(node.attributes[1]) == ir::Combine::Add;
   if (adds || starts.count() == 1) return scatter_runs(base, starts, values, adds);
 

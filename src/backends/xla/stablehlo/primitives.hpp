@@ -12,7 +12,7 @@ namespace treadle::xla::hlo {
 Array lower_elementwise(Builder& builder, const ir::Node& node, const Arrays& operands);
 Array lower_reduction(const ir::Node& node, const Array& x);
 
-Array lower_put(const ir::Node& node, const Array& base, const Array& starts, const Array& values);
+Array lower_scatter(const ir::Node& node, const Array& base, const Array& starts, const Array& values);
 Array lower_scan(const ir::Node& node, const Array& x);
 Array lower_arg_sort(const ir::Node& node, const Array& rows);
 Array lower_search_sorted(const ir::Node& node, const Array& sorted, const Array& values);
