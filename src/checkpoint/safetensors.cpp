@@ -80,8 +80,9 @@ std::string print_header(std::vector<Entry> entries, Metadata metadata) {
 /// As `snapshot`, but with no copy, for which there may be no memory. So what NumPy can see may still change.
 Tensor held(const Tensor& x) {
   const Ref<engine::Value> value = impl(x).storage->value();
-  if (value->is_exposed()) return prim::alias(x, layout_of(x));
-  return tensor_over(make_ref<Storage>(value), Layout(layout_of(x)), x.dtype(), x.device());
+  Tensor alias = prim::alias(x, layout_of(x));
+  if (!value->is_exposed()) impl(alias).storage = make_ref<Storage>(value);
+  return alias;
 }
 
 std::string read_header_text(const Source& source) {

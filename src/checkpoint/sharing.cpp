@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <tuple>
 
 #include "checkpoint/safetensors.hpp"
 #include "core/fail.hpp"
@@ -15,9 +16,8 @@ namespace {
 
 /// The stretch of its storage in which a tensor lies.
 struct Stretch {
-  const void* storage;
-  /// An entry has one dtype, so views of others go into other entries.
-  DType dtype;
+  /// The storage, its dtype and whether it is negated: views that read it in another way go into another entry.
+  std::tuple<const void*, DType, bool> source;
   int64_t begin;
   int64_t end;
   std::size_t index;
@@ -66,15 +66,16 @@ std::vector<Cluster> find_clusters(const Tensors& tensors) {
     if (tensor.numel() == 0)
       clusters.push_back({tensor, {{index, {}}}});
     else
-      stretches.push_back({impl(tensor).storage.get(), tensor.dtype(), begin, extent(layout_of(tensor)), index});
+      stretches.push_back({{impl(tensor).storage.get(), tensor.dtype(), impl(tensor).is_negated},
+                           begin,
+                           extent(layout_of(tensor)),
+                           index});
   }
 
   std::ranges::sort(stretches);
   for (auto first = stretches.begin(), last = first; first != stretches.end(); first = last) {
     int64_t end = first->end;
-    for (;
-         last != stretches.end() && last->storage == first->storage && last->dtype == first->dtype && last->begin < end;
-         ++last)
+    for (; last != stretches.end() && last->source == first->source && last->begin < end; ++last)
       end = std::max(end, last->end);
     clusters.push_back(make_cluster(tensors, {first, last}, end));
   }

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "ops/pointwise_support.hpp"
+#include "tensor/views.hpp"
 #include "treadle/ops/special.hpp"
 
 namespace treadle {
@@ -188,10 +189,23 @@ Tensor polar(const Tensor& abs, const Tensor& angle) {
   return complex(abs * cos(angle), abs * sin(angle));
 }
 
-// Complex arithmetic takes copies of the parts, which a later write to their tensor leaves alone.
-Tensor real_view(const Tensor& input) { return is_complex(input.dtype()) ? select(view_as_real(input), -1, 0) : input; }
+// The rows are views. Complex arithmetic takes copies, which a later write to their tensor leaves alone.
+
+Tensor conjugate_view(const Tensor& input) { return is_complex(input.dtype()) ? negated_view(input) : input; }
+
+Tensor real_view(const Tensor& input) {
+  if (!is_complex(input.dtype())) return input;
+  return select(view_as_real(impl(input).is_negated ? negated_view(input) : input), -1, 0);
+}
+
 Tensor imag_view(const Tensor& input) {
-  return is_complex(input.dtype()) ? select(view_as_real(input), -1, 1) : imag(input);
+  if (!is_complex(input.dtype())) return imag(input);
+  return impl(input).is_negated ? negated_view(imag_view(negated_view(input))) : select(view_as_real(input), -1, 1);
+}
+
+template <bool kIsComplex>
+Tensor resolved(const Tensor& input) {
+  return impl(input).is_negated && is_complex(input.dtype()) == kIsComplex ? clone(input) : input;
 }
 
 const table::Rows kRows{
@@ -199,7 +213,10 @@ const table::Rows kRows{
     table::op<polar>("polar(abs, angle)", kFunction, "Complex numbers from their sizes and angles."),
     table::op<real_view>("real(input)", kFunction, "A view of the real parts."),
     table::op<imag_view>("imag(input)", kFunction, "A view of the imaginary parts."),
-    table::op<conj>("conj(input)", kFunction | kMethod, "The complex conjugate."),
+    table::op<conjugate_view>("conj(input)", kFunction | kMethod, "A view with the complex conjugates."),
+    table::op<resolved<true>>("resolve_conj(input)", kMethod, "The tensor, or a copy if it is a view from conj."),
+    table::op<resolved<false>>("resolve_neg(input)", kMethod,
+                               "The tensor, or a copy if it is the imag of such a view."),
     table::op<angle>("angle(input)", kFunction | kMethod, "The angle of each number from the positive real axis."),
 };
 

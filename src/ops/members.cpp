@@ -46,8 +46,8 @@ Tensor to_cuda(const Tensor& x, std::optional<Device> device, std::string_view m
 }
 
 template <DType kDType>
-Tensor as(const Tensor& x) {
-  return x.to(kDType);
+Tensor as(const Tensor& x, std::string_view memory_format) {
+  return finish(x.to(kDType), x, false, memory_format);
 }
 
 const table::Rows kRows{
@@ -67,18 +67,18 @@ const table::Rows kRows{
     table::op<type_as>("type_as(input, other)", kMethod, "With the device and dtype of other."),
     table::op<to_cpu>("cpu(input, memory_format=None)", kMethod, "On the CPU."),
     table::op<to_cuda>("cuda(input, device=None, ~non_blocking=False, memory_format=None)", kMethod, "On a GPU."),
-    table::op<as<DType::Bool>>("bool(input)", kMethod, "As bool."),
-    table::op<as<DType::UInt8>>("byte(input)", kMethod, "As uint8."),
-    table::op<as<DType::Int8>>("char(input)", kMethod, "As int8."),
-    table::op<as<DType::Int16>>("short(input)", kMethod, "As int16."),
-    table::op<as<DType::Int32>>("int(input)", kMethod, "As int32."),
-    table::op<as<DType::Int64>>("long(input)", kMethod, "As int64."),
-    table::op<as<DType::Float16>>("half(input)", kMethod, "As float16."),
-    table::op<as<DType::BFloat16>>("bfloat16(input)", kMethod, "As bfloat16."),
-    table::op<as<DType::Float32>>("float(input)", kMethod, "As float32."),
-    table::op<as<DType::Float64>>("double(input)", kMethod, "As float64."),
-    table::op<as<DType::Complex64>>("cfloat(input)", kMethod, "As complex64."),
-    table::op<as<DType::Complex128>>("cdouble(input)", kMethod, "As complex128."),
+    table::op<as<DType::Bool>>("bool(input, memory_format=None)", kMethod, "As bool."),
+    table::op<as<DType::UInt8>>("byte(input, memory_format=None)", kMethod, "As uint8."),
+    table::op<as<DType::Int8>>("char(input, memory_format=None)", kMethod, "As int8."),
+    table::op<as<DType::Int16>>("short(input, memory_format=None)", kMethod, "As int16."),
+    table::op<as<DType::Int32>>("int(input, memory_format=None)", kMethod, "As int32."),
+    table::op<as<DType::Int64>>("long(input, memory_format=None)", kMethod, "As int64."),
+    table::op<as<DType::Float16>>("half(input, memory_format=None)", kMethod, "As float16."),
+    table::op<as<DType::BFloat16>>("bfloat16(input, memory_format=None)", kMethod, "As bfloat16."),
+    table::op<as<DType::Float32>>("float(input, memory_format=None)", kMethod, "As float32."),
+    table::op<as<DType::Float64>>("double(input, memory_format=None)", kMethod, "As float64."),
+    table::op<as<DType::Complex64>>("cfloat(input, memory_format=None)", kMethod, "As complex64."),
+    table::op<as<DType::Complex128>>("cdouble(input, memory_format=None)", kMethod, "As complex128."),
 };
 
 }  // namespace

@@ -47,6 +47,7 @@ Tensor as_strided(const Tensor& input, const Shape& size, const Strides& stride,
 Tensor view_dtype(const Tensor& input, DType dtype) {
   if (is_tracing()) return traced("view", {input, dtype});
   const OpCall call("view");
+  require_resolved(input);
   const auto from = static_cast<int64_t>(itemsize(input.dtype()));
   const auto to = static_cast<int64_t>(itemsize(dtype));
   Layout layout = layout_of(input);
@@ -70,6 +71,7 @@ Tensor view_as_real(const Tensor& input) {
   if (is_tracing()) return traced("view_as_real", {input});
   const OpCall call("view_as_real");
   if (!is_complex(input.dtype())) fail("expects a complex tensor, not one of {}", input.dtype());
+  require_resolved(input);
   return pairs_view(input);
 }
 
@@ -83,6 +85,7 @@ Tensor view_as_complex(const Tensor& input) {
     fail("the last stride must be 1, and the others and the offset even, but they are {} and {}; use contiguous()",
          input.strides(), input.storage_offset());
   }
+  require_resolved(input);
   return complex_view(input);
 }
 

@@ -23,6 +23,15 @@ Shape complete(Shape shape, const Tensor& input) {
   return shape;
 }
 
+/// As in PyTorch, the dimensions of size 1 at the end of a view take the stride of one at the end of its input.
+std::optional<Strides> viewed_strides(const Tensor& input, const Shape& shape) {
+  std::optional<Strides> strides = reshaped_strides(layout_of(input), shape);
+  if (strides && input.dim() > 0 && input.shape().back() == 1 && input.numel() > 0) {
+    for (std::size_t d = shape.size(); d-- > 0 && shape[d] == 1;) (*strides)[d] = input.strides().back();
+  }
+  return strides;
+}
+
 /// A view with the same elements in the same order.
 Tensor reshaped_view(const char* name, const Tensor& input, Shape shape, Strides strides) {
   return Derivative(name, make_view(input, {std::move(shape), std::move(strides), input.storage_offset()}))
@@ -69,7 +78,7 @@ Tensor view(const Tensor& input, const Shape& shape) {
   if (is_tracing()) return traced("view", {input, shape});
   const OpCall call("view");
   Shape sizes = complete(shape, input);
-  std::optional<Strides> strides = reshaped_strides(layout_of(input), sizes);
+  std::optional<Strides> strides = viewed_strides(input, sizes);
   if (!strides) {
     fail("view size {} is not compatible with the input's size {} and stride {}; use reshape() instead", sizes,
          input.shape(), input.strides());
@@ -81,7 +90,7 @@ Tensor reshape(const Tensor& input, const Shape& shape) {
   if (is_tracing()) return traced("reshape", {input, shape});
   const OpCall call("reshape");
   Shape sizes = complete(shape, input);
-  std::optional<Strides> strides = reshaped_strides(layout_of(input), sizes);
+  std::optional<Strides> strides = viewed_strides(input, sizes);
   if (strides) return reshaped_view("ViewBackward0", input, std::move(sizes), *std::move(strides));
   return Derivative("UnsafeViewBackward0", prim::reshape(input, sizes))
       .wrt(input, [shape = input.shape()](const Tensor& g) { return reshape(g, shape); });
@@ -200,6 +209,9 @@ Tensor expand(const Tensor& input, const Shape& size) {
   check_shape(shape);
   if (!broadcasts_to(input.shape(), shape)) fail("cannot expand a tensor of shape {} to {}", input.shape(), size);
   Strides strides = broadcast_strides(layout_of(input), shape);
+  for (int64_t d = lead; input.dim() > 0 && d-- > 0;) {
+    if (shape[d] == 1) strides[d] = shape[d + 1] * strides[d + 1];
+  }
   return Derivative("ExpandBackward0", make_view(input, {std::move(shape), std::move(strides), input.storage_offset()}))
       .wrt(input, [](const Tensor& g) { return g; });
 }
@@ -226,7 +238,9 @@ Tensor slice(const Tensor& input, int64_t dim, std::optional<int64_t> start, std
   return partial_view("SliceBackward0", input, [&](Layout layout) {
     layout.shape[dim] = span > 0 ? (span - 1) / step + 1 : 0;
     layout.offset += first * layout.strides[dim];
-    layout.strides[dim] *= std::min(step, std::max<int64_t>(size, 1));
+    // A step beyond the size moves nowhere, and may be too large for a stride.
+    const bool fits = step <= size || layout.strides[dim] <= kMostShapeElements / step;
+    layout.strides[dim] *= fits ? step : 1;
     return layout;
   });
 }

@@ -3,8 +3,8 @@
 
 #include "program/file.hpp"
 
-// In format 1 every new result was row-major, and the parts of complex numbers were copies. A write to the copy that
-// `real` or `imag` gave went on to the complex tensor.
+// In format 1 every new result was row-major, and the parts and conjugates of complex numbers were copies. A write to
+// the copy that `real` or `imag` gave went on to the complex tensor.
 
 namespace treadle::program {
 namespace {
@@ -76,9 +76,9 @@ class Migration {
       call.arguments[0] = copy.results[0] = code_.add_value();
       return {copy, call};
     }
-    if (name == "view_as_real" || ((name == "real" || name == "imag") && !is_written)) {
+    if (name == "conj" || name == "view_as_real" || ((name == "real" || name == "imag") && !is_written)) {
       const Reference view = code_.add_value();
-      const Call copy = replacing(call, "clone", {view});
+      const Call copy = replacing(call, name == "conj" ? "resolve_conj" : "clone", {view});
       call.results[0] = view;
       return {call, copy};
     }

@@ -32,6 +32,12 @@ Tensor forwards(const Tensor& x) {
   return goes_back ? prim::unary(Prim::Copy, x) : x;
 }
 
+Tensor negation_of(const Tensor& x) {
+  if (!is_complex(x.dtype())) return prim::unary(Prim::Neg, x);
+  return prim::binary(Prim::Complex, prim::unary(Prim::Real, x), negation_of(prim::unary(Prim::Imag, x)),
+                      real_dtype(x.dtype()));
+}
+
 /// The complex numbers that `layout` finds in the real value of `x`.
 Tensor joined_parts(const Tensor& x, Layout layout, DType real) {
   for (int64_t& stride : layout.strides) stride *= 2;
@@ -98,6 +104,7 @@ Tensor over_retyped_stretch(const Tensor& x, DType held) {
 Tensor alias_as(const Tensor& x, DType dtype, Layout layout) {
   Tensor view = prim::alias(x, std::move(layout));
   impl(view).dtype = dtype;
+  impl(view).is_negated = false;
   return view;
 }
 
@@ -116,12 +123,20 @@ Tensor whole_storage(const Tensor& x) {
   return alias_as(x, value->dtype, Layout::dense({value->size}));
 }
 
+void require_resolved(const Tensor& x) {
+  if (!impl(x).is_negated) return;
+  const bool is_conjugate = is_complex(x.dtype());
+  fail("the tensor is a {} view of its memory; call resolve_{}() first", is_conjugate ? "conjugated" : "negated",
+       is_conjugate ? "conj" : "neg");
+}
+
 Tensor decoded(const Tensor& x, const Ref<Value>& value) {
   const DType dtype = x.dtype();
   const Device device = x.device();
   if (x.numel() == 0) return uninitialized(x.shape(), dtype, device);
   Tensor held = view_of(value, dtype, layout_of(x), device);
-  if (has_elements_of(*value, dtype)) return held;
+  if (has_elements_of(*value, x)) return held;
+  if (impl(x).is_negated) return negation_of(forwards(held));
   if (dtype == DType::Bool) return prim::cast(forwards(relabelled(held, DType::UInt8)), dtype);
   if (are_parts_of(value->dtype, dtype)) return joined_parts(held, layout_of(x), value->dtype);
   if (are_parts_of(dtype, value->dtype)) {
@@ -138,8 +153,8 @@ bool adopt_dtype(const Tensor& x) {
   Storage& storage = *impl(x).storage;
   const DType dtype = x.dtype();
   const Device device = x.device();
-  if (has_elements_of(*storage.value(), dtype)) return true;
-  if (dtype == DType::Bool || storage.byte_count() % size_of(dtype) != 0) return false;
+  if (has_elements_of(*storage.value(), x)) return true;
+  if (dtype == DType::Bool || impl(x).is_negated || storage.byte_count() % size_of(dtype) != 0) return false;
   if (!has_untyped_memory(device)) {
     storage.assign(impl(retyped_copy(whole_storage(x), native_dtype(dtype))).storage->value());
     return true;

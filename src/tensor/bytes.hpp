@@ -10,7 +10,8 @@
 
 namespace treadle {
 
-/// A view of the storage of `x`, outside the graph, whose layout counts elements of `dtype`. It is not checked.
+/// A view of the storage of `x`, outside the graph, whose layout counts elements of `dtype`, as they are stored. The
+/// layout is not checked.
 Tensor alias_as(const Tensor& x, DType dtype, Layout layout);
 /// `x` seen as another dtype of the same size.
 inline Tensor relabelled(const Tensor& x, DType dtype) { return alias_as(x, dtype, layout_of(x)); }
@@ -21,11 +22,14 @@ Tensor bytes_of(const Tensor& x);
 /// All of the storage of `x` as a vector, in the dtype of its value.
 Tensor whole_storage(const Tensor& x);
 
+/// Fails if `x` is a negated view, whose stored bytes are not its elements.
+void require_resolved(const Tensor& x);
+
 /// The elements that `x` has in `value`, only to be read, as a tensor whose value has its dtype.
 Tensor decoded(const Tensor& x, const Ref<engine::Value>& value);
 
 /// Gives the storage's value the dtype of `x`, so that primitives can write to it. That cannot be done if its bytes are
-/// no whole number of aligned elements, or for bool. The caller has the turn.
+/// no whole number of aligned elements, for bool, or for a negated view. The caller has the turn.
 bool adopt_dtype(const Tensor& x);
 
 /// Makes the storage of `x` at least `bytes` long. The new ones are zero.

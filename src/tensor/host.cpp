@@ -78,7 +78,7 @@ void require_addresses(Device device) {
 Computed::Computed(const Tensor& x)
     : value_(impl(x).storage->value()), offset_(x.storage_offset() * itemsize(x.dtype())) {
   forbid_while_tracing();
-  if (has_elements_of(*value_, x.dtype())) {
+  if (has_elements_of(*value_, x)) {
     engine::materialize(*value_);
   } else {
     *this = Computed(decoded(x, value_));
@@ -154,6 +154,7 @@ std::shared_ptr<void> share_memory(const Tensor& tensor) {
   const OpCall call("share_memory");
   const Device device = tensor.device();
   require_addresses(device);
+  require_resolved(tensor);
   const WriteTurn turn(tensor);
   expose(tensor);
   const Ref<Buffer> buffer = impl(tensor).storage->value()->buffer;

@@ -28,6 +28,8 @@ struct TensorImpl final : detail::TensorHeader {
   bool is_variable = false;
   /// Writes through this tensor leave the storage's version alone, as those through `.data` do.
   bool hides_writes = false;
+  /// Its elements are the conjugates of the stored ones, or if it is real, their negatives.
+  bool is_negated = false;
   /// It rearranges the row-major elements of the tensor whose `whereabouts` it has.
   bool is_rearranged = false;
   /// Of a base, how often a write has replaced its history. Of a view, the base's count that its own history is for.
@@ -61,16 +63,16 @@ inline Tensor tensor_of(Ref<engine::Value> value, const Shape& shape, DType dtyp
       make_ref<TensorImpl>(make_ref<Storage>(std::move(value)), shape, dtype, device));
 }
 
-/// Whether the elements of `value` are what back ends take for those of a tensor of `dtype`.
-inline bool has_elements_of(const engine::Value& value, DType dtype) {
-  return value.dtype == dtype || value.dtype == native_dtype(dtype);
+/// Whether back ends can take the elements of `value` for those of `x`.
+inline bool has_elements_of(const engine::Value& value, const Tensor& x) {
+  return (value.dtype == x.dtype() || value.dtype == native_dtype(x.dtype())) && !impl(x).is_negated;
 }
 
 /// Whether `x` is all the elements of `value`, in order.
 inline bool covers(const Tensor& x, const engine::Value& value) {
   const TensorImpl& tensor = impl(x);
   return tensor.layout.offset == 0 && numel(tensor.layout.shape) == value.size && tensor.layout.is_contiguous() &&
-         has_elements_of(value, tensor.dtype);
+         has_elements_of(value, x);
 }
 
 /// Counts a write through `x`, which the caller has the turn for.

@@ -19,7 +19,7 @@ constexpr std::string_view kNames[] = {
     "sqrt", "rsqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "arcsin",
     "acos", "arccos", "atan", "arctan", "sinh", "cosh", "tanh", "asinh", "arcsinh", "acosh", "arccosh", "atanh",
     "arctanh", "erf", "erfinv", "sigmoid", "logit", "atan2", "arctan2", "hypot", "logaddexp", "xlogy", "copysign",
-    "deg2rad", "rad2deg", "complex", "polar", "conj", "angle", "diff",
+    "deg2rad", "rad2deg", "complex", "polar", "conj", "resolve_conj", "resolve_neg", "angle", "diff",
     // Comparisons, bits and choices.
     "eq", "ne", "not_equal", "lt", "less", "le", "less_equal", "gt", "greater", "ge", "greater_equal", "isnan", "isinf",
     "isfinite", "isclose", "logical_not", "logical_and", "logical_or", "logical_xor", "bitwise_not", "bitwise_and",

@@ -21,7 +21,8 @@ Tensor Placement::bring(const Tensor& x, Device target) {
   // A transposed or broadcast view goes as it lies, so its own device has no work to do.
   const Layout view{x.shape(), x.strides(), 0};
   const int64_t length = extent(view);
-  if (x.numel() == 0 || length > 2 * x.numel() || value->is_exposed() || value->dtype != x.dtype())
+  if (x.numel() == 0 || length > 2 * x.numel() || value->is_exposed() || value->dtype != x.dtype() ||
+      impl(x).is_negated)
     return prim::transfer(x, target);
 
   Copy& copy = copies_[{value.get(), x.storage_offset(), length, target.type, target.index}];

@@ -169,6 +169,7 @@ Tensor alias(const Tensor& x, Layout layout) {
   const TensorImpl& source = impl(x);
   Tensor view = tensor_over(source.storage, std::move(layout), source.dtype, source.device);
   impl(view).hides_writes = source.hides_writes;
+  impl(view).is_negated = source.is_negated;
   return view;
 }
 

@@ -18,8 +18,8 @@ class Sources {
   void add(const Tensor& x, const Shape& shape) {
     const TensorImpl& tensor = impl(x);
     engine::Value& value = *(values_[count_] = tensor.storage->value());
-    if (value.dtype != tensor.dtype) [[unlikely]] {
-      if (!has_elements_of(value, tensor.dtype)) return add_decoded(x, shape);
+    if (value.dtype != tensor.dtype || tensor.is_negated) [[unlikely]] {
+      if (!has_elements_of(value, x)) return add_decoded(x, shape);
       foreign_dtype_ = tensor.dtype;
     }
     const Layout& layout = tensor.layout;

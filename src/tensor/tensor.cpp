@@ -28,7 +28,7 @@ Tensor snapshot(const Tensor& x) {
   forbid_while_tracing();
   const Ref<engine::Value> value = impl(x).storage->value();
   // To share the value of a larger storage would make the next write to it copy all of it.
-  if (value->is_exposed() || x.numel() != value->size || !has_elements_of(*value, x.dtype()))
+  if (value->is_exposed() || x.numel() != value->size || !has_elements_of(*value, x))
     return copy_with_layout(x, layout_like(x));
   return tensor_over(make_ref<Storage>(value), Layout(layout_of(x)), x.dtype(), x.device());
 }
@@ -57,6 +57,7 @@ void Tensor::set_data(const Tensor& other) const {
   self.layout = layout_of(other);
   self.dtype = other.dtype();
   self.device = other.device();
+  self.is_negated = impl(other).is_negated;
   self.base = self.untracked_base = Tensor();
   tape::note_layout(*this);
 }

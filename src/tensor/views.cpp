@@ -118,16 +118,20 @@ Tensor cloned(const Tensor& x) {
 struct Region {
   Region(const Tensor& x, const Tensor& other)
       : is_split(is_complex(x.dtype()) && !is_complex(other.dtype())),
+        is_negated(impl(x).is_negated),
         layout(is_split ? split_elements(layout_of(x), 2) : layout_of(x)) {}
 
   Tensor place_in(const Shape& flat, const Tensor& values) const {
-    return place(is_split ? pairs_view(values) : values, layout, flat);
+    const Tensor stored = is_negated ? negated_view(values) : values;
+    return place(is_split ? pairs_view(stored) : stored, layout, flat);
   }
   Tensor pick_from(const Tensor& flat) const {
-    return is_split ? complex_view(cloned(pick(flat, layout))) : pick(flat, layout);
+    const Tensor stored = is_split ? complex_view(cloned(pick(flat, layout))) : pick(flat, layout);
+    return is_negated ? negated_view(stored) : stored;
   }
 
   bool is_split;
+  bool is_negated;
   Layout layout;
 };
 
@@ -204,7 +208,15 @@ Tensor derived_from_storage(Tensor view, const Tensor& x) {
   });
 }
 
+Tensor negated_view(const Tensor& x) {
+  Tensor view = make_view(x, layout_of(x));
+  impl(view).is_negated = !impl(x).is_negated;
+  return Derivative(is_complex(x.dtype()) ? "ConjBackward0" : "NegViewBackward0", std::move(view))
+      .wrt(x, [](const Tensor& g) { return negated_view(g); });
+}
+
 Tensor pairs_view(const Tensor& z) {
+  if (impl(z).is_negated) return pairs_view(cloned(z));
   Tensor pairs = make_view(z, split_elements(layout_of(z), 2));
   impl(pairs).dtype = real_dtype(z.dtype());
   return Derivative("ViewAsRealBackward0", std::move(pairs)).wrt(z, [](const Tensor& g) {

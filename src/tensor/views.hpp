@@ -12,6 +12,9 @@ Tensor make_view(const Tensor& x, Layout layout);
 /// Gives `view`, which lies anywhere in the storage of `x`, its derivative with respect to `x`.
 Tensor derived_from_storage(Tensor view, const Tensor& x);
 
+/// A view with the conjugates of a complex `x`, or the negatives of a real one.
+Tensor negated_view(const Tensor& x);
+
 /// The parts of the complex `z` along a new last dimension, and the reverse, whose strides are not checked.
 Tensor pairs_view(const Tensor& z);
 Tensor complex_view(const Tensor& pairs);

@@ -12,7 +12,8 @@ namespace {
 using engine::Value;
 
 bool are_same_elements(const Tensor& a, const Tensor& b) {
-  return impl(a).storage == impl(b).storage && a.dtype() == b.dtype() && layout_of(a) == layout_of(b);
+  return impl(a).storage == impl(b).storage && a.dtype() == b.dtype() && impl(a).is_negated == impl(b).is_negated &&
+         layout_of(a) == layout_of(b);
 }
 
 /// Replaces a part of the target's storage. An exposed one keeps its address, which others hold.
@@ -34,10 +35,14 @@ void update(const Tensor& target, const Operand& source) {
   storage.assign(sources.record(target.device(), Prim::Update, all.shape(), target.dtype()));
 }
 
-/// Writes bytes, for a target whose dtype its storage cannot take.
-void update_bytes(const Tensor& target, const Operand& source) {
+/// For a target whose elements its storage cannot hold as they are.
+void write_encoded(const Tensor& target, const Operand& source) {
   const Tensor elements = empty(target.shape(), target.dtype(), target.device());
   write(elements, source);
+  if (impl(target).is_negated) {
+    impl(elements).is_negated = true;
+    return write(relabelled(target, target.dtype()), elements);
+  }
   if (target.dtype() == DType::Bool) return write(relabelled(target, DType::UInt8), elements);
   write(bytes_of(target), bytes_of(elements));
 }
@@ -82,11 +87,11 @@ void write(const Tensor& target, const Operand& source) {
   // Python's `x[1:] += 1` ends by assigning the slice to itself.
   if (target.numel() == 0 || (source.is_tensor() && are_same_elements(source.tensor(), target))) return;
   const WriteTurn turn(target);
-  if (may_replace_all(target)) {
+  if (may_replace_all(target) && !impl(target).is_negated) {
     if (target.is_contiguous()) return replace(target, source);
     if (is_dense(layout_of(target))) return replace_in_order(target, source);
   }
-  adopt_dtype(target) ? update(target, source) : update_bytes(target, source);
+  adopt_dtype(target) ? update(target, source) : write_encoded(target, source);
 }
 
 }  // namespace treadle::prim

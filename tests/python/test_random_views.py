@@ -21,6 +21,14 @@ def name_of(x):
     return str(x.dtype).removeprefix("torch.")
 
 
+def is_plain(x):
+    return not x.is_conj() and not x.is_neg()
+
+
+def fits_numpy(x):
+    return is_plain(x) and not name_of(x).startswith(NOT_IN_NUMPY)
+
+
 class Choices:
     """Picks steps by looking at PyTorch's tensors. A step is a function of a library and its list of tensors."""
 
@@ -28,11 +36,11 @@ class Choices:
         self.rng, self.torch, self.tensors = random.Random(seed), torch, tensors
 
     def is_tame(self, x):
-        """Bytes of another dtype may be NaNs, huge numbers or bools of 2, on which libraries need not agree."""
+        """Bytes of another dtype may be NaNs, -0, huge numbers or bools of 2, on which libraries need not agree."""
         if x.dtype == self.torch.bool:
             return bool((x.view(self.torch.uint8) <= 1).all())
-        wide = x.to(self.torch.complex128)
-        return bool((wide.abs() < 100).all() and (wide == wide.real.round().abs() + 1j * wide.imag.round().abs()).all())
+        parts = self.torch.view_as_real(x.to(self.torch.complex128).resolve_conj().resolve_neg())
+        return bool(((parts < 100) & (parts == parts.round()) & ~parts.signbit()).all())
 
     def overlaps_itself(self, x):
         places = self.torch.arange(x.untyped_storage().nbytes()).as_strided(x.shape, x.stride())
@@ -61,11 +69,12 @@ class Choices:
                 lambda lib, y: y.view(getattr(lib, dtype)),
                 lambda _, y: y.as_strided(*strided),
                 lambda _, y: y.new_empty(0).set_(y.untyped_storage()),
+                lambda _, y: y.conj(),
                 lambda _, y: y.real if dim % 2 else y.imag,
                 lambda lib, y: lib.view_as_real(y) if y.is_complex() else y.detach(),
                 lambda lib, y: lib.view_as_complex(y) if name_of(y) in ("float32", "float64") else y.data,
-                lambda _, y: copy.deepcopy(y),
-                lambda _, y: y if name_of(y) not in COMPUTING else pickle.loads(pickle.dumps(y)),
+                lambda _, y: copy.deepcopy(y.resolve_conj().resolve_neg()),
+                lambda _, y: pickle.loads(pickle.dumps(y)) if name_of(y) in COMPUTING and is_plain(y) else y,
             ]
         )
 
@@ -97,7 +106,7 @@ class Choices:
             y.numpy()[...] = numbers
 
         steps = [lambda _, y: y.fill_(number), lambda lib, y: y.copy_(lib.tensor(numbers))]
-        if not name_of(x).startswith(NOT_IN_NUMPY):
+        if fits_numpy(x):
             steps.append(through_numpy)
         if name_of(x) in [*COMPUTING, "bool"] and x.dim() > 0 and self.is_tame(x):
             steps += [
@@ -130,7 +139,7 @@ def elements(lib, x):
     return repr((x.view(lib.uint8) != 0 if x.dtype == lib.bool and lib is not treadle else x).tolist())
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(400))
 def test_values_strides_and_aliasing_are_pytorchs(seed, torch):
     ours, theirs, arrays = [], [], []
     choices = Choices(seed, torch, theirs)
@@ -152,7 +161,7 @@ def test_values_strides_and_aliasing_are_pytorchs(seed, torch):
             theirs.append(expected)
         if choices.rng.random() < 0.2:
             assert elements(treadle, actual) == elements(torch, expected), f"step {count}"
-        if choices.rng.random() < 0.05 and not name_of(expected).startswith(NOT_IN_NUMPY):
+        if choices.rng.random() < 0.05 and fits_numpy(expected):
             arrays.append((actual.numpy(), expected.numpy()))
     for actual, expected in zip(ours, theirs):
         assert elements(treadle, actual) == elements(torch, expected)

@@ -76,12 +76,40 @@ def test_the_parts_of_complex_numbers_are_views(device):
     assert pairs.flatten()[1:4].tolist() == [5, -5, 1]
 
 
+def test_a_conjugate_is_a_view(device):
+    z = treadle.tensor([[1 + 2j, 3 + 4j]], device=device)
+    adjoint, parts = z.mH, z.conj().imag
+    resolved = adjoint.resolve_conj()
+    z += 1j
+    assert (adjoint.tolist(), parts.flip(1).tolist()) == ([[1 - 3j], [3 - 5j]], [[-5, -3]])
+    adjoint[treadle.tensor([0], device=device)] = 6j
+    parts[0, 1] -= 2
+    assert (z.tolist(), resolved.tolist()) == ([[-6j, 3 + 7j]], [[1 - 2j], [3 - 4j]])
+    z.conj().copy_(z)
+    assert (z @ adjoint).item() == 36 + 58
+    assert (adjoint.is_conj(), parts.is_neg(), adjoint.conj().is_conj(), resolved.is_conj()) == (
+        True,
+        True,
+        False,
+        False,
+    )
+
+    treadle.save([z, adjoint], file := io.BytesIO())
+    saved = treadle.load(io.BytesIO(file.getvalue()))[1]
+    for other in (saved, copy.deepcopy(adjoint), pickle.loads(pickle.dumps(adjoint)), adjoint.numpy(force=True)):
+        assert other.tolist() == [[-6j], [3 + 7j]]
+    with pytest.raises(RuntimeError, match="resolve_conj"):
+        treadle.view_as_real(adjoint)
+
+
 def test_gradients_follow_writes_through_parts(lib):
     def through_parts(z, w):
         z = z.clone()
-        stale = z.imag
+        stale = z.conj().imag
         z.real[1:] = w[1:] * 3
         lib.view_as_real(z)[0].mul_(2)
+        z.conj()[2].mul_(w[0] * 1j)
+        z.conj().imag[0] += w[1]
         pairs = lib.stack([w, stale], -1)
         lib.view_as_complex(pairs)[:2].mul_(z[1:])
         return z, pairs
@@ -106,7 +134,10 @@ def test_set_and_resize_keep_the_storage(lib):
     assert head.untyped_storage() is x.untyped_storage()
     assert x.untyped_storage().nbytes() == 32
     assert y.set_(x).is_set_to(x)
+    assert y.as_strided_([2], [4], 2).tolist() == [2, 9]
     assert y.set_().shape == (0,)
+    assert lib.empty_strided([2, 3], [1, 4]).untyped_storage().nbytes() == 40
+    assert lib.asarray(x.untyped_storage(), dtype=x.dtype).tolist() == x.flatten().tolist()
 
 
 def test_a_storage_grows_on_any_device(device):

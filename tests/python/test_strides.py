@@ -36,6 +36,7 @@ def test_memory_format_is_obeyed(lib):
     y = x.to(memory_format=last)
     made = [y, x.contiguous(memory_format=last), x.clone(memory_format=last), lib.rand_like(y), lib.zeros_like(y)]
     made += [lib.empty(x.shape, memory_format=last), x.to(lib.float64, memory_format=last), lib.cat([y[:1], y[1:]])]
+    made += [x.half(memory_format=last), x.float(memory_format=last)]
     assert {z.stride() for z in made} == {(60, 1, 15, 3)}
     assert (y.is_contiguous(), y.is_contiguous(memory_format=last)) == (False, True)
     assert y.to(memory_format=last) is y.contiguous(memory_format=last) is y

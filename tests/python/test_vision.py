@@ -181,6 +181,7 @@ def test_conversions_between_kinds_of_image():
 def test_transforms_of_a_colour_image():
     image = transforms.ToTensor()(np.array([[[0, 51, 255], [255, 102, 0]]], dtype=np.uint8))
     np.testing.assert_allclose(image.tolist(), [[[0, 1]], [[0.2, 0.4]], [[1, 0]]], atol=1e-6)
+    assert image.is_contiguous()
     assert transforms.Normalize([0, 0.2, 1], treadle.tensor([1, 0.1, 2]), inplace=True)(image) is image
     np.testing.assert_allclose(image.tolist(), [[[0, 1]], [[0, 2]], [[0, -0.5]]], atol=1e-6)
     assert transforms.ToTensor()(np.array([[300.0]])).tolist() == [[[300]]]

@@ -8,6 +8,7 @@
 #include "ops/mutation.hpp"
 #include "ops/options.hpp"
 #include "tensor/host.hpp"
+#include "tensor/impl.hpp"
 #include "tensor/order.hpp"
 #include "tracing.hpp"
 #include "treadle/memory.hpp"
@@ -94,7 +95,8 @@ Tensor from_numpy(nb::handle array) {
 
 nb::object to_numpy(const Tensor& tensor, bool force) {
   const OpCall call("numpy");
-  const Tensor x = force ? tensor.detach().cpu() : tensor;
+  Tensor x = force ? tensor.detach().cpu() : tensor;
+  if (force && impl(x).is_negated) x = clone(x);
   if (!x.device().is_cpu())
     fail(ErrorKind::Type, "can't convert a tensor on {} to NumPy; use .cpu() first", x.device());
   if (x.requires_grad() && is_grad_enabled())

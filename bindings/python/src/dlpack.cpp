@@ -4,6 +4,7 @@
 #include "core/base.hpp"
 #include "core/fail.hpp"
 #include "engine/op_call.hpp"
+#include "tensor/bytes.hpp"
 #include "treadle/memory.hpp"
 #include "treadle/ops/creation.hpp"
 
@@ -121,7 +122,9 @@ const Section kSection{[](nb::module_& module) {
       },
       nb::scope(tensor_type), nb::name("__dlpack_device__"), nb::is_method());
   nb::cpp_function_def(
-      [](const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(share_memory(tensor).get()); },
+      [](const Tensor& tensor) {
+        return reinterpret_cast<std::uintptr_t>(share_memory(relabelled(tensor, tensor.dtype())).get());
+      },
       nb::scope(tensor_type), nb::name("data_ptr"), nb::is_method(),
       "The address of the first element, for comparing with another's. A write may move it: to keep it, use DLPack.");
   module.def("from_dlpack", import_array, "ext_tensor"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = nb::none(),

@@ -67,6 +67,7 @@ const Section kSection{[](nb::module_& module) {
   module.def("whole_storage", whole_storage);
   module.def("storage_within", storage_within);
   module.def("is_exposed", [](const Tensor& x) { return impl(x).storage->value()->is_exposed(); });
+  module.def("is_negated", [](const Tensor& x) { return impl(x).is_negated; });
   module.def("grow_storage", grow_storage);
   module.def("move_storage", move_storage);
   module.def("set_view", set_view);

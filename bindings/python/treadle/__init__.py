@@ -100,6 +100,7 @@ _LAZY_NAMES = {
     "autocast": "amp",
     "batch_parallel": "_control",
     "benchmark": "_benchmark",
+    "empty_strided": "_buffers",
     "from_file": "_buffers",
     "frombuffer": "_buffers",
     "get_autocast_dtype": "_settings",

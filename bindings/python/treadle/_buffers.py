@@ -39,6 +39,12 @@ def from_file(
     return UntypedStorage.from_file(filename, bool(shared), (size or 0) * dtype.itemsize)._bytes().view(dtype)
 
 
+def empty_strided(size: Any, stride: Any, *, requires_grad: bool = False, **options: Any) -> Tensor:
+    """A tensor with these strides, in a storage that just holds it."""
+    tensor = _C.function.empty(0, **options)
+    return tensor.set_(tensor, 0, size, stride).requires_grad_(requires_grad)
+
+
 def is_storage(obj: object) -> bool:
     return isinstance(obj, UntypedStorage)
 
@@ -49,7 +55,7 @@ def _shared_view(obj: Any, dtype: _C.dtype | None) -> Tensor | None:
     if isinstance(obj, Tensor):
         return obj
     if isinstance(obj, UntypedStorage):
-        return obj._bytes()
+        return obj._bytes().view(dtype or _C.uint8)
     if numpy and isinstance(obj, numpy.generic):
         return None
     if numpy and isinstance(obj, numpy.ndarray):

@@ -34,7 +34,16 @@ def is_for_another_process(caller: FrameType) -> bool:
     return caller.f_globals.get("__name__") == "multiprocessing.reduction"
 
 
+def _alone(tensor: Tensor) -> Tensor:
+    """A copy with a storage of just its elements."""
+    copy = Tensor._make_subclass(type(tensor), tensor.detach().clone(), tensor.requires_grad)
+    vars(copy).update(vars(tensor))
+    return copy
+
+
 def reduce(tensor: Tensor, *, shares: bool) -> tuple[Any, ...]:
+    if _C.is_negated(tensor):
+        tensor = _alone(tensor)
     whole = _C.whole_storage(tensor)
     view = tensor.dtype, (tensor.storage_offset(), tuple(tensor.shape), tensor.stride()), tensor.requires_grad
     if shares and not tensor.is_leaf:
@@ -54,6 +63,4 @@ class ElementPickler(pickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
         if not isinstance(item, Tensor) or item.nbytes >= _C.storage_bytes(item).numel():
             return NotImplemented
-        alone = Tensor._make_subclass(type(item), item.detach().clone(), item.requires_grad)
-        vars(alone).update(vars(item))
-        return reduce(alone, shares=False)
+        return reduce(_alone(item), shares=False)

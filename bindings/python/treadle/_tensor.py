@@ -92,9 +92,11 @@ class Members:
         """The index of this tensor's GPU, or -1 on the CPU."""
         return self.device.index if self.is_cuda else -1
 
-    def resolve_conj(self: Any) -> Tensor:
-        """Returns the tensor: `conj` leaves nothing to resolve."""
-        return self
+    def is_conj(self: Any) -> bool:
+        return _C.is_negated(self) and self.is_complex()
+
+    def is_neg(self: Any) -> bool:
+        return _C.is_negated(self) and not self.is_complex()
 
     def pin_memory(self: Any) -> Tensor:
         """Returns the tensor: copies to a GPU go through pinned memory anyway."""
@@ -115,6 +117,8 @@ class Members:
         if isinstance(source, Tensor):
             if source.dtype != self.dtype:
                 raise RuntimeError(f"set_: a tensor of {self.dtype} cannot be set to one of {source.dtype}")
+            if _C.is_negated(source):
+                raise RuntimeError("set_: the source is a conjugated or negated view; resolve it first")
             if size is None:
                 size, stride = source.shape, source.stride()
         else:
@@ -122,6 +126,10 @@ class Members:
         size = [source.nbytes // self.itemsize] if size is None else size
         _C.set_view(self, source, storage_offset or 0, size, stride)
         return self
+
+    def as_strided_(self: Any, size: Any, stride: Any, storage_offset: int | None = None) -> Tensor:
+        """`as_strided`, in place."""
+        return self.set_(self.as_strided(size, stride, storage_offset))
 
     def is_set_to(self: Any, tensor: Tensor) -> bool:
         """Whether the two are the same view of one storage."""
@@ -166,7 +174,7 @@ class Members:
         raise ValueError(f"type: {dtype!r} names no tensor type")
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
-        array = self.numpy()
+        array = self.resolve_conj().resolve_neg().numpy()
         return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
     def __array_wrap__(self: Any, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:

@@ -229,7 +229,7 @@ def _view_of(storage: UntypedStorage, dtype: _C.dtype, offset: int, shape: Any, 
 
 def _deep_copy(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
     """The same view of a copy of the storage, which the copies of its other views share."""
-    if _C.is_tracing():  # which knows of no storages
+    if _C.is_tracing() or _C.is_negated(tensor):  # a trace knows of no storages
         return tensor.detach().clone()
     storage = copy.deepcopy(_storage_of(tensor), memo)
     return _view_of(storage, tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride())

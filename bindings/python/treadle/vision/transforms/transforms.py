@@ -180,7 +180,7 @@ def _pixels_of(caller: str, pic: Any) -> Tensor:
         pic = numpy.asarray(pic.convert("L")) > 0 if pic.mode == "1" else numpy.asarray(pic)
     if pic.ndim not in (2, 3):
         raise ValueError(f"{caller}: an image has 2 or 3 dimensions, but this has the shape {list(pic.shape)}")
-    return treadle.tensor(pic[None] if pic.ndim == 2 else pic.transpose(2, 0, 1), device="cpu")
+    return treadle.tensor(numpy.ascontiguousarray(pic[None] if pic.ndim == 2 else pic.transpose(2, 0, 1)), device="cpu")
 
 
 def _numbers(values: Any) -> list[float]:
