@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "distributed/group.hpp"
 #include "engine/backend.hpp"
+#include "engine/doubts.hpp"
 #include "engine/op_call.hpp"
 #include "tensor/host.hpp"
 #include "tensor/impl.hpp"
@@ -70,6 +71,8 @@ template <class Transfer>
 void send(const std::string& description, const Tensor& input, const Tensor& output, const Transfer& transfer) {
   if (input.numel() == 0) return meet(description);
   const Computed from(input), to(output);
+  // Other ranks could not tell a result of a bad index from a right one.
+  engine::require_unspoiled(*impl(input).storage->value(), /*may_wait=*/true);
   meet(description, input.device(), [&](Collectives& library) { transfer(library, from.data(), to.data()); });
 }
 

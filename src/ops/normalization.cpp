@@ -45,6 +45,8 @@ struct Grouping {
     Tensor deviations = moments.centre(x);
     moments.variance = average(deviations * deviations);
     moments.inverse_deviation = rsqrt(moments.variance + eps);
+    // A variance that overflows would give a row of zeros, which looks like an answer.
+    if (centred && !by_channel) moments.inverse_deviation = moments.inverse_deviation + moments.variance * 0;
     return deviations;
   }
 

@@ -38,3 +38,18 @@ def test_ranks_share_a_gpu_through_the_host_only(gpus):
     result = launch(2, "-c", script)
     assert result.stdout.count("[2.0, 2.0, 2.0]") == 2
     assert result.returncode != 0 and "each need a GPU of their own" in result.stderr
+
+
+def test_a_result_of_a_bad_index_is_not_sent(gpus):
+    if gpus < 2:
+        pytest.skip("needs two GPUs")
+    script = """if True:
+        import pytest, treadle, treadle.distributed as dist
+        dist.init_process_group("nccl")
+        device = f"cuda:{dist.get_rank()}"
+        spoiled = treadle.ones(3, device=device)[treadle.tensor([7], device=device)]
+        with pytest.raises(IndexError, match="7"):
+            dist.all_reduce(spoiled)
+        print("refused")
+    """
+    assert succeed(2, "-c", script).count("refused") == 2

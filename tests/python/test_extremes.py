@@ -99,3 +99,17 @@ def test_complex_functions_are_finite_wherever_their_value_fits(name, device):
 def test_the_complex_square_root_at_the_ends_of_float64(device):
     z = np.array([1.7e308 + 1.7e308j, -1.7e308 + 1j, 5e-324j, complex(1, math.inf)])
     assert_allclose(treadle.tensor(z, device=device).sqrt().tolist(), np.sqrt(z), rtol=1e-15)
+
+
+def test_a_variance_that_overflows_gives_no_plausible_row(lib):
+    x = lib.tensor([[1e25, 2e25, -1e25, 0], [1, -1, 1, -1]])
+    for y in (lib.nn.functional.layer_norm(x, [4]), lib.nn.functional.group_norm(x[:, :, None], 1)[:, :, 0]):
+        assert_allclose(y.tolist(), [[math.nan] * 4, [1, -1, 1, -1]], rtol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "position"), [("eig", 1), ("eigh", 1), ("svd", 0)])
+def test_a_loss_that_depends_on_a_vectors_phase_is_refused(name, position, lib):
+    a = lib.tensor([[[2, 1 - 1j], [1 + 1j, 5]]] * 3, requires_grad=True)
+    getattr(lib.linalg, name)(a)[position].abs().sum().backward()
+    with pytest.raises(RuntimeError, match="phase"):
+        getattr(lib.linalg, name)(a)[position].imag.sum().backward()

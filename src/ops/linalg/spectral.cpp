@@ -34,19 +34,32 @@ Tensor with_diagonal(const Tensor& x, const Tensor& values) {
 
 Tensor minus_adjoint(const Tensor& x) { return x - adjoint(x); }
 
+/// `gradient`, unless the loss depends on the phase of a complex vector, which is arbitrary. The imaginary parts of
+/// `turns` are its derivatives by those phases.
+Tensors if_free_of_phase(const Tensor& turns, const Tensor& gradient) {
+  if (!is_complex(turns.dtype())) return {gradient};
+  constexpr double kRounding = 1e-2;
+  const Tensor count = sum(abs(imag(turns.detach())) > kRounding, -1).to(DType::Int32);
+  const Tensor none =
+      if_successful(count, "the loss depends on the phase of {} complex vectors, which is arbitrary", {count})[0];
+  return {where(as_column(as_column(none)) == 0, gradient, 0)};
+}
+
 Tensors eig_gradient(const Tensors& g, const Needed& /*needed*/, const Tensor& values, const Tensor& vectors) {
   const Tensor vh = adjoint(vectors);
   if (!g[1].defined()) return {divide_left(vh, as_column(g[0]) * vh)};
   // The vectors have unit length, so the part of a gradient that would stretch them has no effect.
-  const Tensor stretch = sum(real(conj(vectors) * g[1]), -2, /*keepdim=*/true);
+  const Tensor along = sum(conj(vectors) * g[1], -2);
+  const Tensor stretch = as_row(real(along));
   const Tensor core = with_diagonal(over_gaps(times(vh, g[1] - vectors * stretch), conj(values)), g[0]);
-  return {divide_left(vh, times(core, vh))};
+  return if_free_of_phase(along, divide_left(vh, times(core, vh)));
 }
 
 Tensors eigh_gradient(const Tensors& g, const Needed& /*needed*/, const Tensor& values, const Tensor& vectors) {
   const Tensor vh = adjoint(vectors);
   if (!g[1].defined()) return {times(vectors * as_row(g[0]), vh)};
-  return {times(vectors, with_diagonal(over_gaps(minus_adjoint(times(vh, g[1])) * 0.5, values), g[0]), vh)};
+  const Tensor turn = minus_adjoint(times(vh, g[1])) * 0.5;
+  return if_free_of_phase(main_diagonal(turn), times(vectors, with_diagonal(over_gaps(turn, values), g[0]), vh));
 }
 
 /// The part of the gradient `g` of the singular vectors `u` that leaves their span, over the singular values.
@@ -73,7 +86,7 @@ Tensors svd_gradient(const Tensors& g, const Needed& /*needed*/, const Tensor& s
   Tensor gradient = times(u, core, vh);
   if (g[1].defined() && u.size(-2) > k) gradient = gradient + times(outside_span(u, for_u, s), vh);
   if (g[2].defined() && v.size(-2) > k) gradient = gradient + times(u, adjoint(outside_span(v, for_v, s)));
-  return {gradient};
+  return if_free_of_phase(main_diagonal(turn_u + turn_v) * 0.5, gradient);
 }
 
 /// `a`, or its adjoint if the upper triangle is the one to read.
