@@ -7,6 +7,7 @@
 #include "core/blocking.hpp"
 #include "core/pointer_map.hpp"
 #include "ops/support.hpp"
+#include "tensor/batching.hpp"
 #include "tensor/order.hpp"
 #include "tensor/placement.hpp"
 #include "treadle/autograd.hpp"
@@ -30,6 +31,7 @@ Lock& lock_of(const Node& sink) {
 
 void accumulate(Node& sink, const Tensor& gradient) {
   const OpCall call("AccumulateGrad");
+  if (is_batched(gradient)) fail("vmap: backward() cannot give each example a `grad`; use func.grad");
   const std::lock_guard guard(lock_of(sink));
   if (!sink.grad.defined()) {
     const Layout* layout = sink.grad_layout.get();
@@ -53,9 +55,28 @@ Tensor fit(Tensor gradient, const Edge& edge) {
   return gradient;
 }
 
-Tensor checked(Tensor gradient) {
+Tensor checked(Tensor gradient, std::size_t position) {
   if (checks_for_nan.load(std::memory_order_relaxed) && gradient.defined()) [[unlikely]]
-    require_no_nan(gradient);
+    require_no_nan(gradient, position);
+  return gradient;
+}
+
+// Within a `vmap` that has returned, each example has a gradient of its own, and one that is not batched is their sum.
+
+/// `gradient`, summed over those levels that began after `era`.
+Tensor summed_since(std::uint32_t era, Tensor gradient) {
+  for (const Level level : levels_of(gradient)) {
+    if (level.id > era && !is_open(level)) gradient = sum(stack_examples(gradient, 0, level), 0);
+  }
+  return gradient;
+}
+
+/// `gradient` as each example's share, for those levels that only `other` has.
+Tensor shared_like(const Tensor& other, Tensor gradient) {
+  const Levels own = levels_of(gradient);
+  for (const Level level : levels_of(other)) {
+    if (!is_open(level) && std::ranges::count(own, level) == 0) gradient = gradient / level.size;
+  }
   return gradient;
 }
 
@@ -89,12 +110,19 @@ class Pass {
   }
 
   Tensors run(std::span<const Tensor> outputs, std::span<const Tensor> gradients) {
+    const CompoundCall call;
     seed(outputs, gradients);
     while (!queue_.empty()) {
       std::pop_heap(queue_.begin(), queue_.end());
       Pending& next = pending_[-queue_.back().second];
       queue_.pop_back();
-      visit(*next.node, std::move(next.gradients));
+      Node& node = *next.node;
+      try {
+        visit(node, std::move(next.gradients));
+      } catch (const Error& error) {
+        if (!node.observers || !node.observers->origin) throw;
+        throw Error(error.kind(), fmt::format("{}. {}", error.what(), *node.observers->origin));
+      }
     }
     return std::move(collected_);
   }
@@ -158,6 +186,7 @@ class Pass {
     if (!gradient.defined()) return;
     gradient = fit(std::move(gradient), edge);
     const auto& [node, output] = edge.target;
+    if (current_era() != 0) gradient = summed_since(node->is_sink ? 0 : node->era, std::move(gradient));
     std::int32_t& index = index_of_[node.get()];
     if (index == PointerMap::kAbsent) {
       index = static_cast<std::int32_t>(pending_.size());
@@ -166,7 +195,11 @@ class Pass {
       std::push_heap(queue_.begin(), queue_.end());
     }
     Tensor& total = pending_[index].gradients[output];
-    total = total.defined() ? total + gradient : std::move(gradient);
+    if (!total.defined()) {
+      total = std::move(gradient);
+    } else {
+      total = current_era() == 0 ? total + gradient : shared_like(gradient, total) + shared_like(total, gradient);
+    }
   }
 
   void run_hooks(const Node& node, Gradients& gradients) const {
@@ -195,7 +228,8 @@ class Pass {
     if (is_aimed()) {
       const auto [first, last] = target_indices_.equal_range(&node);
       for (auto entry = first; entry != last; ++entry)
-        collected_[entry->second] = gradients[targets_[entry->second].output];
+        if (const Tensor& found = gradients[targets_[entry->second].output]; found.defined())
+          collected_[entry->second] = summed_since(0, found);
       if (!leads_to_target_.at(&node)) return;
     }
     if (node.is_sink) {
@@ -224,11 +258,11 @@ class Pass {
       Tensors results = Ref(node.joint_rule)->apply(node, {gradients.begin(), gradients.end()}, needed);
       const OpCall call(node.name);
       for (std::size_t i = 0; i < std::min(results.size(), needed.size()); ++i) {
-        if (needed[i]) send(node.edges[i], checked(std::move(results[i])));
+        if (needed[i]) send(node.edges[i], checked(std::move(results[i]), i));
       }
     } else {
       for (const Edge& edge : node.edges) {
-        if (is_wanted(edge)) send(edge, checked(edge.rule->apply(node, gradients[0])));
+        if (is_wanted(edge)) send(edge, checked(edge.rule->apply(node, gradients[0]), &edge - node.edges.data()));
       }
     }
     // Before the node's call ends and perhaps flushes, so that what is dead by now is not stored.
@@ -242,6 +276,7 @@ class Pass {
   const Autocast no_cuda_autocast_{DeviceType::Cuda, std::nullopt};
   const Autocast no_xla_autocast_{DeviceType::Xla, std::nullopt};
   const Autocast no_remote_autocast_{DeviceType::Remote, std::nullopt};
+  const door::Scope no_origins_{door::Stage::Anomalies, nullptr};
   /// An op in a shard may have saved tensors of other devices.
   Placement placement_{kCpu};
 
@@ -274,8 +309,8 @@ void backward(const Tensors& outputs, const Tensors& gradients, const Options& o
 
 Tensors grad(const Tensors& outputs, const Tensors& inputs, const Tensors& gradients, const Options& options) {
   if (is_tracing())
-    return traced("grad",
-                  {outputs, inputs, gradients, options.retain_graph, options.create_graph, options.allow_unused});
+    return door::call("grad",
+                      {outputs, inputs, gradients, options.retain_graph, options.create_graph, options.allow_unused});
   const PassScope scope;
   Pass pass(options);
   pass.aim_at(inputs, outputs);

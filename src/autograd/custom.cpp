@@ -2,6 +2,7 @@
 #include <mutex>
 #include <set>
 
+#include "autograd/anomaly.hpp"
 #include "core/fail.hpp"
 #include "tensor/access.hpp"
 #include "tensor/derivative.hpp"
@@ -56,7 +57,7 @@ std::function<void()> register_hook(const Tensor& tensor, Hook hook) {
   const tape::Port port = tape::port_of(tensor);
   if (!port.node) fail("register_hook: cannot register a hook on a tensor that does not require grad");
   // A weight keeps its hooks, since the program shares it.
-  if (is_tracing() && header_of(tensor).is_traced) traced_write("dropped_hook_", {tensor});
+  if (is_tracing() && header_of(tensor).is_traced) door::call("dropped_hook_", {tensor});
   auto entry = std::make_shared<tape::Hook>(tape::Hook{port.output, std::move(hook)});
   auto& hooks = port.node->observe().hooks;
   std::erase_if(hooks, [](const auto& old) { return !old->function; });
@@ -70,7 +71,7 @@ Tensors with_derivative(const std::string& name, const Tensors& inputs, const Te
                         Backward backward) {
   if (is_tracing()) {
     const Function block = as_block(std::move(backward), std::ssize(outputs));
-    return traced("custom_derivative", {name, inputs, outputs, saved, block});
+    return door::call("custom_derivative", {name, inputs, outputs, saved, block});
   }
   const auto position = [](const Tensors& tensors, const Tensor& wanted) {
     const auto found = std::ranges::find_if(tensors, [&](const Tensor& tensor) { return tensor.is_same(wanted); });
@@ -81,6 +82,7 @@ Tensors with_derivative(const std::string& name, const Tensors& inputs, const Te
   for (const Tensor& output : outputs) results.push_back(output.defined() ? output.detach() : output);
   const Ref<tape::Node> node = tape::joint_node(intern(name), inputs, results);
   if (!node) return results;
+  note_origin(*node);
   for (const Tensor& result : results) {
     for (const Tensor& input : inputs) {
       if (result.defined() && wants_grad(input) && impl(input).storage == impl(result).storage)

@@ -1,7 +1,7 @@
 // Differentiation as calls of a program.
 
 #include "core/fail.hpp"
-#include "ops/table.hpp"
+#include "door/table.hpp"
 #include "treadle/autograd.hpp"
 #include "treadle/ops/creation.hpp"
 

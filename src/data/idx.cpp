@@ -10,8 +10,8 @@
 #include <system_error>
 
 #include "core/fail.hpp"
+#include "door/table.hpp"
 #include "engine/op_call.hpp"
-#include "ops/table.hpp"
 #include "treadle/data.hpp"
 #include "treadle/ops/creation.hpp"
 

@@ -8,6 +8,7 @@
 
 #include "compiler/memory_plan.hpp"
 #include "core/buffer.hpp"
+#include "engine/value.hpp"
 #include "treadle/runtime.hpp"
 
 // What the engine asks of a device.
@@ -77,10 +78,10 @@ std::unique_ptr<LoopExecutable> loop_over(std::unique_ptr<Executable> round, Loo
 
 /// When the engine flushes without being asked. Work is in the nanoseconds that two CPU cores would take.
 struct FlushLimits {
-  /// A primitive of this much work runs at the end of the op that recorded it.
+  /// A primitive of this much work, or a compound call of as much, runs at the end of the outermost call.
   int64_t urgent_work = 0;
   int64_t pending_work = 0;
-  /// Of the inputs that a batch keeps alive.
+  /// Of the inputs that only the batch keeps alive.
   int64_t pending_bytes = 0;
 };
 
@@ -94,9 +95,9 @@ class Backend {
   virtual std::unique_ptr<LoopExecutable> compile_loop(const compiler::Plan& plan, ir::Graph graph, Loop loop) {
     return loop_over(compile(plan, std::move(graph)), std::move(loop));
   }
-  /// If not, the primitive runs on the CPU. Asked only of primitives that are never fused, other than `Empty` and
-  /// `Update`, with the dtype and shape of their first operand.
-  virtual bool supports(ir::Prim prim, DType dtype, const Shape& shape) const = 0;
+  /// If not, a composite is decomposed, and another primitive runs on the CPU. Asked only of those that are never
+  /// fused, other than `Empty` and `Update`. For one that is no composite, the first operand must decide.
+  virtual bool supports(ir::Prim prim, std::span<const Source> operands, const ir::Attributes& attributes) const = 0;
   virtual FlushLimits limits() const = 0;
   /// Whether this many more bytes could be allocated now, as far as is known. It is asked a few times for each large
   /// batch, and should take no longer than a microsecond while there is plenty.

@@ -1,5 +1,6 @@
 #include "engine/batch.hpp"
 
+#include <limits>
 #include <mutex>
 
 #include "compiler/passes.hpp"
@@ -19,7 +20,9 @@ constexpr std::size_t kMostLoops = 64;
 constexpr std::size_t kMostKeyWords = 1 << 19;
 /// Less work than this is over before another of the host's threads could make use of the time.
 constexpr int64_t kLongWork = 50'000;
-constexpr std::size_t kMostOperands = 4;
+constexpr std::size_t kMostOperands = 5;
+/// The bound on nodes is enough for smaller inputs.
+constexpr int64_t kLargeInput = 1024;
 /// The bytes of results that a batch may have before its device is asked whether there is room.
 constexpr int64_t kFirstAllowance = int64_t{4} << 20;
 /// More than any device has, and little enough to be summed over a batch.
@@ -38,7 +41,8 @@ void add(std::atomic<int64_t>& count, int64_t more) {
 Batch::Batch(Device device)
     : device_(device),
       backend_(backend(device)),
-      limits_(backend_.limits()),
+      usual_limits_(backend_.limits()),
+      limits_(usual_limits_),
       allowance_(kFirstAllowance),
       executables_(kMostExecutables, kMostKeyWords),
       loops_(kMostLoops, kMostKeyWords) {}
@@ -53,14 +57,37 @@ ir::NodeId Batch::node_of(Value& value) {
     id = static_cast<ir::NodeId>(values_.size());
     values_.emplace_back(&value);
     recording_.append_input(value.dtype, value.size);
-    input_bytes_ += value.size * static_cast<int64_t>(itemsize(value.dtype));
+    if (const int64_t bytes = bytes_of(value); bytes >= kLargeInput) {
+      large_inputs_.push_back(&value);
+      new_input_bytes_ += bytes;
+    }
   }
   return id;
 }
 
+// A model's weights would be there without the batch. The data of a loop's earlier rounds would not.
+void Batch::count_dead_bytes() {
+  new_input_bytes_ = dead_bytes_ = 0;
+  for (const Value* input : large_inputs_) dead_bytes_ += input->unique() ? bytes_of(*input) : 0;
+}
+
+void Batch::set_patience(bool is_patient) {
+  constexpr int64_t kPatience = 16;
+  constexpr int64_t kEndlessWork = std::numeric_limits<int64_t>::max() / 4;
+  limits_ = usual_limits_;
+  if (!is_patient) return;
+  limits_.urgent_work = kEndlessWork;
+  limits_.pending_work = std::min(limits_.pending_work, kEndlessWork / kPatience) * kPatience;
+}
+
+bool Batch::is_large() {
+  const std::lock_guard guard(lock_);
+  return work_ >= usual_limits_.urgent_work && !in_round_;
+}
+
 bool Batch::exceeds(int factor) const {
   return values_.size() >= factor * kPendingNodes || work_ >= factor * limits_.pending_work ||
-         input_bytes_ >= factor * limits_.pending_bytes;
+         dead_bytes_ >= factor * limits_.pending_bytes;
 }
 
 [[gnu::always_inline]] inline Value* Batch::first_absent(std::span<const Source> sources) const {
@@ -86,6 +113,8 @@ Batch::State Batch::record(ir::Prim prim, std::span<const Source> sources, std::
     results[i] = make_ref<Value>(types[i].dtype, numel(*types[i].shape), *this, ir::kNone);
   append(prim, sources, types, attributes, results);
   if (values_.size() >= 4 * kPendingNodes) return State::Overfull;
+  if (new_input_bytes_ > limits_.pending_bytes / 4) [[unlikely]]
+    count_dead_bytes();
   return urgent_ || reads_exposed_ || exceeds(1) || unchecked_bytes_ > allowance_ ? State::Unsettled : State::Settled;
 }
 
@@ -337,7 +366,8 @@ void Batch::clear() {
   recording_.clear();
   input_nodes_.clear();
   op_names_.clear();
-  work_ = input_bytes_ = unchecked_bytes_ = 0;
+  large_inputs_.clear();
+  work_ = new_input_bytes_ = dead_bytes_ = unchecked_bytes_ = 0;
   allowance_ = std::min(allowance_, kFirstAllowance);
   urgent_ = reads_exposed_ = false;
   recent_at_cut_ = 0;

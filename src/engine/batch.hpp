@@ -46,6 +46,10 @@ class Batch {
   /// The batch is empty. What is recorded next is a round of a loop, which is not cut unless it has to be.
   void begin_round(std::span<const Ref<Value>> inputs);
 
+  /// Within a compound call, no primitive is urgent, and more work may wait. Only the thread that records may use this.
+  void set_patience(bool is_patient);
+  /// Whether the pending work is as much as an urgent primitive's, and is no round of a loop.
+  bool is_large();
   bool is_empty();
   /// Whether `value`, which was recorded here, is neither stalled nor failed.
   bool can_use(const Value& value);
@@ -81,6 +85,7 @@ class Batch {
   void follow_recipe(Value& value);
   /// Asks the device, and sets how much may be recorded before it is asked again.
   bool is_sure_to_fit(std::uint32_t call);
+  void count_dead_bytes();
   /// Whether the batch has passed `factor` times one of its bounds.
   bool exceeds(int factor) const;
   /// `stalled` is revived first, if it still is.
@@ -98,7 +103,8 @@ class Batch {
 
   const Device device_;
   Backend& backend_;
-  const FlushLimits limits_;
+  const FlushLimits usual_limits_;
+  FlushLimits limits_;
   Lock lock_;
 
   Recording recording_;
@@ -106,7 +112,10 @@ class Batch {
   std::vector<Ref<Value>> values_;
   PointerMap input_nodes_;
   int64_t work_ = 0;
-  int64_t input_bytes_ = 0;
+  /// The large inputs; the bytes of those added since all were last looked at; and of those that were dead then.
+  std::vector<const Value*> large_inputs_;
+  int64_t new_input_bytes_ = 0;
+  int64_t dead_bytes_ = 0;
   /// Of the results since the device was last asked for room, and what it then had room for.
   int64_t unchecked_bytes_ = 0;
   int64_t allowance_;

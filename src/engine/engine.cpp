@@ -151,6 +151,7 @@ Batch& batch_for(ThreadState& thread, Device device) {
     if (batch->device() == device) return *batch;
   }
   thread.batches.push_back(Registry::instance().lease(device));
+  thread.batches.back()->set_patience(thread.is_in_compound_call);
   return *thread.batches.back();
 }
 
@@ -252,6 +253,11 @@ void refuse_round(std::string_view obstacle) {
 }
 
 void raise_failure(const Value& value) {
+  if (value.examples) {
+    fail(
+        "vmap: this needs the elements of a tensor, which differ from one example to the next. Shapes and control "
+        "flow cannot depend on them, and such a tensor cannot be used after its vmap has returned");
+  }
   if (!value.failure) fail(ErrorKind::OutOfMemory, "a tensor was never computed, because the host ran out of memory");
   fail(value.failure->kind, "a tensor was never computed, because of an earlier error: {}", value.failure->reason);
 }
@@ -278,6 +284,35 @@ OpCall::~OpCall() noexcept(false) {
     throw;
   }
   thread_->op_name = nullptr;
+}
+
+CompoundCall::CompoundCall() : thread_(&engine::this_thread()) {
+  if (std::exchange(thread_->is_in_compound_call, true)) {
+    thread_ = nullptr;
+  } else {
+    for (engine::Batch* batch : thread_->batches) batch->set_patience(true);
+  }
+}
+
+CompoundCall::~CompoundCall() noexcept(false) {
+  if (!thread_) return;
+  thread_->is_in_compound_call = false;
+  for (engine::Batch* batch : thread_->batches) batch->set_patience(false);
+  if (std::uncaught_exceptions() > 0) return;
+  for (std::size_t i = 0; i < thread_->batches.size(); ++i) {
+    engine::Batch& batch = *thread_->batches[i];
+    if (batch.is_large() && engine::is_present(batch.device())) batch.flush(engine::FlushCause::LargeOp);
+  }
+}
+
+OutsideOp::OutsideOp()
+    : thread_(engine::this_thread()),
+      name_(std::exchange(thread_.op_name, nullptr)),
+      had_written_(thread_.has_written) {}
+
+OutsideOp::~OutsideOp() {
+  thread_.op_name = name_;
+  thread_.has_written = had_written_;
 }
 
 void flush() {

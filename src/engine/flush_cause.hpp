@@ -27,7 +27,7 @@ constexpr std::string_view to_string(FlushCause cause) {
     case FlushCause::Read: return "a value was read";
     case FlushCause::Synchronize: return "synchronize() was called";
     case FlushCause::Step: return "a step ended";
-    case FlushCause::LargeOp: return "a large op ran at its call";
+    case FlushCause::LargeOp: return "a large call ran before it returned";
     case FlushCause::Full: return "the batch was full";
     case FlushCause::LowMemory: return "memory was running short";
     case FlushCause::SharedMemory: return "memory shared with another library was used";

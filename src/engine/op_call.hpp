@@ -6,7 +6,7 @@ namespace engine {
 struct ThreadState;
 }
 
-/// The first line of every public op. The outermost one on a thread gives errors their name, and when it ends, with the
+/// Surrounds every public op. The outermost one on a thread gives errors their name, and when it ends, with the
 /// op's temporaries gone, the engine decides whether pending work runs now.
 class OpCall {
  public:
@@ -20,6 +20,34 @@ class OpCall {
  private:
   /// Null unless this call is the outermost.
   engine::ThreadState* thread_;
+};
+
+/// Surrounds a call that is made of many ops: a module's, a program's, a backward pass. No large op runs at its own end
+/// meanwhile. When the outermost one ends, its work runs if that is large in all.
+class CompoundCall {
+ public:
+  CompoundCall();
+  CompoundCall(const CompoundCall&) = delete;
+  CompoundCall& operator=(const CompoundCall&) = delete;
+  ~CompoundCall() noexcept(false);
+
+ private:
+  /// Null unless this call is the outermost.
+  engine::ThreadState* thread_;
+};
+
+/// For a user's code that an op calls: its ops are outermost ones again.
+class OutsideOp {
+ public:
+  OutsideOp();
+  OutsideOp(const OutsideOp&) = delete;
+  OutsideOp& operator=(const OutsideOp&) = delete;
+  ~OutsideOp();
+
+ private:
+  engine::ThreadState& thread_;
+  const char* name_;
+  bool had_written_;
 };
 
 /// Runs this thread's pending work, without waiting for a device.

@@ -18,6 +18,7 @@ struct ThreadState {
   bool has_written = false;
   /// A batch asked to be settled at the end of the current op.
   bool unsettled = false;
+  bool is_in_compound_call = false;
   /// The loop of which a round is being recorded.
   Repetition* repetition = nullptr;
 };

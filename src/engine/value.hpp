@@ -37,6 +37,8 @@ class Value final : public Counted {
   std::uint32_t call = 0;
   /// The checks that it depends on, on a device whose faults come late.
   Ref<Doubt> doubt;
+  /// Under `vmap`, it has these and no elements, and never reaches a batch (`tensor/batching.hpp`).
+  Ref<Counted> examples;
 
   /// While `batch` is set, all of these belong to it.
   ir::NodeId node = ir::kNone;

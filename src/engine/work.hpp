@@ -21,6 +21,19 @@ inline double multiply_adds(ir::Prim prim, int64_t size, const Shape& a, const S
   }
 }
 
+inline double composite_multiply_adds(ir::Prim prim, std::span<const Source> sources) {
+  const Shape& first = *sources[0].shape;
+  const auto elements = static_cast<double>(numel(first));
+  switch (prim) {
+    case ir::Prim::Attention: return 3 * elements * static_cast<double>(sources[1].shape->end()[-2]);
+    case ir::Prim::AttentionGrad: return 6 * elements * static_cast<double>(sources[1].shape->end()[-2]);
+    case ir::Prim::Lstm:
+    case ir::Prim::LstmGrad:
+      return static_cast<double>(numel(*sources[1].shape)) * static_cast<double>(first[0] * first[1]);
+    default: return 64 * elements;
+  }
+}
+
 /// Roughly the nanoseconds that two CPU cores take for a primitive with `size` elements in its first result.
 inline int64_t estimate_work(ir::Prim prim, DType dtype, int64_t size, std::span<const Source> sources) {
   using ir::Family;
@@ -53,7 +66,8 @@ inline int64_t estimate_work(ir::Prim prim, DType dtype, int64_t size, std::span
         const double passes = ir::info(prim).cost == ir::Cost::Iteration ? 16 : 1;
         return elements(0) * static_cast<double>(std::min(sizes(0)[1], sizes(0)[2]) + 64) * passes * multiply_add;
       }
-      case Family::Lstm: return elements(1) * static_cast<double>(sizes(0)[0] * sizes(0)[1]) * multiply_add;
+      case Family::Fourier: return results * move * 16;
+      case Family::Composite: return composite_multiply_adds(prim, sources) * multiply_add;
     }
     ir::fail_unhandled(prim);
   };

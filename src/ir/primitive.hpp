@@ -94,8 +94,7 @@ enum class Prim : std::uint8_t {
   /// (source, int64 starts): for each start, the `attributes[0]` elements of flat `source` from there on. Any dtype.
   Gather,
   /// (base, int64 starts, values): the reverse of `Gather`, into flat `base`, combined as `Combine{attributes[1]}`
-  /// says,
-  /// in the order of `starts`. Two runs are the same or disjoint. Any dtype for Assign, arithmetic otherwise.
+  /// says, in the order of `starts`. Two runs are the same or disjoint. Any dtype for Assign, arithmetic otherwise.
   Scatter,
   /// (x): the inclusive running sum or product along the middle of `Fold{attributes}`. Arithmetic.
   ScanSum,
@@ -133,11 +132,37 @@ enum class Prim : std::uint8_t {
   Eig,   ///< (a [n, n]) -> complex values [n], [complex unit vectors [n, n] if attributes[0]], info
   Svd,   ///< (a [m, n]) -> real values [k], [U [m, k or m], Vh [k or n, n] if attributes[0]], info
 
-  // Float32, and only for the CPU: on other devices the op is composed. An LSTM of size s over t steps of b samples,
-  // from the last step to the first if `attributes[0]`. Its gates are input, forget, candidate and output.
+  // Unscaled Fourier transforms along the middle of `Fold{attributes}`, whose length n is that of the signal. Float32,
+  // float64 and their complex dtypes.
 
-  /// (the input's share of the gates [t, b, 4s], the hidden state's weight [4s, s], the initial hidden state and memory
-  /// [2, b, s]) -> hidden states [t, b, s], the last memory [b, s], [a trace for `LstmGrad` [t, b, kLstmTraceRows, s]]
+  Fft,             ///< (complex x) -> complex; the exponent is positive if `attributes[3]`
+  RealFft,         ///< (real x) -> the n / 2 + 1 complex terms of no negative frequency
+  InverseRealFft,  ///< (those terms) -> real; the exponent is positive
+
+  // Composites: each has a decomposition (`src/composites`), for where a back end does not support it. Operands are
+  // strided views of any floating dtype; one in brackets may be absent, and is then a scalar. A real attribute is the
+  // bits of a double.
+
+  /// (query [..., heads, l, e], key [..., h, s, e], value [..., h, s, v], [a bool or additive mask]) -> [..., heads,
+  /// l, v], where h divides `heads`. Attributes: the scale, the chance of dropout, whether it is causal, and whether
+  /// the results have l before the heads.
+  Attention,
+  /// (those four, the gradient [..., heads, l, v]) -> the gradients of query, key and value
+  AttentionGrad,
+  Softmax,     ///< (x), along the dimension `attributes[0]`
+  LogSoftmax,  ///< the same
+  /// (x, [weight], [bias]), over the dimensions from `attributes[1]` on. The first attribute is epsilon, and any later
+  /// ones are the shape of the result. The weight and the bias broadcast.
+  LayerNorm,
+  RmsNorm,    ///< the same, without centring
+  BatchNorm,  ///< the same, over all dimensions but the second; the mean and the variance are further results
+  /// (logits [n, c, ...], int64 classes [n, 1, ...], [the weights of the classes]) -> the loss. Attributes: the class
+  /// that is ignored, a `Reduction`, and the share of smoothing.
+  CrossEntropy,
+  /// An LSTM of size s over t steps of b samples, from the last step to the first if `attributes[0]`. Its gates are
+  /// input, forget, candidate and output. (the input's share of the gates [t, b, 4s], the hidden state's weight [4s,
+  /// s], the initial hidden state and memory [2, b, s]) -> hidden states [t, b, s], the last memory [b, s], [a trace
+  /// for `LstmGrad` [t, b, kLstmTraceRows, s]]
   Lstm,
   /// (the gradients of the hidden states and then of the last memory [t + 1, b, s], the weight, the trace) -> the
   /// gradients of the gates [t, b, 4s], of the initial hidden state [b, s] and of the initial memory [b, s]
@@ -165,7 +190,8 @@ enum class Family : std::uint8_t {
   Convolution,
   Pooling,
   Factorisation,
-  Lstm,
+  Fourier,
+  Composite,
 };
 
 /// The dtypes of the first operand.
@@ -286,8 +312,19 @@ inline constexpr PrimitiveInfo kPrimitives[] = {
     {Prim::Eigh, "eigh", 77, Family::Factorisation, 1, Domain::Lapack, Cost::Iteration},
     {Prim::Eig, "eig", 78, Family::Factorisation, 1, Domain::Lapack, Cost::Iteration},
     {Prim::Svd, "svd", 79, Family::Factorisation, 1, Domain::Lapack, Cost::Iteration},
-    {Prim::Lstm, "lstm", kNeverSent, Family::Lstm, 3, Domain::Own, Cost::Cheap},
-    {Prim::LstmGrad, "lstm_grad", kNeverSent, Family::Lstm, 3, Domain::Own, Cost::Cheap},
+    {Prim::Fft, "fft", 80, Family::Fourier, 1, Domain::Lapack, Cost::Cheap},
+    {Prim::RealFft, "real_fft", 81, Family::Fourier, 1, Domain::WideFloat, Cost::Cheap},
+    {Prim::InverseRealFft, "inverse_real_fft", 82, Family::Fourier, 1, Domain::Lapack, Cost::Cheap},
+    {Prim::Attention, "attention", kNeverSent, Family::Composite, 4, Domain::Float, Cost::Cheap},
+    {Prim::AttentionGrad, "attention_grad", kNeverSent, Family::Composite, 5, Domain::Float, Cost::Cheap},
+    {Prim::Softmax, "softmax", kNeverSent, Family::Composite, 1, Domain::Float, Cost::Cheap},
+    {Prim::LogSoftmax, "log_softmax", kNeverSent, Family::Composite, 1, Domain::Float, Cost::Cheap},
+    {Prim::LayerNorm, "layer_norm", kNeverSent, Family::Composite, 3, Domain::Float, Cost::Cheap},
+    {Prim::RmsNorm, "rms_norm", kNeverSent, Family::Composite, 3, Domain::Float, Cost::Cheap},
+    {Prim::BatchNorm, "batch_norm", kNeverSent, Family::Composite, 3, Domain::Float, Cost::Cheap},
+    {Prim::CrossEntropy, "cross_entropy", kNeverSent, Family::Composite, 3, Domain::Float, Cost::Cheap},
+    {Prim::Lstm, "lstm", kNeverSent, Family::Composite, 3, Domain::Float, Cost::Cheap},
+    {Prim::LstmGrad, "lstm_grad", kNeverSent, Family::Composite, 3, Domain::Float, Cost::Cheap},
 };
 
 static_assert(
@@ -311,6 +348,7 @@ constexpr bool is_elementwise(Prim prim) { return family_of(prim) == Family::Ele
 constexpr bool is_reduction(Prim prim) { return family_of(prim) == Family::Reduction; }
 constexpr bool is_fusible(Prim prim) { return is_elementwise(prim) || is_reduction(prim); }
 constexpr bool is_factorisation(Prim prim) { return family_of(prim) == Family::Factorisation; }
+constexpr bool is_composite(Prim prim) { return family_of(prim) == Family::Composite; }
 /// Whether a back end is asked if it `supports` the primitive. Each has all the others.
 constexpr bool is_optional(Prim prim) { return !is_fusible(prim) && info(prim).arity > 0 && prim != Prim::Update; }
 /// Whether the result is operand 0 with some elements changed. The memory plan puts the two in one place where it can;

@@ -47,7 +47,7 @@ bool has_rank_for(Family family, const Shape& first) {
   if (family == Family::Sort || family == Family::Search) return first.size() == 2;
   if (family == Family::Matmul) return first.size() >= 2;
   if (family == Family::Convolution) return first.size() == 4;
-  if (family == Family::Pooling) return first.size() == 3;
+  if (family == Family::Pooling || family == Family::Fourier) return first.size() == 3;
   return family != Family::Factorisation || (first.size() == 3 && std::max(first[1], first[2]) <= kLongestSide);
 }
 
@@ -113,8 +113,9 @@ class Signature {
       case Family::Convolution: return convolution();
       case Family::Pooling: return pooling();
       case Family::Factorisation: return factorisation();
+      case Family::Fourier: return fourier();
       case Family::Result:
-      case Family::Lstm: fail_unhandled(prim);
+      case Family::Composite: fail_unhandled(prim);
     }
   }
 
@@ -178,6 +179,18 @@ class Signature {
     dtypes(is_arithmetic(node_.dtype) && dtype(0) == node_.dtype);
     shapes(numel(shape(0)) == numel(node_.attributes));
     shapes(numel(node_.shape) == (is_reduction(node_.prim) ? fold.outer * fold.inner : numel(shape(0))));
+  }
+
+  void fourier() const {
+    has_attributes(node_.prim == Prim::Fft ? 4 : 3);
+    const auto [outer, length, inner] = Fold::from(node_.attributes);
+    const Shape signal{outer, length, inner};
+    const Shape spectrum{outer, node_.prim == Prim::Fft ? length : length / 2 + 1, inner};
+    const bool is_inverse = node_.prim == Prim::InverseRealFft;
+    verify_shape(signal);
+    dtypes(is_complex(dtype(0)) == (node_.prim != Prim::RealFft));
+    shapes(shape(0) == (is_inverse ? spectrum : signal));
+    gives({is_inverse ? Type{real_dtype(dtype(0)), signal} : Type{complex_dtype(dtype(0)), spectrum}});
   }
 
   void update() const {

@@ -166,16 +166,16 @@ namespace {
 
 // Older programs use the names without an underscore.
 const table::Rows kRows{
-    table::op<calculate_gain>("calculate_gain(nonlinearity, param=None)", kInit,
+    table::op<calculate_gain>("(nonlinearity, param=None)", kInit,
                               "The factor that keeps the variance through a nonlinearity."),
     table::op<constant_>("constant_|constant(tensor, val)", kInit, "Fills with val."),
-    table::op<zeros_>("zeros_(tensor)", kInit, "Fills with 0."),
-    table::op<ones_>("ones_(tensor)", kInit, "Fills with 1."),
-    table::op<eye_>("eye_(tensor)", kInit, "Fills a matrix with the identity."),
+    table::op<zeros_>("(tensor)", kInit, "Fills with 0."),
+    table::op<ones_>("(tensor)", kInit, "Fills with 1."),
+    table::op<eye_>("(tensor)", kInit, "Fills a matrix with the identity."),
     table::op<uniform_>("uniform_|uniform(tensor, a=0.0, b=1.0, generator=None)", kInit,
                         "Draws uniformly from [a, b)."),
     table::op<normal_>("normal_|normal(tensor, mean=0.0, std=1.0, generator=None)", kInit, "Draws normally."),
-    table::op<trunc_normal_>("trunc_normal_(tensor, mean=0.0, std=1.0, a=-2.0, b=2.0, generator=None)", kInit,
+    table::op<trunc_normal_>("(tensor, mean=0.0, std=1.0, a=-2.0, b=2.0, generator=None)", kInit,
                              "Draws from a normal distribution restricted to [a, b]."),
     table::op<xavier_uniform_>("xavier_uniform_|xavier_uniform(tensor, gain=1.0, generator=None)", kInit,
                                "Draws uniformly, with deviation gain * sqrt(2 / (fan_in + fan_out))."),
@@ -189,10 +189,9 @@ const table::Rows kRows{
         "Draws normally, with deviation gain / sqrt(fan)."),
     table::op<orthogonal_>("orthogonal_|orthogonal(tensor, gain=1, generator=None)", kInit,
                            "Draws orthonormal rows or columns, times gain."),
-    table::op<reset_linear>("reset_linear(weight, bias=None)", kPrivate,
+    table::op<reset_linear>("(weight, bias=None)", kPrivate,
                             "The initial parameters of a linear layer or a convolution."),
-    table::op<reset_embedding>("reset_embedding(weight, padding_idx=None)", kPrivate,
-                               "The initial table of an embedding."),
+    table::op<reset_embedding>("(weight, padding_idx=None)", kPrivate, "The initial table of an embedding."),
 };
 
 }  // namespace

@@ -170,12 +170,12 @@ Tensors recurrent_packed(std::string_view mode, const Tensor& data, const Tensor
 }
 
 const table::Rows kRows{
-    table::op<pack_padded>("pack_padded(padded, lengths, enforce_sorted)", kPrivate,
+    table::op<pack_padded>("(padded, lengths, enforce_sorted)", kPrivate,
                            "The packed rows of [steps, sequences, ...], their batch sizes, and the sequences' order."),
-    table::op<pad_packed>("pad_packed(data, batch_sizes, padding_value, total_length=None)", kPrivate,
+    table::op<pad_packed>("(data, batch_sizes, padding_value, total_length=None)", kPrivate,
                           "Packed rows as [steps, sequences, ...], and the length of each sequence."),
     table::op<recurrent_packed>(
-        "recurrent_packed(mode, data, batch_sizes, state, weights, num_layers, bidirectional, dropout_p)", kPrivate,
+        "(mode, data, batch_sizes, state, weights, num_layers, bidirectional, dropout_p)", kPrivate,
         "The packed output of a stack of recurrent layers, and each sequence's state after its own last step."),
 };
 

@@ -3,7 +3,8 @@
 
 #include "nn/recurrent.hpp"
 
-#include "nn/lstm_sequence.hpp"
+#include "composites/composite.hpp"
+#include "ops/autocast.hpp"
 #include "ops/support.hpp"
 #include "treadle/ops/dropout.hpp"
 #include "treadle/ops/join.hpp"
@@ -20,34 +21,6 @@ Kind parse_kind(std::string_view mode) {
   if (mode == "GRU") return Kind::Gru;
   if (mode != "LSTM") fail(ErrorKind::Value, "there is no recurrent cell '{}'", mode);
   return Kind::Lstm;
-}
-
-/// The gates are input, forget, candidate and output.
-Tensors lstm_step(const Tensor& all_gates, const Tensor& memory) {
-  const Tensors gates = chunk(all_gates, 4, -1);
-  const Tensor updated = sigmoid(gates[1]) * memory + sigmoid(gates[0]) * tanh(gates[2]);
-  return {sigmoid(gates[3]) * tanh(updated), updated};
-}
-
-/// The hidden state after each `step(row of projected, state)`. `state` ends as that after the last step taken.
-template <class Step>
-Tensor scan(const Tensor& projected, Tensors& state, bool reverse, const Step& step) {
-  Tensors steps = unbind(projected);
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    Tensor& slot = steps[reverse ? steps.size() - 1 - i : i];
-    state = step(slot, state);
-    slot = state[0];
-  }
-  return stack(steps);
-}
-
-Tensors stepwise_lstm(const Tensor& projected, const Tensor& weight, const Tensor& hidden, const Tensor& memory,
-                      bool reverse) {
-  Tensors state{hidden, memory};
-  const Tensor outputs = scan(projected, state, reverse, [&](const Tensor& row, const Tensors& before) {
-    return lstm_step(row + linear(before[0], weight), before[1]);
-  });
-  return {outputs, state[1]};
 }
 
 /// One layer in one direction.
@@ -102,7 +75,7 @@ class Cell {
       case Kind::Gru: return {gru_step(chunk(projected, 3, -1), chunk(recurrent, 3, -1), state[0])};
       default: break;
     }
-    Tensors next = lstm_step(projected + recurrent, state[1]);
+    Tensors next = composite::lstm_step(projected + recurrent, state[1]);
     if (projection_.defined()) next[0] = linear(next[0], projection_);
     return next;
   }
@@ -110,26 +83,22 @@ class Cell {
   /// The hidden state after each step of `sequence` [time, ...]. `state` ends as that after the last step taken.
   Tensor run(const Tensor& sequence, Tensors& state, bool reverse) const {
     const Tensor projected = project(sequence);
-    if (!can_fuse(projected, state)) {
-      return scan(projected, state, reverse,
-                  [&](const Tensor& row, const Tensors& before) { return step(row, before); });
+    if (kind_ == Kind::Lstm && !projection_.defined() && hidden_weight_.size(0) == 4 * hidden_weight_.size(1)) {
+      const Tensors results =
+          composite::apply(composite::kLstm, {{projected, contiguous(hidden_weight_), stack(state)}, {reverse}});
+      state = {select(results[0], 0, reverse ? 0 : -1), results[1]};
+      return results[0];
     }
-    const Tensors results = nn::fused_lstm(projected, hidden_weight_, state[0], state[1], reverse, stepwise_lstm);
-    state = {select(results[0], 0, reverse ? 0 : -1), results[1]};
-    return results[0];
+    Tensors steps = unbind(projected);
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      Tensor& slot = steps[reverse ? steps.size() - 1 - i : i];
+      state = step(slot, state);
+      slot = state[0];
+    }
+    return stack(steps);
   }
 
  private:
-  bool can_fuse(const Tensor& projected, const Tensors& state) const {
-    // Packing the weight costs about as much as a few steps.
-    constexpr int64_t kFewestSteps = 3;
-    if (kind_ != Kind::Lstm || projection_.defined() || projected.size(0) < kFewestSteps) return false;
-    if (projected.numel() == 0 || hidden_weight_.shape() != Shape{projected.size(-1), projected.size(-1) / 4})
-      return false;
-    return std::ranges::all_of(std::array{projected, hidden_weight_, state[0], state[1]},
-                               [](const Tensor& x) { return x.device().is_cpu() && x.dtype() == DType::Float32; });
-  }
-
   static Tensor gru_step(const Tensors& from_input, const Tensors& from_hidden, const Tensor& hidden) {
     const Tensor reset = sigmoid(from_input[0] + from_hidden[0]);
     const Tensor keep = sigmoid(from_input[1] + from_hidden[1]);
@@ -213,11 +182,10 @@ Tensors nn::recurrent(std::string_view mode, const Tensor& input, const Tensors&
 namespace {
 
 const table::Rows kRows{
-    table::op<recurrent_cell>("recurrent_cell(mode, input, state, weights)", kPrivate,
+    table::op<recurrent_cell>("(mode, input, state, weights)", kPrivate,
                               "The state of a recurrent cell after one step."),
-    table::op<nn::recurrent>(
-        "recurrent(mode, input, state, weights, num_layers, bidirectional, batch_first, dropout_p)", kPrivate,
-        "The output and the final state of a stack of recurrent layers."),
+    table::op<nn::recurrent>("(mode, input, state, weights, num_layers, bidirectional, batch_first, dropout_p)",
+                             kPrivate, "The output and the final state of a stack of recurrent layers."),
 };
 
 }  // namespace

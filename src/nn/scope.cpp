@@ -52,6 +52,7 @@ std::string Module::path_to(const Module& descendant) const {
 }
 
 Tensor Module::operator()(const Tensor& input) {
+  const CompoundCall call;
   if (!is_tracing()) return forward(input);
   const std::string path = running ? running->path_to(*this) : "";
   const Entered entered(*this, path.empty() ? class_name(*this) : path);

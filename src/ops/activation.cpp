@@ -2,8 +2,7 @@
 
 #include <numbers>
 
-#include "ops/precision.hpp"
-#include "ops/support.hpp"
+#include "composites/composite.hpp"
 
 namespace treadle {
 namespace {
@@ -22,16 +21,11 @@ Tensor activation(const char* derivative, const Tensor& input, const Forward& fo
   return Derivative(derivative, std::move(result)).wrt(input, rule, input);
 }
 
-/// `input`, wide, less its maximum along `dim`: the exponentials of this cannot overflow.
-Tensor below_peak(const Tensor& input, int64_t dim) {
-  const Tensor x = widened(input);
-  return x.numel() == 0 ? x : x - amax(x, dim, /*keepdim=*/true);
-}
-
-Tensor softmax_input(const Tensor& input, std::optional<DType> dtype) {
-  Tensor x = dtype ? input.to(*dtype) : autocast_full_on_accelerator(input);
+Tensor along(const composite::Definition& softmax, const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+  dim = wrap_dim(dim, input.dim());
+  const Tensor x = dtype ? input.to(*dtype) : input;
   require_floating(x);
-  return x;
+  return composite::apply(softmax, {{x}, {dim}})[0];
 }
 
 constexpr double kSqrtHalf = std::numbers::sqrt2 / 2;
@@ -60,45 +54,17 @@ Tensor hard_gate(const Tensor& x) { return clamp(x + 3, 0, 6) / 6; }
 }  // namespace
 
 Tensor softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("softmax", {input, dim, dtype});
-  const OpCall call("softmax");
-  dim = wrap_dim(dim, input.dim());
-  const Tensor x = softmax_input(input, dtype);
-  Tensor result;
-  {
-    const NoGrad no_grad;
-    const Tensor terms = exp(below_peak(x, dim));
-    result = (terms * reciprocal(sum(terms, dim, /*keepdim=*/true))).to(x.dtype());
-  }
-  const auto rule = [dim](const Tensor& gradient, const Tensor& output) {
-    const Tensor g = widened(gradient);
-    const Tensor y = widened(output);
-    return y * (g - sum(g * y, dim, /*keepdim=*/true));
-  };
-  return Derivative("SoftmaxBackward0", std::move(result)).wrt(x, rule, kResult);
+  TREADLE_OP(input, dim, dtype);
+  return along(composite::kSoftmax, input, dim, dtype);
 }
 
 Tensor log_softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("log_softmax", {input, dim, dtype});
-  const OpCall call("log_softmax");
-  dim = wrap_dim(dim, input.dim());
-  const Tensor x = softmax_input(input, dtype);
-  Tensor result;
-  {
-    const NoGrad no_grad;
-    const Tensor shifted = below_peak(x, dim);
-    result = (shifted - log(sum(exp(shifted), dim, /*keepdim=*/true))).to(x.dtype());
-  }
-  const auto rule = [dim](const Tensor& gradient, const Tensor& output) {
-    const Tensor g = widened(gradient);
-    return g - exp(widened(output)) * sum(g, dim, /*keepdim=*/true);
-  };
-  return Derivative("LogSoftmaxBackward0", std::move(result)).wrt(x, rule, kResult);
+  TREADLE_OP(input, dim, dtype);
+  return along(composite::kLogSoftmax, input, dim, dtype);
 }
 
 Tensor gelu(const Tensor& input, std::string_view approximate) {
-  if (is_tracing()) return traced("gelu", {input, approximate});
-  const OpCall call("gelu");
+  TREADLE_OP(input, approximate);
   if (approximate == "none") {
     return activation(
         "GeluBackward0", input, [](const Tensor& x) { return x * normal_cdf(x); },
@@ -115,8 +81,7 @@ Tensor gelu(const Tensor& input, std::string_view approximate) {
 }
 
 Tensor silu(const Tensor& input) {
-  if (is_tracing()) return traced("silu", {input});
-  const OpCall call("silu");
+  TREADLE_OP(input);
   if (is_complex(input.dtype())) return named("SiluBackward0", input * sigmoid(input));
   return activation(
       "SiluBackward0", input, [](const Tensor& x) { return x / (exp(-x) + 1); },
@@ -127,8 +92,7 @@ Tensor silu(const Tensor& input) {
 }
 
 Tensor mish(const Tensor& input) {
-  if (is_tracing()) return traced("mish", {input});
-  const OpCall call("mish");
+  TREADLE_OP(input);
   return activation(
       "MishBackward0", input, [](const Tensor& x) { return x * tanh(softplus(x)); },
       [](const Tensor& g, const Tensor& x) {
@@ -138,10 +102,9 @@ Tensor mish(const Tensor& input) {
 }
 
 Tensor softplus(const Tensor& input, double beta, double threshold) {
-  if (is_tracing()) return traced("softplus", {input, beta, threshold});
-  const OpCall call("softplus");
+  TREADLE_OP(input, beta, threshold);
   return activation(
-      "SoftplusBackward0", autocast_full_on_accelerator(input),
+      "SoftplusBackward0", input,
       [=](const Tensor& x) {
         const Tensor scaled = x * beta;
         return where(scaled > threshold, x, log1p(exp(scaled)) / beta);
@@ -153,28 +116,24 @@ Tensor softplus(const Tensor& input, double beta, double threshold) {
 }
 
 Tensor logsigmoid(const Tensor& input) {
-  if (is_tracing()) return traced("logsigmoid", {input});
-  const OpCall call("logsigmoid");
+  TREADLE_OP(input);
   return activation(
       "LogSigmoidBackward0", input, [](const Tensor& x) { return minimum(x, 0) - log1p(exp(-abs(x))); },
       [](const Tensor& g, const Tensor& x) { return g * sigmoid(-x); });
 }
 
 Tensor elu(const Tensor& input, double alpha) {
-  if (is_tracing()) return traced("elu", {input, alpha});
-  const OpCall call("elu");
+  TREADLE_OP(input, alpha);
   return scaled_elu(input, alpha, 1);
 }
 
 Tensor selu(const Tensor& input) {
-  if (is_tracing()) return traced("selu", {input});
-  const OpCall call("selu");
+  TREADLE_OP(input);
   return scaled_elu(input, 1.6732632423543772, 1.0507009873554805);
 }
 
 Tensor glu(const Tensor& input, int64_t dim) {
-  if (is_tracing()) return traced("glu", {input, dim});
-  const OpCall call("glu");
+  TREADLE_OP(input, dim);
   require_floating(input);
   if (input.dim() == 0 || input.size(dim) % 2 != 0) fail("cannot halve dimension {} of {}", dim, input.shape());
   const int64_t half = input.size(dim) / 2;
@@ -183,32 +142,27 @@ Tensor glu(const Tensor& input, int64_t dim) {
 }
 
 Tensor leaky_relu(const Tensor& input, double negative_slope) {
-  if (is_tracing()) return traced("leaky_relu", {input, negative_slope});
-  const OpCall call("leaky_relu");
+  TREADLE_OP(input, negative_slope);
   const auto leak = [=](const Tensor& value, const Tensor& x) { return where(x > 0, value, value * negative_slope); };
   return activation("LeakyReluBackward0", input, [&](const Tensor& x) { return leak(x, x); }, leak);
 }
 
 Tensor prelu(const Tensor& input, const Tensor& weight) {
-  if (is_tracing()) return traced("prelu", {input, weight});
-  const OpCall call("prelu");
-  const Tensor x = autocast_lower(input);
-  const Tensor slopes = autocast_lower(weight);
-  require_floating(x);
-  require_same_dtype(x, "input", slopes, "weight");
-  Shape shape(x.shape().size(), 1);
-  if (slopes.numel() != 1) {
-    if (x.dim() < 2 || slopes.shape() != Shape{x.size(1)}) {
-      fail("`weight` {} must have one element, or one for each channel of `input` {}", slopes.shape(), x.shape());
+  TREADLE_OP(input, weight);
+  require_floating(input);
+  require_same_dtype(input, "input", weight, "weight");
+  Shape shape(input.shape().size(), 1);
+  if (weight.numel() != 1) {
+    if (input.dim() < 2 || weight.shape() != Shape{input.size(1)}) {
+      fail("`weight` {} must have one element, or one for each channel of `input` {}", weight.shape(), input.shape());
     }
-    shape[1] = x.size(1);
+    shape[1] = input.size(1);
   }
-  return named("PreluKernelBackward0", where(x > 0, x, x * reshape(slopes, shape)));
+  return named("PreluKernelBackward0", where(input > 0, input, input * reshape(weight, shape)));
 }
 
 Tensor hardtanh(const Tensor& input, const Scalar& min_val, const Scalar& max_val) {
-  if (is_tracing()) return traced("hardtanh", {input, min_val, max_val});
-  const OpCall call("hardtanh");
+  TREADLE_OP(input, min_val, max_val);
   if (min_val.real() > max_val.real()) fail(ErrorKind::Value, "`min_val` {} is above `max_val` {}", min_val, max_val);
   if (kind_of(input.dtype()) == NumberKind::Integer) return clamp(input, min_val.integer(), max_val.integer());
   return activation(
@@ -217,21 +171,18 @@ Tensor hardtanh(const Tensor& input, const Scalar& min_val, const Scalar& max_va
 }
 
 Tensor relu6(const Tensor& input) {
-  if (is_tracing()) return traced("relu6", {input});
-  const OpCall call("relu6");
+  TREADLE_OP(input);
   return hardtanh(input, 0, 6);
 }
 
 Tensor hardsigmoid(const Tensor& input) {
-  if (is_tracing()) return traced("hardsigmoid", {input});
-  const OpCall call("hardsigmoid");
+  TREADLE_OP(input);
   return activation("HardsigmoidBackward0", input, hard_gate,
                     [](const Tensor& g, const Tensor& x) { return where(abs(x) < 3, g / 6, 0); });
 }
 
 Tensor hardswish(const Tensor& input) {
-  if (is_tracing()) return traced("hardswish", {input});
-  const OpCall call("hardswish");
+  TREADLE_OP(input);
   return activation(
       "HardswishBackward0", input, [](const Tensor& x) { return x * hard_gate(x); },
       [](const Tensor& g, const Tensor& x) { return where(x <= -3, 0, where(x < 3, g * (x / 3 + 0.5), g)); });
@@ -248,28 +199,36 @@ Tensor with_implicit_dim(const Tensor& input, std::optional<int64_t> dim, std::o
 constexpr unsigned kActivation = kFunctional | kInPlace;
 
 const table::Rows kRows{
-    table::op<softmax>("softmax(input, dim, dtype=None)", kFunction | kMethod,
+    table::op<softmax>("(input, dim, dtype=None)", kBoth | kFullOnAccelerators,
                        "exp(input) / sum(exp(input)) along dim, without overflow."),
-    table::op<log_softmax>("log_softmax(input, dim, dtype=None)", kFunction | kMethod, "The logarithm of softmax."),
-    table::op<with_implicit_dim<softmax>>("softmax(input, dim=None, ~_stacklevel=3, dtype=None)", kFunctional,
+    table::op<log_softmax>("(input, dim, dtype=None)", kBoth | kFullOnAccelerators, "The logarithm of softmax."),
+    table::op<with_implicit_dim<softmax>>("softmax(input, dim=None, ~_stacklevel=3, dtype=None)",
+                                          kFunctional | kFullOnAccelerators,
                                           "exp(input) / sum(exp(input)) along dim, without overflow."),
-    table::op<with_implicit_dim<log_softmax>>("log_softmax(input, dim=None, ~_stacklevel=3, dtype=None)", kFunctional,
-                                              "The logarithm of softmax."),
-    table::op<gelu>("gelu(input, approximate='none')", kFunctional, "input * P(X <= input) for a standard normal X."),
-    table::op<silu>("silu(input)", kActivation, "input * sigmoid(input)."),
-    table::op<mish>("mish(input)", kActivation, "input * tanh(softplus(input))."),
-    table::op<softplus>("softplus(input, beta=1.0, threshold=20.0)", kFunctional, "log(1 + exp(beta * input)) / beta."),
-    table::op<logsigmoid>("logsigmoid(input)", kFunctional, "log(sigmoid(input)), without overflow."),
-    table::op<elu>("elu(input, alpha=1.0)", kActivation, "alpha * (exp(input) - 1) below 0, and input above."),
-    table::op<selu>("selu(input)", kActivation, "An elu that keeps the mean and variance of a standard normal input."),
-    table::op<glu>("glu(input, dim=-1)", kFunctional, "The first half along dim, times the sigmoid of the second."),
-    table::op<leaky_relu>("leaky_relu(input, negative_slope=0.01)", kActivation,
+    table::op<with_implicit_dim<log_softmax>>("log_softmax(input, dim=None, ~_stacklevel=3, dtype=None)",
+                                              kFunctional | kFullOnAccelerators, "The logarithm of softmax."),
+    table::op<gelu>("(input, approximate='none')", kFunctional | kKeepsOrder,
+                    "input * P(X <= input) for a standard normal X."),
+    table::op<silu>("(input)", kActivation | kKeepsOrder, "input * sigmoid(input)."),
+    table::op<mish>("(input)", kActivation | kKeepsOrder, "input * tanh(softplus(input))."),
+    table::op<softplus>("(input, beta=1.0, threshold=20.0)", kFunctional | kKeepsOrder | kFullOnAccelerators,
+                        "log(1 + exp(beta * input)) / beta."),
+    table::op<logsigmoid>("(input)", kFunctional, "log(sigmoid(input)), without overflow."),
+    table::op<elu>("(input, alpha=1.0)", kActivation | kKeepsOrder,
+                   "alpha * (exp(input) - 1) below 0, and input above."),
+    table::op<selu>("(input)", kActivation | kKeepsOrder,
+                    "An elu that keeps the mean and variance of a standard normal input."),
+    table::op<glu>("(input, dim=-1)", kFunctional | kKeepsOrder,
+                   "The first half along dim, times the sigmoid of the second."),
+    table::op<leaky_relu>("(input, negative_slope=0.01)", kActivation | kKeepsOrder,
                           "negative_slope * input below 0, and input above."),
-    table::op<prelu>("prelu(input, weight)", kFunctional, "A leaky_relu whose slopes are a tensor."),
-    table::op<hardtanh>("hardtanh(input, min_val=-1.0, max_val=1.0)", kActivation, "Clamps to [min_val, max_val]."),
-    table::op<relu6>("relu6(input)", kActivation, "Clamps to [0, 6]."),
-    table::op<hardsigmoid>("hardsigmoid(input)", kActivation, "relu6(input + 3) / 6."),
-    table::op<hardswish>("hardswish(input)", kActivation, "input * hardsigmoid(input)."),
+    table::op<prelu>("(input, weight)", kFunctional | kKeepsOrder | kLowPrecision,
+                     "A leaky_relu whose slopes are a tensor."),
+    table::op<hardtanh>("(input, min_val=-1.0, max_val=1.0)", kActivation | kKeepsOrder,
+                        "Clamps to [min_val, max_val]."),
+    table::op<relu6>("(input)", kActivation | kKeepsOrder, "Clamps to [0, 6]."),
+    table::op<hardsigmoid>("(input)", kActivation | kKeepsOrder, "relu6(input + 3) / 6."),
+    table::op<hardswish>("(input)", kActivation | kKeepsOrder, "input * hardsigmoid(input)."),
 };
 
 }  // namespace

@@ -61,8 +61,7 @@ Tensor with_zero_gradient(const char* name, Tensor result, const Operand& a, con
   return Derivative(name, std::move(result)).wrt(a, zeros).wrt(b, zeros);
 }
 
-Tensor to_whole(const char* name, const char* derivative, Prim prim, const Tensor& x) {
-  const OpCall call(name);
+Tensor to_whole(const char* derivative, Prim prim, const Tensor& x) {
   return is_integral(x.dtype()) ? clone(x) : with_zero_gradient(derivative, prim::unary(prim, x), x);
 }
 
@@ -115,16 +114,14 @@ DType promote_three(const Tensor& a, const Tensor& b, const Tensor& c) {
 }  // namespace
 
 Tensor neg(const Tensor& input) {
-  if (is_tracing()) return traced("neg", {input});
-  const OpCall call("neg");
+  TREADLE_OP(input);
   refuse_bool(input.dtype(), "~");
   if (is_complex(input.dtype())) return on_parts(input, neg);
   return Derivative("NegBackward0", prim::unary(Prim::Neg, input)).wrt(input, [](Grad g) { return -g; });
 }
 
 Tensor abs(const Tensor& input) {
-  if (is_tracing()) return traced("abs", {input});
-  const OpCall call("abs");
+  TREADLE_OP(input);
   const Tensor sizes = is_complex(input.dtype())
                            ? prim::binary(Prim::Hypot, prim::unary(Prim::Real, input), prim::unary(Prim::Imag, input),
                                           real_dtype(input.dtype()))
@@ -139,30 +136,26 @@ Tensor abs(const Tensor& input) {
 }
 
 Tensor sign(const Tensor& input) {
-  if (is_tracing()) return traced("sign", {input});
-  const OpCall call("sign");
+  TREADLE_OP(input);
   const DType dtype = input.dtype();
   if (dtype == DType::Bool) return clone(input);
   return with_zero_gradient("SignBackward0", (input > 0).to(dtype) - (input < 0).to(dtype), input);
 }
 
 Tensor reciprocal(const Tensor& input) {
-  if (is_tracing()) return traced("reciprocal", {input});
-  const OpCall call("reciprocal");
+  TREADLE_OP(input);
   if (is_complex(input.dtype())) return div(1, input);
   return Derivative("ReciprocalBackward0", prim::binary(Prim::Div, 1, input, floating_dtype(input.dtype())))
       .wrt(input, [](Grad g, const Tensor& y) { return -g * (y * y); }, kResult);
 }
 
 Tensor square(const Tensor& input) {
-  if (is_tracing()) return traced("square", {input});
-  const OpCall call("square");
+  TREADLE_OP(input);
   return pow(input, 2);
 }
 
 Tensor add(const Operand& input, const Operand& other, const Scalar& alpha) {
-  if (is_tracing()) return traced("add", {input, other, alpha});
-  const OpCall call("add");
+  TREADLE_OP(input, other, alpha);
   if (!alpha.equals(1)) return named("AddBackward0", scaled_sum(input, other, alpha, add));
   const DType dtype = result_type(input, other);
   if (is_complex(dtype)) {
@@ -175,8 +168,7 @@ Tensor add(const Operand& input, const Operand& other, const Scalar& alpha) {
 }
 
 Tensor sub(const Operand& input, const Operand& other, const Scalar& alpha) {
-  if (is_tracing()) return traced("sub", {input, other, alpha});
-  const OpCall call("sub");
+  TREADLE_OP(input, other, alpha);
   refuse_bool(input.dtype(), "^ or ~");
   refuse_bool(other.dtype(), "^ or ~");
   if (!alpha.equals(1)) return named("SubBackward0", scaled_sum(input, other, alpha, sub));
@@ -188,8 +180,7 @@ Tensor sub(const Operand& input, const Operand& other, const Scalar& alpha) {
 }
 
 Tensor mul(const Operand& input, const Operand& other) {
-  if (is_tracing()) return traced("mul", {input, other});
-  const OpCall call("mul");
+  TREADLE_OP(input, other);
   const DType dtype = result_type(input, other);
   if (is_complex(dtype)) return named("MulBackward0", complex_math::mul({input, dtype}, {other, dtype}));
   const auto times = [](Grad g, const Operand& factor) { return g * factor; };
@@ -199,8 +190,7 @@ Tensor mul(const Operand& input, const Operand& other) {
 }
 
 Tensor div(const Operand& input, const Operand& other, std::string_view rounding_mode) {
-  if (is_tracing()) return traced("div", {input, other, rounding_mode});
-  const OpCall call("div");
+  TREADLE_OP(input, other, rounding_mode);
   const DType common = result_type(input, other);
   if (rounding_mode == "floor")
     return with_zero_gradient("DivBackward2", in_order_of({input, other}, floored_quotient(input, other, common)),
@@ -218,14 +208,12 @@ Tensor div(const Operand& input, const Operand& other, std::string_view rounding
 }
 
 Tensor floor_divide(const Operand& input, const Operand& other) {
-  if (is_tracing()) return traced("floor_divide", {input, other});
-  const OpCall call("floor_divide");
+  TREADLE_OP(input, other);
   return div(input, other, "floor");
 }
 
 Tensor remainder(const Operand& input, const Operand& other) {
-  if (is_tracing()) return traced("remainder", {input, other});
-  const OpCall call("remainder");
+  TREADLE_OP(input, other);
   const DType dtype = result_type(input, other);
   const Tensor rest = truncating(Prim::Rem, input, other, dtype);
   return Derivative("RemainderBackward0",
@@ -235,16 +223,14 @@ Tensor remainder(const Operand& input, const Operand& other) {
 }
 
 Tensor fmod(const Operand& input, const Operand& other) {
-  if (is_tracing()) return traced("fmod", {input, other});
-  const OpCall call("fmod");
+  TREADLE_OP(input, other);
   return Derivative("FmodBackward0", truncating(Prim::Rem, input, other, result_type(input, other)))
       .wrt(input, [](Grad g) { return g; })
       .wrt(other, [](Grad g, const Operand& a, const Operand& b) { return -g * div(a, b, "trunc"); }, input, other);
 }
 
 Tensor pow(const Operand& input, const Operand& exponent) {
-  if (is_tracing()) return traced("pow", {input, exponent});
-  const OpCall call("pow");
+  TREADLE_OP(input, exponent);
   const DType dtype = result_type(input, exponent);
   if (input.is_tensor() && !exponent.is_tensor()) return pow_by_number(input.tensor(), exponent.scalar(), dtype);
   if (is_complex(dtype)) return complex_math::pow(input, exponent, dtype);
@@ -263,8 +249,7 @@ Tensor pow(const Operand& input, const Operand& exponent) {
 }
 
 Tensor lerp(const Tensor& input, const Tensor& end, const Operand& weight) {
-  if (is_tracing()) return traced("lerp", {input, end, weight});
-  const OpCall call("lerp");
+  TREADLE_OP(input, end, weight);
   require_same_dtype(input, "input", end, "end");
   if (is_integral(input.dtype())) require_floating(input);
   if (weight.is_tensor() && weight.tensor().dim() > 0) require_same_dtype(input, "input", weight.tensor(), "weight");
@@ -280,16 +265,14 @@ Tensor lerp(const Tensor& input, const Tensor& end, const Operand& weight) {
 }
 
 Tensor addcmul(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2, const Scalar& value) {
-  if (is_tracing()) return traced("addcmul", {input, tensor1, tensor2, value});
-  const OpCall call("addcmul");
+  TREADLE_OP(input, tensor1, tensor2, value);
   const DType dtype = promote_three(input, tensor1, tensor2);
   return named("AddcmulBackward0",
                add_product(input, widened(tensor1.to(dtype)) * widened(tensor2.to(dtype)), value, dtype));
 }
 
 Tensor addcdiv(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2, const Scalar& value) {
-  if (is_tracing()) return traced("addcdiv", {input, tensor1, tensor2, value});
-  const OpCall call("addcdiv");
+  TREADLE_OP(input, tensor1, tensor2, value);
   if (is_integral(tensor1.dtype()) && is_integral(tensor2.dtype()))
     fail("integer division is not supported; convert to a floating dtype");
   return named("AddcdivBackward0",
@@ -297,22 +280,21 @@ Tensor addcdiv(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2
 }
 
 Tensor floor(const Tensor& input) {
-  if (is_tracing()) return traced("floor", {input});
-  return to_whole("floor", "FloorBackward0", Prim::Floor, input);
+  TREADLE_OP(input);
+  return to_whole("FloorBackward0", Prim::Floor, input);
 }
 Tensor ceil(const Tensor& input) {
-  if (is_tracing()) return traced("ceil", {input});
-  return to_whole("ceil", "CeilBackward0", Prim::Ceil, input);
+  TREADLE_OP(input);
+  return to_whole("CeilBackward0", Prim::Ceil, input);
 }
 Tensor trunc(const Tensor& input) {
-  if (is_tracing()) return traced("trunc", {input});
-  return to_whole("trunc", "TruncBackward0", Prim::Trunc, input);
+  TREADLE_OP(input);
+  return to_whole("TruncBackward0", Prim::Trunc, input);
 }
 
 Tensor round(const Tensor& input, int64_t decimals) {
-  if (is_tracing()) return traced("round", {input, decimals});
-  const OpCall call("round");
-  if (decimals == 0) return to_whole("round", "RoundBackward0", Prim::Round, input);
+  TREADLE_OP(input, decimals);
+  if (decimals == 0) return to_whole("RoundBackward0", Prim::Round, input);
   require_floating(input);
   const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
   const Tensor x = widened(input);
@@ -336,34 +318,31 @@ Tensor value_first(const Tensor& input, const Scalar& value, const Tensor& tenso
 constexpr const char* kOlderOrder = "The same, in an older order.";
 
 const table::Rows kRows{
-    table::op<neg>("neg|negative(input)", kEverywhere, "-input"),
-    table::op<abs>("abs|absolute(input)", kEverywhere, "The absolute value."),
-    table::op<sign>("sign(input)", kEverywhere, "-1, 0 or 1."),
-    table::op<reciprocal>("reciprocal(input)", kEverywhere, "1 / input"),
-    table::op<square>("square(input)", kEverywhere, "input * input"),
-    table::op<add>("add(input, other, *, alpha=1)", kEverywhere, "input + alpha * other"),
-    table::op<sub>("sub|subtract(input, other, *, alpha=1)", kEverywhere, "input - alpha * other"),
-    table::op<mul>("mul|multiply(input, other)", kEverywhere, "input * other"),
-    table::op<div>("div|divide|true_divide(input, other, *, rounding_mode=None)", kEverywhere,
+    table::op<neg>("neg|negative(input)", kPointwise, "-input"),
+    table::op<abs>("abs|absolute(input)", kPointwise, "The absolute value."),
+    table::op<sign>("(input)", kPointwise, "-1, 0 or 1."),
+    table::op<reciprocal>("(input)", kPointwise, "1 / input"),
+    table::op<square>("(input)", kPointwise, "input * input"),
+    table::op<add>("(input, other, *, alpha=1)", kPointwise, "input + alpha * other"),
+    table::op<sub>("sub|subtract(input, other, *, alpha=1)", kPointwise, "input - alpha * other"),
+    table::op<mul>("mul|multiply(input, other)", kPointwise, "input * other"),
+    table::op<div>("div|divide|true_divide(input, other, *, rounding_mode=None)", kPointwise,
                    "input / other, perhaps rounded."),
-    table::op<floor_divide>("floor_divide(input, other)", kEverywhere, "input // other"),
-    table::op<remainder>("remainder(input, other)", kEverywhere, "The remainder that has the sign of other."),
-    table::op<fmod>("fmod(input, other)", kEverywhere, "The remainder that has the sign of input."),
-    table::op<pow>("pow(input, exponent)", kEverywhere, "input ** exponent"),
-    table::op<lerp>("lerp(input, end, weight)", kEverywhere, "input + weight * (end - input)"),
-    table::op<addcmul>("addcmul(input, tensor1, tensor2, *, value=1)", kEverywhere,
-                       "input + value * tensor1 * tensor2"),
-    table::op<addcdiv>("addcdiv(input, tensor1, tensor2, *, value=1)", kEverywhere,
-                       "input + value * tensor1 / tensor2"),
-    table::op<alpha_first<add>>("add(input, alpha, other)", kEverywhere, kOlderOrder),
-    table::op<alpha_first<sub>>("sub(input, alpha, other)", kEverywhere, kOlderOrder),
-    table::op<value_first<addcmul>>("addcmul(input, value, tensor1, tensor2)", kEverywhere, kOlderOrder),
-    table::op<value_first<addcdiv>>("addcdiv(input, value, tensor1, tensor2)", kEverywhere, kOlderOrder),
-    table::op<floor>("floor(input)", kEverywhere, "Rounds down."),
-    table::op<ceil>("ceil(input)", kEverywhere, "Rounds up."),
-    table::op<trunc>("trunc(input)", kEverywhere, "Rounds towards zero."),
-    table::op<round>("round(input, *, decimals=0)", kEverywhere,
-                     "Rounds to the nearest; halves go to the even neighbour."),
+    table::op<floor_divide>("(input, other)", kPointwise, "input // other"),
+    table::op<remainder>("(input, other)", kPointwise, "The remainder that has the sign of other."),
+    table::op<fmod>("(input, other)", kPointwise, "The remainder that has the sign of input."),
+    table::op<pow>("(input, exponent)", kPointwise, "input ** exponent"),
+    table::op<lerp>("(input, end, weight)", kPointwise, "input + weight * (end - input)"),
+    table::op<addcmul>("(input, tensor1, tensor2, *, value=1)", kPointwise, "input + value * tensor1 * tensor2"),
+    table::op<addcdiv>("(input, tensor1, tensor2, *, value=1)", kPointwise, "input + value * tensor1 / tensor2"),
+    table::op<alpha_first<add>>("add(input, alpha, other)", kPointwise, kOlderOrder),
+    table::op<alpha_first<sub>>("sub(input, alpha, other)", kPointwise, kOlderOrder),
+    table::op<value_first<addcmul>>("addcmul(input, value, tensor1, tensor2)", kPointwise, kOlderOrder),
+    table::op<value_first<addcdiv>>("addcdiv(input, value, tensor1, tensor2)", kPointwise, kOlderOrder),
+    table::op<floor>("(input)", kPointwise, "Rounds down."),
+    table::op<ceil>("(input)", kPointwise, "Rounds up."),
+    table::op<trunc>("(input)", kPointwise, "Rounds towards zero."),
+    table::op<round>("(input, *, decimals=0)", kPointwise, "Rounds to the nearest; halves go to the even neighbour."),
 };
 
 }  // namespace

@@ -56,8 +56,7 @@ Tensor clamped(Prim prim, const Tensor& x, const Operand& bound) {
 }  // namespace
 
 Tensor where(const Tensor& condition, const Operand& input, const Operand& other) {
-  if (is_tracing()) return traced("where", {condition, input, other});
-  const OpCall call("where");
+  TREADLE_OP(condition, input, other);
   const DType dtype = result_type(input, other);
   require_fits(input, dtype);
   require_fits(other, dtype);
@@ -65,8 +64,7 @@ Tensor where(const Tensor& condition, const Operand& input, const Operand& other
 }
 
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value) {
-  if (is_tracing()) return traced("masked_fill", {input, mask, value});
-  const OpCall call("masked_fill");
+  TREADLE_OP(input, mask, value);
   if (!value.is_tensor()) check_fill_value(value.scalar(), input.dtype());
   if (value.is_tensor() && value.tensor().dim() != 0)
     fail("the value must have no dimensions, but has the shape {}", value.tensor().shape());
@@ -74,28 +72,24 @@ Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value
 }
 
 Tensor maximum(const Operand& input, const Operand& other) {
-  if (is_tracing()) return traced("maximum", {input, other});
-  const OpCall call("maximum");
+  TREADLE_OP(input, other);
   return extreme("MaximumBackward0", Prim::Max, input, other);
 }
 
 Tensor minimum(const Operand& input, const Operand& other) {
-  if (is_tracing()) return traced("minimum", {input, other});
-  const OpCall call("minimum");
+  TREADLE_OP(input, other);
   return extreme("MinimumBackward0", Prim::Min, input, other);
 }
 
 Tensor clamp(const Tensor& input, const std::optional<Operand>& min, const std::optional<Operand>& max) {
-  if (is_tracing()) return traced("clamp", {input, min, max});
-  const OpCall call("clamp");
+  TREADLE_OP(input, min, max);
   if (!min && !max) fail("at least one of `min` and `max` must not be None");
   const Tensor raised = min ? clamped(Prim::Max, input, *min) : input;
   return max ? clamped(Prim::Min, raised, *max) : raised;
 }
 
 Tensor relu(const Tensor& input) {
-  if (is_tracing()) return traced("relu", {input});
-  const OpCall call("relu");
+  TREADLE_OP(input);
   if (input.dtype() == DType::Bool) fail(ErrorKind::NotImplemented, "bool is not supported");
   return Derivative("ReluBackward0", prim::binary(Prim::Max, input, 0, input.dtype()))
       .wrt(input, [](Grad g, const Tensor& y) { return where(y <= 0, 0, g); }, kResult);
@@ -103,8 +97,7 @@ Tensor relu(const Tensor& input) {
 
 Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<double> posinf,
                   std::optional<double> neginf) {
-  if (is_tracing()) return traced("nan_to_num", {input, nan, posinf, neginf});
-  const OpCall call("nan_to_num");
+  TREADLE_OP(input, nan, posinf, neginf);
   const DType dtype = input.dtype();
   if (is_integral(dtype)) return clone(input);
   if (is_complex(dtype))
@@ -124,17 +117,16 @@ Tensor where_method(const Tensor& input, const Tensor& condition, const Operand&
 }
 
 const table::Rows kRows{
-    table::op<where_function>("where(condition, input, other)", kFunction,
+    table::op<where_function>("where(condition, input, other)", kFunction | kKeepsOrder,
                               "input where condition holds, and other elsewhere."),
-    table::op<where_method>("where(input, condition, other)", kMethod,
+    table::op<where_method>("where(input, condition, other)", kMethod | kKeepsOrder,
                             "This tensor where condition holds, and other elsewhere."),
-    table::op<masked_fill>("masked_fill(input, mask, value)", kEverywhere,
-                           "value where mask holds, and input elsewhere."),
-    table::op<maximum>("maximum(input, other)", kFunction | kMethod, "The larger of the two; NaN wins."),
-    table::op<minimum>("minimum(input, other)", kFunction | kMethod, "The smaller of the two; NaN wins."),
-    table::op<clamp>("clamp|clip(input, min=None, max=None)", kEverywhere, "Limits the elements to [min, max]."),
-    table::op<relu>("relu(input)", kEverywhere | kFunctional, "max(input, 0)"),
-    table::op<nan_to_num>("nan_to_num(input, nan=None, posinf=None, neginf=None)", kEverywhere,
+    table::op<masked_fill>("(input, mask, value)", kEverywhere, "value where mask holds, and input elsewhere."),
+    table::op<maximum>("(input, other)", kBoth | kKeepsOrder, "The larger of the two; NaN wins."),
+    table::op<minimum>("(input, other)", kBoth | kKeepsOrder, "The smaller of the two; NaN wins."),
+    table::op<clamp>("clamp|clip(input, min=None, max=None)", kPointwise, "Limits the elements to [min, max]."),
+    table::op<relu>("(input)", kPointwise | kFunctional, "max(input, 0)"),
+    table::op<nan_to_num>("(input, nan=None, posinf=None, neginf=None)", kPointwise,
                           "Replaces NaN and the infinities."),
 };
 

@@ -138,8 +138,7 @@ Tensor complex_math::function(Prim prim, const Tensor& z) {
 }
 
 Tensor complex(const Tensor& real, const Tensor& imag) {
-  if (is_tracing()) return traced("complex", {real, imag});
-  const OpCall call("complex");
+  TREADLE_OP(real, imag);
   if (!is_floating(real.dtype()) || is_half(real.dtype()))
     fail("the parts must be float32 or float64, not {}", real.dtype());
   require_same_dtype(real, "real", imag, "imag");
@@ -149,15 +148,14 @@ Tensor complex(const Tensor& real, const Tensor& imag) {
 }
 
 Tensor real(const Tensor& input) {
-  if (is_tracing()) return traced("real", {input});
+  if (door::is_watched()) return door::call("real", {input});
   if (!is_complex(input.dtype())) return input;
   const OpCall call("real");
   return Derivative("SelectBackward0", prim::unary(Prim::Real, input)).wrt(input, [](Grad g) { return g; });
 }
 
 Tensor imag(const Tensor& input) {
-  if (is_tracing()) return traced("imag", {input});
-  const OpCall call("imag");
+  TREADLE_OP(input);
   if (!is_complex(input.dtype())) fail("a {} tensor has no imaginary part", input.dtype());
   return Derivative("SelectBackward0", prim::unary(Prim::Imag, input)).wrt(input, [](Grad g) {
     return complex(zeros_like(g), g);
@@ -165,15 +163,14 @@ Tensor imag(const Tensor& input) {
 }
 
 Tensor conj(const Tensor& input) {
-  if (is_tracing()) return traced("conj", {input});
+  if (door::is_watched()) return door::call("conj", {input});
   if (!is_complex(input.dtype())) return input;
   const OpCall call("conj");
   return named("ConjBackward0", complex(real(input), -imag(input)));
 }
 
 Tensor angle(const Tensor& input) {
-  if (is_tracing()) return traced("angle", {input});
-  const OpCall call("angle");
+  TREADLE_OP(input);
   if (is_complex(input.dtype())) return named("AngleBackward0", atan2(imag(input), real(input)));
   const Tensor x = input.to(floating_dtype(input.dtype()));
   const Tensor angles = prim::select(x < 0, std::numbers::pi, prim::select(isnan(x), x, 0, x.dtype()), x.dtype());
@@ -183,7 +180,6 @@ Tensor angle(const Tensor& input) {
 namespace {
 
 Tensor polar(const Tensor& abs, const Tensor& angle) {
-  const OpCall call("polar");
   require_floating(abs, "abs");
   require_same_dtype(abs, "abs", angle, "angle");
   return complex(abs * cos(angle), abs * sin(angle));
@@ -209,15 +205,16 @@ Tensor resolved(const Tensor& input) {
 }
 
 const table::Rows kRows{
-    table::op<complex>("complex(real, imag)", kFunction, "A complex tensor from its parts."),
-    table::op<polar>("polar(abs, angle)", kFunction, "Complex numbers from their sizes and angles."),
+    table::op<complex>("(real, imag)", kFunction | kKeepsOrder, "A complex tensor from its parts."),
+    table::op<polar>("(abs, angle)", kFunction | kKeepsOrder, "Complex numbers from their sizes and angles."),
     table::op<real_view>("real(input)", kFunction, "A view of the real parts."),
     table::op<imag_view>("imag(input)", kFunction, "A view of the imaginary parts."),
-    table::op<conjugate_view>("conj(input)", kFunction | kMethod, "A view with the complex conjugates."),
-    table::op<resolved<true>>("resolve_conj(input)", kMethod, "The tensor, or a copy if it is a view from conj."),
-    table::op<resolved<false>>("resolve_neg(input)", kMethod,
+    table::op<conjugate_view>("conj(input)", kBoth | kKeepsOrder, "A view with the complex conjugates."),
+    table::op<resolved<true>>("resolve_conj(input)", kMethod | kKeepsOrder,
+                              "The tensor, or a copy if it is a view from conj."),
+    table::op<resolved<false>>("resolve_neg(input)", kMethod | kKeepsOrder,
                                "The tensor, or a copy if it is the imag of such a view."),
-    table::op<angle>("angle(input)", kFunction | kMethod, "The angle of each number from the positive real axis."),
+    table::op<angle>("(input)", kBoth | kKeepsOrder, "The angle of each number from the positive real axis."),
 };
 
 }  // namespace

@@ -66,11 +66,11 @@ Tensor integer_convolution(const Tensor& x, const Tensor& weight, const Shape& s
                  shape);
 }
 
-/// A call's tensors, checked, in autocast's dtype and with four dimensions.
+/// A call's tensors, checked and with four dimensions.
 struct Problem {
   Problem(int rank, bool is_transposed, const Tensor& input, const Tensor& weight, const Tensor& bias,
           const Dims& stride, const Dims& dilation, int64_t groups)
-      : rank(rank), is_transposed(is_transposed), is_batched(input.dim() == rank + 2) {
+      : rank(rank), is_transposed(is_transposed), is_batched(input.dim() == rank + 2), x(input), w(weight), b(bias) {
     require_images(input, rank);
     if (weight.dim() != rank + 2 || weight.size(0) == 0 || numel(weight.shape(), 2, weight.dim()) == 0) {
       fail("`weight` must have {} dimensions, with at least one filter of at least one tap, but its shape is {}",
@@ -90,9 +90,6 @@ struct Problem {
     if (bias.defined() && (bias.dim() != 1 || bias.size(0) != outputs)) {
       fail("`bias` must have the shape [{}], but it is {}", outputs, bias.shape());
     }
-    x = autocast_lower(input);
-    w = autocast_lower(weight);
-    b = autocast_lower(bias);
     require_multipliable(x, "input", w, "weight");
     require_same_dtype(x, "input", b, "bias");
     if (!is_batched) x = unsqueeze(x, 0);
@@ -109,7 +106,7 @@ struct Problem {
     set_window_field(window.stride, stride, "stride", rank, 1);
     set_window_field(window.dilation, dilation, "dilation", rank, 1);
     window.groups = groups;
-    window.allow_tf32 = !x.device().is_cpu() && precision().tf32_convolution;
+    window.allow_tf32 = precision().tf32_convolution;
   }
 
   /// Whether the kernel covers the whole image exactly, which makes the batch one matrix product.
@@ -190,7 +187,6 @@ struct Problem {
 template <int kRank, class Padding>
 Tensor convolution(const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride, Padding padding,
                    const Dims& dilation, int64_t groups) {
-  const OpCall call(kRank == 1 ? "conv1d" : "conv2d");
   return Problem(kRank, /*is_transposed=*/false, input, weight, bias, stride, dilation, groups).convolve(padding);
 }
 
@@ -198,33 +194,31 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const Tensor& bias
 
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride, const Dims& padding,
               const Dims& dilation, int64_t groups) {
-  if (is_tracing()) return traced("conv1d", {input, weight, bias, stride, padding, dilation, groups});
+  TREADLE_OP(input, weight, bias, stride, padding, dilation, groups);
   return convolution<1, const Dims&>(input, weight, bias, stride, padding, dilation, groups);
 }
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride, const Dims& padding,
               const Dims& dilation, int64_t groups) {
-  if (is_tracing()) return traced("conv2d", {input, weight, bias, stride, padding, dilation, groups});
+  TREADLE_OP(input, weight, bias, stride, padding, dilation, groups);
   return convolution<2, const Dims&>(input, weight, bias, stride, padding, dilation, groups);
 }
 
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride,
               std::string_view padding, const Dims& dilation, int64_t groups) {
-  if (is_tracing()) return traced("conv1d", {input, weight, bias, stride, padding, dilation, groups});
+  TREADLE_OP(input, weight, bias, stride, padding, dilation, groups);
   return convolution<1>(input, weight, bias, stride, padding, dilation, groups);
 }
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride,
               std::string_view padding, const Dims& dilation, int64_t groups) {
-  if (is_tracing()) return traced("conv2d", {input, weight, bias, stride, padding, dilation, groups});
+  TREADLE_OP(input, weight, bias, stride, padding, dilation, groups);
   return convolution<2>(input, weight, bias, stride, padding, dilation, groups);
 }
 
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride,
                         const Dims& padding, const Dims& output_padding, int64_t groups, const Dims& dilation) {
-  if (is_tracing())
-    return traced("conv_transpose2d", {input, weight, bias, stride, padding, output_padding, groups, dilation});
-  const OpCall call("conv_transpose2d");
+  TREADLE_OP(input, weight, bias, stride, padding, output_padding, groups, dilation);
   Problem problem(2, /*is_transposed=*/true, input, weight, bias, stride, dilation, groups);
   Window& window = problem.window;
   int64_t extra[2];
@@ -249,20 +243,20 @@ namespace {
 
 const table::Rows kRows{
     table::op<convolution<1, const Dims&>>(
-        "conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)", kFunction | kFunctional,
-        "Slides filters along [batch, channels, length]."),
+        "conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)",
+        kFunction | kFunctional | kLowPrecision, "Slides filters along [batch, channels, length]."),
     table::op<convolution<1, std::string_view>>(
-        "conv1d(input, weight, bias=None, stride=1, padding='valid', dilation=1, groups=1)", kFunction | kFunctional,
-        "With the padding 'valid' or 'same'."),
+        "conv1d(input, weight, bias=None, stride=1, padding='valid', dilation=1, groups=1)",
+        kFunction | kFunctional | kLowPrecision, "With the padding 'valid' or 'same'."),
     table::op<convolution<2, const Dims&>>(
-        "conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)", kFunction | kFunctional,
-        "Slides filters over [batch, channels, height, width]."),
+        "conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)",
+        kFunction | kFunctional | kLowPrecision, "Slides filters over [batch, channels, height, width]."),
     table::op<convolution<2, std::string_view>>(
-        "conv2d(input, weight, bias=None, stride=1, padding='valid', dilation=1, groups=1)", kFunction | kFunctional,
-        "With the padding 'valid' or 'same'."),
+        "conv2d(input, weight, bias=None, stride=1, padding='valid', dilation=1, groups=1)",
+        kFunction | kFunctional | kLowPrecision, "With the padding 'valid' or 'same'."),
     table::op<conv_transpose2d>(
-        "conv_transpose2d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",
-        kFunction | kFunctional, "The gradient of conv2d with respect to its input."),
+        "(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",
+        kFunction | kFunctional | kLowPrecision, "The gradient of conv2d with respect to its input."),
 };
 
 }  // namespace

@@ -57,27 +57,23 @@ Tensor with_options(const Tensor& fresh, const TensorOptions& options) {
 }
 
 Tensor empty(const Shape& size, const TensorOptions& options) {
-  if (is_tracing()) return traced("empty", {size, options});
-  const OpCall call("empty");
+  TREADLE_OP(size, options);
   // Zeros cost nothing until they are read, and keep results the same wherever a flush falls.
   return zeros(size, options);
 }
 
 Tensor zeros(const Shape& size, const TensorOptions& options) {
-  if (is_tracing()) return traced("zeros", {size, options});
-  const OpCall call("zeros");
+  TREADLE_OP(size, options);
   return filled(size, 0, default_dtype(), options);
 }
 
 Tensor ones(const Shape& size, const TensorOptions& options) {
-  if (is_tracing()) return traced("ones", {size, options});
-  const OpCall call("ones");
+  TREADLE_OP(size, options);
   return filled(size, 1, default_dtype(), options);
 }
 
 Tensor full(const Shape& size, const Scalar& fill_value, const TensorOptions& options) {
-  if (is_tracing()) return traced("full", {size, fill_value, options});
-  const OpCall call("full");
+  TREADLE_OP(size, fill_value, options);
   return filled(size, fill_value, fill_value.dtype(), options);
 }
 
@@ -87,31 +83,26 @@ TensorOptions options_like(const Tensor& like, TensorOptions options) {
 }
 
 Tensor empty_like(const Tensor& input, const TensorOptions& options) {
-  if (is_tracing()) return traced("empty_like", {input, options});
-  const OpCall call("empty_like");
+  TREADLE_OP(input, options);
   return zeros_like(input, options);
 }
 Tensor zeros_like(const Tensor& input, const TensorOptions& options) {
-  if (is_tracing()) return traced("zeros_like", {input, options});
-  const OpCall call("zeros_like");
+  TREADLE_OP(input, options);
   return full_like(input, 0, options);
 }
 Tensor ones_like(const Tensor& input, const TensorOptions& options) {
-  if (is_tracing()) return traced("ones_like", {input, options});
-  const OpCall call("ones_like");
+  TREADLE_OP(input, options);
   return full_like(input, 1, options);
 }
 Tensor full_like(const Tensor& input, const Scalar& fill_value, const TensorOptions& options) {
-  if (is_tracing()) return traced("full_like", {input, fill_value, options});
-  const OpCall call("full_like");
+  TREADLE_OP(input, fill_value, options);
   return make_like(input, options, [&](const TensorOptions& own) { return full(input.shape(), fill_value, own); });
 }
 
 Tensor arange(const Scalar& end, const TensorOptions& options) { return arange(0, end, 1, options); }
 
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const TensorOptions& options) {
-  if (is_tracing()) return traced("arange", {start, end, step, options});
-  const OpCall call("arange");
+  TREADLE_OP(start, end, step, options);
   const bool all_integers = start.is_integral() && end.is_integral() && step.is_integral();
   const DType dtype = options.dtype.value_or(all_integers ? DType::Int64 : default_dtype());
   const DType exact = is_integral(dtype) ? DType::Int64 : DType::Float64;
@@ -124,8 +115,7 @@ Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const 
 }
 
 Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const TensorOptions& options) {
-  if (is_tracing()) return traced("linspace", {start, end, steps, options});
-  const OpCall call("linspace");
+  TREADLE_OP(start, end, steps, options);
   if (steps < 0) fail("the number of steps must not be negative, but is {}", steps);
   const DType dtype = options.dtype.value_or(floating_dtype(result_type(start, end)));
   if (!is_complex(dtype) && (start.imag() != 0 || end.imag() != 0)) {
@@ -156,17 +146,14 @@ Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const Ten
 }
 
 Tensor eye(int64_t n, std::optional<int64_t> m, const TensorOptions& options) {
-  if (is_tracing()) return traced("eye", {n, m, options});
-  const OpCall call("eye");
+  TREADLE_OP(n, m, options);
   const Tensor rows = prim::iota({n, 1}, DType::Int64, device_of(options));
   const Tensor columns = prim::iota({m.value_or(n)}, DType::Int64, device_of(options));
   return with_options(eq(rows, columns).to(options.dtype.value_or(default_dtype())), options);
 }
 
 Tensor clone(const Tensor& input, MemoryFormat format) {
-  if (is_tracing())
-    return format == MemoryFormat::Preserve ? traced("clone", {input}) : traced("clone", {input, to_string(format)});
-  const OpCall call("clone");
+  TREADLE_OP(input, format == MemoryFormat::Preserve ? std::nullopt : std::optional(to_string(format)));
   const bool is_plain = format == MemoryFormat::Preserve && is_row_major(layout_of(input));
   return Derivative("CloneBackward0",
                     is_plain ? prim::copy(input) : copy_with_layout(input, layout_like(input, format)))
@@ -174,11 +161,8 @@ Tensor clone(const Tensor& input, MemoryFormat format) {
 }
 
 Tensor contiguous(const Tensor& input, MemoryFormat format) {
-  if (is_tracing())
-    return format == MemoryFormat::Contiguous ? traced("contiguous", {input})
-                                              : traced("contiguous", {input, to_string(format)});
+  TREADLE_OP(input, format == MemoryFormat::Contiguous ? std::nullopt : std::optional(to_string(format)));
   if (input.is_contiguous(format)) return input;
-  const OpCall call("contiguous");
   if (format == MemoryFormat::Preserve) fail("`memory_format` must name an order, which preserve_format does not");
   return clone(input, format);
 }
@@ -206,28 +190,28 @@ Tensor new_full(const Tensor& like, const Shape& size, const Scalar& value, cons
 }
 
 const table::Rows kRows{
-    table::op<empty>("empty(*size, **options)", kFunction, "A tensor whose elements are unspecified."),
-    table::op<zeros>("zeros(*size, **options)", kFunction, "A tensor of zeros."),
-    table::op<ones>("ones(*size, **options)", kFunction, "A tensor of ones."),
-    table::op<full>("full(size, fill_value, **options)", kFunction, "A tensor filled with one number."),
-    table::op<empty_like>("empty_like(input, **options)", kFunction,
+    table::op<empty>("(*size, **options)", kFunction, "A tensor whose elements are unspecified."),
+    table::op<zeros>("(*size, **options)", kFunction, "A tensor of zeros."),
+    table::op<ones>("(*size, **options)", kFunction, "A tensor of ones."),
+    table::op<full>("(size, fill_value, **options)", kFunction, "A tensor filled with one number."),
+    table::op<empty_like>("(input, **options)", kFunction | kKeepsOrder,
                           "As empty, with the shape, dtype and device of input."),
-    table::op<zeros_like>("zeros_like(input, **options)", kFunction,
+    table::op<zeros_like>("(input, **options)", kFunction | kKeepsOrder,
                           "Zeros with the shape, dtype and device of input."),
-    table::op<ones_like>("ones_like(input, **options)", kFunction, "Ones with the shape, dtype and device of input."),
-    table::op<full_like>("full_like(input, fill_value, **options)", kFunction,
+    table::op<ones_like>("(input, **options)", kFunction | kKeepsOrder,
+                         "Ones with the shape, dtype and device of input."),
+    table::op<full_like>("(input, fill_value, **options)", kFunction | kKeepsOrder,
                          "As full, with the shape, dtype and device of input."),
     table::op<new_of<empty>>("new_empty(input, *size, **options)", kMethod, "As empty, with this dtype and device."),
     table::op<new_of<zeros>>("new_zeros(input, *size, **options)", kMethod, "Zeros with this dtype and device."),
     table::op<new_of<ones>>("new_ones(input, *size, **options)", kMethod, "Ones with this dtype and device."),
-    table::op<new_full>("new_full(input, size, fill_value, **options)", kMethod,
-                        "As full, with this dtype and device."),
+    table::op<new_full>("(input, size, fill_value, **options)", kMethod, "As full, with this dtype and device."),
     table::op<arange_to>("arange(end, **options)", kFunction, "The numbers from 0 up to end."),
     table::op<arange_between>("arange(start, end, step=1, **options)", kFunction,
                               "The numbers from start up to end, step apart."),
-    table::op<linspace>("linspace(start, end, steps, **options)", kFunction, "Evenly spaced numbers, with both ends."),
-    table::op<eye>("eye(n, m=None, **options)", kFunction, "A matrix with ones on its diagonal and zeros elsewhere."),
-    table::op<clone_in>("clone(input, *, memory_format=None)", kFunction | kMethod, "A copy with its own memory."),
+    table::op<linspace>("(start, end, steps, **options)", kFunction, "Evenly spaced numbers, with both ends."),
+    table::op<eye>("(n, m=None, **options)", kFunction, "A matrix with ones on its diagonal and zeros elsewhere."),
+    table::op<clone_in>("clone(input, *, memory_format=None)", kBoth | kKeepsOrder, "A copy with its own memory."),
     table::op<contiguous_in>("contiguous(input, memory_format=None)", kMethod,
                              "The tensor with no gaps, in row-major order or in that format."),
 };

@@ -30,21 +30,18 @@ Tensor drop(const Tensor& input, int64_t drawn_dims, double p, bool training) {
 }  // namespace
 
 Tensor dropout(const Tensor& input, double p, bool training) {
-  if (is_tracing()) return traced("dropout", {input, p, training});
-  const OpCall call("dropout");
+  TREADLE_OP(input, p, training);
   return drop(input, input.dim(), p, training);
 }
 
 Tensor dropout1d(const Tensor& input, double p, bool training) {
-  if (is_tracing()) return traced("dropout1d", {input, p, training});
-  const OpCall call("dropout1d");
+  TREADLE_OP(input, p, training);
   if (input.dim() != 2 && input.dim() != 3) fail("`input` must be [N, C, L] or [C, L], not {}", input.shape());
   return drop(input, input.dim() - 1, p, training);
 }
 
 Tensor dropout2d(const Tensor& input, double p, bool training) {
-  if (is_tracing()) return traced("dropout2d", {input, p, training});
-  const OpCall call("dropout2d");
+  TREADLE_OP(input, p, training);
   if (input.dim() < 2) fail("`input` must be [N, C, ...], not {}", input.shape());
   return drop(input, 2, p, training);
 }
@@ -59,12 +56,12 @@ Tensor with_inplace(const Tensor& input, double p, bool training, bool inplace) 
 }
 
 const table::Rows kRows{
-    table::op<with_inplace<dropout>>("dropout(input, p=0.5, training=True, inplace=False)", kFunctional,
+    table::op<with_inplace<dropout>>("dropout(input, p=0.5, training=True, inplace=False)", kFunctional | kKeepsOrder,
                                      "Zeroes each element with probability p, and scales the rest by 1 / (1 - p)."),
-    table::op<with_inplace<dropout1d>>("dropout1d(input, p=0.5, training=True, inplace=False)", kFunctional,
-                                       "Dropout of whole channels of [N, C, L] or [C, L]."),
-    table::op<with_inplace<dropout2d>>("dropout2d(input, p=0.5, training=True, inplace=False)", kFunctional,
-                                       "Dropout of whole channels of [N, C, H, W]."),
+    table::op<with_inplace<dropout1d>>("dropout1d(input, p=0.5, training=True, inplace=False)",
+                                       kFunctional | kKeepsOrder, "Dropout of whole channels of [N, C, L] or [C, L]."),
+    table::op<with_inplace<dropout2d>>("dropout2d(input, p=0.5, training=True, inplace=False)",
+                                       kFunctional | kKeepsOrder, "Dropout of whole channels of [N, C, H, W]."),
 };
 
 }  // namespace

@@ -96,9 +96,8 @@ Term contract(const Term& first, const Term& second, const Labels& kept) {
             labels};
   }
   const int64_t depth = numel(a.sizes_of(inner));
-  const Tensor left = autocast_lower(reshape(x, a.sizes_of(batch) + Shape{numel(a.sizes_of(rows)), depth}));
-  const Tensor right = autocast_lower(reshape(y, b.sizes_of(batch) + Shape{depth, numel(b.sizes_of(columns))}));
-  if (left.dtype() != right.dtype()) fail("cannot contract {} with {}: the dtypes differ", left.dtype(), right.dtype());
+  const Tensor left = reshape(x, a.sizes_of(batch) + Shape{numel(a.sizes_of(rows)), depth});
+  const Tensor right = reshape(y, b.sizes_of(batch) + Shape{depth, numel(b.sizes_of(columns))});
   const Shape shape = broadcast_shapes(a.sizes_of(batch), b.sizes_of(batch)) + a.sizes_of(rows) + b.sizes_of(columns);
   return {reshape(matmul(left, right), shape), labels};
 }
@@ -204,8 +203,7 @@ Labels explicit_output(std::string_view text, const Labels& inputs, int64_t elli
 }  // namespace
 
 Tensor einsum(std::string_view equation, const Tensors& operands) {
-  if (is_tracing()) return traced("einsum", {equation, operands});
-  const OpCall call("einsum");
+  TREADLE_OP(equation, operands);
   if (operands.empty()) fail(ErrorKind::Value, "needs at least one operand");
   std::string text(equation);
   std::erase(text, ' ');
@@ -255,11 +253,10 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
 }
 
 Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dims& dims_b) {
-  if (is_tracing()) return traced("tensordot", {a, b, dims_a, dims_b});
-  const OpCall call("tensordot");
+  TREADLE_OP(a, b, dims_a, dims_b);
   if (dims_a.size() != dims_b.size()) fail("cannot pair the dimensions {} with {}", dims_a, dims_b);
-  Term first{autocast_lower(a), {}};
-  Term second{autocast_lower(b), {}};
+  Term first{a, {}};
+  Term second{b, {}};
   require_multipliable(first.tensor, "a", second.tensor, "b");
   for (int64_t dim = 0; dim < a.dim() + b.dim(); ++dim) (dim < a.dim() ? first : second).labels.push_back(dim);
   for (std::size_t pair = 0; pair < dims_a.size(); ++pair) {
@@ -280,8 +277,7 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dim
 }
 
 Tensor tensordot(const Tensor& a, const Tensor& b, int64_t dims) {
-  if (is_tracing()) return traced("tensordot", {a, b, dims});
-  const OpCall call("tensordot");
+  TREADLE_OP(a, b, dims);
   if (dims < 0 || dims > std::min(a.dim(), b.dim())) {
     fail("cannot contract {} dimensions of {} and {}", dims, a.shape(), b.shape());
   }
@@ -302,10 +298,11 @@ Tensor tensordot_pairs(const Tensor& a, const Tensor& b, const Dims& dims_a, con
 }
 
 const table::Rows kRows{
-    table::op<einsum>("einsum(equation, *operands)", kFunction, "A sum of products in Einstein's notation."),
-    table::op<tensordot_last>("tensordot(a, b, dims=2)", kPrivate,
+    table::op<einsum>("(equation, *operands)", kFunction, "A sum of products in Einstein's notation."),
+    table::op<tensordot_last>("tensordot(a, b, dims=2)", kPrivate | kLowPrecision,
                               "Contracts the last dimensions of a with the first of b."),
-    table::op<tensordot_pairs>("tensordot(a, b, dims_a, dims_b)", kPrivate, "Contracts pairs of dimensions."),
+    table::op<tensordot_pairs>("tensordot(a, b, dims_a, dims_b)", kPrivate | kLowPrecision,
+                               "Contracts pairs of dimensions."),
 };
 
 }  // namespace

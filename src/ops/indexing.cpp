@@ -120,16 +120,14 @@ Edit index_fill_edit(const Tensor& x, int64_t dim, const Tensor& index, const Op
 
 /// A copy of `input` with the edit `describe(input, arguments...)` made.
 template <class Describe, class... Arguments>
-Tensor edited(const char* name, const Describe& describe, const Tensor& input, const Arguments&... arguments) {
-  const OpCall call(name);
+Tensor edited(const Describe& describe, const Tensor& input, const Arguments&... arguments) {
   const Tensor x = at_least_vector(input);
   const Tensor result = put(x, describe(x, arguments...));
   return input.dim() == 0 ? squeeze(result, 0) : result;
 }
 
 template <class Describe, class... Arguments>
-Tensor edit_in_place(const char* name, const Describe& describe, const Tensor& input, const Arguments&... arguments) {
-  const OpCall call(name);
+Tensor edit_in_place(const Describe& describe, const Tensor& input, const Arguments&... arguments) {
   const Tensor x = at_least_vector(input);
   put_(x, describe(x, arguments...));
   return input;
@@ -148,26 +146,24 @@ void renormalise(const Tensor& weight, const Selection& rows, double max_norm, d
 }  // namespace
 
 Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
-  if (is_tracing()) return traced("gather", {input, dim, index});
-  const OpCall call("gather");
+  TREADLE_OP(input, dim, index);
   const Tensor x = at_least_vector(input);
   const Tensor result = take("GatherBackward0", x, select_elements(x, dim, at_least_vector(index)));
   return index.dim() == 0 ? squeeze(result, 0) : result;
 }
 
 Tensor scatter(const Tensor& input, int64_t dim, const Tensor& index, const Operand& src) {
-  if (is_tracing()) return traced("scatter", {input, dim, index, src});
-  return edited("scatter", scatter_edit, input, dim, index, src, Combine::Assign);
+  TREADLE_OP(input, dim, index, src);
+  return edited(scatter_edit, input, dim, index, src, Combine::Assign);
 }
 
 Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Operand& src) {
-  if (is_tracing()) return traced("scatter_add", {input, dim, index, src});
-  return edited("scatter_add", scatter_edit, input, dim, index, src, Combine::Add);
+  TREADLE_OP(input, dim, index, src);
+  return edited(scatter_edit, input, dim, index, src, Combine::Add);
 }
 
 Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
-  if (is_tracing()) return traced("index_select", {input, dim, index});
-  const OpCall call("index_select");
+  TREADLE_OP(input, dim, index);
   const Tensor x = at_least_vector(input);
   dim = wrap_dim(dim, x.dim());
   if (input.dim() == 0 && index.numel() != 1) fail("a tensor of no dimensions takes 1 index, not {}", index.numel());
@@ -177,38 +173,34 @@ Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
 }
 
 Tensor index_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) {
-  if (is_tracing()) return traced("index_add", {input, dim, index, source, alpha});
-  return edited("index_add", index_add_edit, input, dim, index, source, alpha);
+  TREADLE_OP(input, dim, index, source, alpha);
+  return edited(index_add_edit, input, dim, index, source, alpha);
 }
 
 Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source) {
-  if (is_tracing()) return traced("index_copy", {input, dim, index, source});
-  return edited("index_copy", index_copy_edit, input, dim, index, source);
+  TREADLE_OP(input, dim, index, source);
+  return edited(index_copy_edit, input, dim, index, source);
 }
 
 Tensor index_fill(const Tensor& input, int64_t dim, const Tensor& index, const Operand& value) {
-  if (is_tracing()) return traced("index_fill", {input, dim, index, value});
-  const OpCall call("index_fill");
-  return with_layout(edited("index_fill", index_fill_edit, input, dim, index, value), preserved_layout(input));
+  TREADLE_OP(input, dim, index, value);
+  return with_layout(edited(index_fill_edit, input, dim, index, value), preserved_layout(input));
 }
 
 Tensor masked_select(const Tensor& input, const Tensor& mask) {
-  if (is_tracing()) return traced("masked_select", {input, mask});
-  const OpCall call("masked_select");
+  TREADLE_OP(input, mask);
   if (mask.dtype() != Bool) fail("`mask` must be bool, not {}", mask.dtype());
   const Shape shape = broadcast_shapes(input.shape(), mask.shape());
   return named("MaskedSelectBackward0", index(expand(input, shape), {expand(mask, shape)}));
 }
 
 Tensors where(const Tensor& condition) {
-  if (is_tracing()) return traced("where", {condition});
-  const OpCall call("where");
+  TREADLE_OP(condition);
   return unravel(nonzero_positions(condition), at_least_vector(condition).shape());
 }
 
 Tensor nonzero(const Tensor& input) {
-  if (is_tracing()) return traced("argwhere", {input});
-  const OpCall call("nonzero");
+  TREADLE_OP_NAMED("argwhere", input);
   const Tensors coordinates = where(input);
   if (input.dim() == 0) return prim::empty({coordinates[0].numel(), 0}, Int64, input.device());
   if (input.dim() == 1) return prim::reshape(coordinates[0], {coordinates[0].numel(), 1});
@@ -217,8 +209,7 @@ Tensor nonzero(const Tensor& input) {
 
 Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx,
                  std::optional<double> max_norm, double norm_type) {
-  if (is_tracing()) return traced("embedding", {input, weight, padding_idx, max_norm, norm_type});
-  const OpCall call("embedding");
+  TREADLE_OP(input, weight, padding_idx, max_norm, norm_type);
   require_index(input, "input");
   if (weight.dim() != 2) fail("`weight` must be a matrix, not of shape {}", weight.shape());
   const int64_t count = weight.shape()[0];
@@ -235,8 +226,7 @@ Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_
 }
 
 Tensor one_hot(const Tensor& input, int64_t num_classes) {
-  if (is_tracing()) return traced("one_hot", {input, num_classes});
-  const OpCall call("one_hot");
+  TREADLE_OP(input, num_classes);
   if (input.dtype() != Int64) fail("the classes must be int64, not {}", input.dtype());
   if (num_classes == -1) {
     if (input.numel() == 0) fail("cannot infer `num_classes` from an empty tensor");
@@ -258,37 +248,35 @@ Combine parse_reduce(std::string_view reduce) {
 
 template <class Source>
 Tensor scatter_reducing(const Tensor& input, int64_t dim, const Tensor& index, Source src, std::string_view reduce) {
-  const OpCall call("scatter");
-  return edited("scatter", scatter_edit, input, dim, index, src, parse_reduce(reduce));
+  return edited(scatter_edit, input, dim, index, src, parse_reduce(reduce));
 }
 
 template <class Source>
 Tensor scatter_(const Tensor& input, int64_t dim, const Tensor& index, Source src, std::string_view reduce) {
-  const OpCall call("scatter_");
-  return edit_in_place("scatter_", scatter_edit, input, dim, index, src, parse_reduce(reduce));
+  return edit_in_place(scatter_edit, input, dim, index, src, parse_reduce(reduce));
 }
 
 Tensor scatter_add_(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src) {
-  return edit_in_place("scatter_add_", scatter_edit, input, dim, index, src, Combine::Add);
+  return edit_in_place(scatter_edit, input, dim, index, src, Combine::Add);
 }
 
 Tensor index_add_(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) {
-  return edit_in_place("index_add_", index_add_edit, input, dim, index, source, alpha);
+  return edit_in_place(index_add_edit, input, dim, index, source, alpha);
 }
 
 Tensor index_copy_(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source) {
-  return edit_in_place("index_copy_", index_copy_edit, input, dim, index, source);
+  return edit_in_place(index_copy_edit, input, dim, index, source);
 }
 
 Tensor index_fill_(const Tensor& input, int64_t dim, const Tensor& index, const Operand& value) {
-  return edit_in_place("index_fill_", index_fill_edit, input, dim, index, value);
+  return edit_in_place(index_fill_edit, input, dim, index, value);
 }
 
 Tensors where_true(const Tensor& condition) { return where(condition); }
 
 // The in-place forms have rows of their own, because they write only the selected elements.
 const table::Rows kRows{
-    table::op<gather>("gather(input, dim, index, *, !sparse_grad=False)", kBoth,
+    table::op<gather>("(input, dim, index, *, !sparse_grad=False)", kBoth,
                       "The elements whose position along dim is given by index."),
     table::op<scatter_reducing<const Tensor&>>("scatter(input, dim, index, src, *, reduce=None)", kBoth,
                                                "A copy with src written where gather would read."),
@@ -298,28 +286,25 @@ const table::Rows kRows{
                                        "Writes src where gather would read."),
     table::op<scatter_<const Scalar&>>("scatter_(input, dim, index, value, *, reduce=None)", kMethod,
                                        "Writes value where gather would read."),
-    table::op<scatter_add>("scatter_add(input, dim, index, src)", kBoth,
-                           "A copy with src added where gather would read."),
-    table::op<scatter_add_>("scatter_add_(input, dim, index, src)", kMethod, "Adds src where gather would read."),
-    table::op<index_select>("index_select(input, dim, index)", kBoth, "The slices along dim that index names."),
-    table::op<index_add>("index_add(input, dim, index, source, *, alpha=1)", kBoth,
+    table::op<scatter_add>("(input, dim, index, src)", kBoth, "A copy with src added where gather would read."),
+    table::op<scatter_add_>("(input, dim, index, src)", kMethod, "Adds src where gather would read."),
+    table::op<index_select>("(input, dim, index)", kBoth, "The slices along dim that index names."),
+    table::op<index_add>("(input, dim, index, source, *, alpha=1)", kBoth,
                          "A copy with alpha * source added to the slices that index names."),
-    table::op<index_add_>("index_add_(input, dim, index, source, *, alpha=1)", kMethod,
+    table::op<index_add_>("(input, dim, index, source, *, alpha=1)", kMethod,
                           "Adds alpha * source to the slices that index names."),
-    table::op<index_copy>("index_copy(input, dim, index, source)", kBoth,
-                          "A copy with source in the slices that index names."),
-    table::op<index_copy_>("index_copy_(input, dim, index, source)", kMethod,
-                           "Writes source to the slices that index names."),
-    table::op<index_fill>("index_fill(input, dim, index, value)", kBoth,
-                          "A copy with value in the slices that index names."),
-    table::op<index_fill_>("index_fill_(input, dim, index, value)", kMethod, "Fills the slices that index names."),
-    table::op<masked_select>("masked_select(input, mask)", kBoth, "A vector of the elements where mask is true."),
+    table::op<index_copy>("(input, dim, index, source)", kBoth, "A copy with source in the slices that index names."),
+    table::op<index_copy_>("(input, dim, index, source)", kMethod, "Writes source to the slices that index names."),
+    table::op<index_fill>("(input, dim, index, value)", kBoth, "A copy with value in the slices that index names."),
+    table::op<index_fill_>("(input, dim, index, value)", kMethod, "Fills the slices that index names."),
+    table::op<masked_select>("(input, mask)", kBoth, "A vector of the elements where mask is true."),
     table::op<nonzero>("argwhere(input)", kBoth, "The coordinates of the elements that are not zero."),
-    table::op<where_true>("where(condition)", kFunction, "The coordinates of the true elements, for each dimension."),
-    table::op<embedding>("embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, "
+    table::op<where_true>("where(condition)", kFunction | kKeepsOrder,
+                          "The coordinates of the true elements, for each dimension."),
+    table::op<embedding>("(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, "
                          "!scale_grad_by_freq=False, !sparse=False)",
                          kFunctional, "The rows of weight that input names."),
-    table::op<one_hot>("one_hot(tensor, num_classes=-1)", kFunctional,
+    table::op<one_hot>("(tensor, num_classes=-1)", kFunctional,
                        "Adds a last dimension that is 1 at each class and 0 elsewhere."),
 };
 

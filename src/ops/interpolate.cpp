@@ -183,9 +183,7 @@ Tensor average_areas(const Tensor& input, const std::vector<Axis>& axes) {
 Tensor interpolate(const Tensor& input, const Dims& size, const std::vector<double>& scale_factor,
                    std::string_view mode, std::optional<bool> align_corners,
                    std::optional<bool> recompute_scale_factor) {
-  if (is_tracing())
-    return traced("interpolate", {input, size, scale_factor, mode, align_corners, recompute_scale_factor});
-  const OpCall call("interpolate");
+  TREADLE_OP(input, size, scale_factor, mode, align_corners, recompute_scale_factor);
   const Mode& how = find_mode(mode, input);
   if (align_corners && !how.blends()) fail(ErrorKind::Value, "`align_corners` does not apply to mode '{}'", mode);
   std::vector<Axis> axes = plan_axes(input, size, scale_factor, recompute_scale_factor.value_or(false));
@@ -210,7 +208,7 @@ Tensor interpolate(const Tensor& input, const Dims& size, const std::vector<doub
 namespace {
 
 const table::Rows kRows{
-    table::op<interpolate>("interpolate(input, size=None, scale_factor=None, mode='nearest', align_corners=None, "
+    table::op<interpolate>("(input, size=None, scale_factor=None, mode='nearest', align_corners=None, "
                            "recompute_scale_factor=None, !antialias=False)",
                            kFunctional, "Resamples the dimensions after the batch and the channels."),
 };

@@ -41,8 +41,7 @@ int64_t size_to_split(const Tensor& input, int64_t dim) {
 }  // namespace
 
 Tensor cat(const Tensors& tensors, int64_t dim) {
-  if (is_tracing()) return traced("cat", {tensors, dim});
-  const OpCall call("cat");
+  TREADLE_OP(tensors, dim);
   if (tensors.empty()) fail(ErrorKind::Value, "expected at least one tensor");
   // An empty vector goes with any shape, so that it can start an accumulation.
   const auto counts = [](const Tensor& x) { return x.dim() != 1 || x.numel() != 0; };
@@ -90,8 +89,7 @@ Tensor cat(const Tensors& tensors, int64_t dim) {
 }
 
 Tensor stack(const Tensors& tensors, int64_t dim) {
-  if (is_tracing()) return traced("stack", {tensors, dim});
-  const OpCall call("stack");
+  TREADLE_OP(tensors, dim);
   if (tensors.empty()) fail("expected at least one tensor");
   Tensors slices;
   slices.reserve(tensors.size());
@@ -109,8 +107,7 @@ Tensor stack(const Tensors& tensors, int64_t dim) {
 }
 
 Tensors split_with_sizes(const Tensor& input, const Shape& sizes, int64_t dim) {
-  if (is_tracing()) return traced("split_with_sizes", {input, sizes, dim});
-  const OpCall call("split");
+  TREADLE_OP(input, sizes, dim);
   const int64_t total = size_to_split(input, dim);
   dim = wrap_dim(dim, input.dim());
   Tensors parts;
@@ -125,8 +122,7 @@ Tensors split_with_sizes(const Tensor& input, const Shape& sizes, int64_t dim) {
 }
 
 Tensors split(const Tensor& input, int64_t split_size, int64_t dim) {
-  if (is_tracing()) return traced("split", {input, split_size, dim});
-  const OpCall call("split");
+  TREADLE_OP(input, split_size, dim);
   const int64_t total = size_to_split(input, dim);
   if (split_size < 0 || (split_size == 0 && total > 0))
     fail("cannot split a size of {} into parts of {}", total, split_size);
@@ -136,16 +132,14 @@ Tensors split(const Tensor& input, int64_t split_size, int64_t dim) {
 }
 
 Tensors chunk(const Tensor& input, int64_t chunks, int64_t dim) {
-  if (is_tracing()) return traced("chunk", {input, chunks, dim});
-  const OpCall call("chunk");
+  TREADLE_OP(input, chunks, dim);
   const int64_t total = size_to_split(input, dim);
   if (chunks <= 0) fail("`chunks` must be greater than 0, but is {}", chunks);
   return total == 0 ? split_with_sizes(input, Shape(chunks, 0), dim) : split(input, (total - 1) / chunks + 1, dim);
 }
 
 Tensors unbind(const Tensor& input, int64_t dim) {
-  if (is_tracing()) return traced("unbind", {input, dim});
-  const OpCall call("unbind");
+  TREADLE_OP(input, dim);
   const int64_t count = input.size(dim);
   dim = wrap_dim(dim, input.dim());
   Layout layout = layout_of(input);
@@ -164,15 +158,14 @@ constexpr const char* kGivenParts = "Views of the given sizes.";
 
 const table::Rows kRows{
     table::op<cat>("cat|concat|concatenate(tensors, dim=0)", kFunction, "Joins tensors along an existing dimension."),
-    table::op<stack>("stack(tensors, dim=0)", kFunction, "Joins tensors of one shape along a new dimension."),
-    table::op<split>("split(tensor, split_size_or_sections, dim=0)", kFunction, kEqualParts),
+    table::op<stack>("(tensors, dim=0)", kFunction, "Joins tensors of one shape along a new dimension."),
+    table::op<split>("(tensor, split_size_or_sections, dim=0)", kFunction, kEqualParts),
     table::op<split_with_sizes>("split(tensor, split_size_or_sections, dim=0)", kFunction, kGivenParts),
-    table::op<split>("split(input, split_size, dim=0)", kMethod, kEqualParts),
+    table::op<split>("(input, split_size, dim=0)", kMethod, kEqualParts),
     table::op<split_with_sizes>("split(input, split_size, dim=0)", kMethod, kGivenParts),
-    table::op<split_with_sizes>("split_with_sizes(input, split_sizes, dim=0)", kFunction | kMethod, kGivenParts),
-    table::op<chunk>("chunk(input, chunks, dim=0)", kFunction | kMethod,
-                     "At most chunks views of one size; the last may be smaller."),
-    table::op<unbind>("unbind(input, dim=0)", kFunction | kMethod, "One view for each index of a dimension."),
+    table::op<split_with_sizes>("(input, split_sizes, dim=0)", kBoth, kGivenParts),
+    table::op<chunk>("(input, chunks, dim=0)", kBoth, "At most chunks views of one size; the last may be smaller."),
+    table::op<unbind>("(input, dim=0)", kBoth, "One view for each index of a dimension."),
 };
 
 }  // namespace

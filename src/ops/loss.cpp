@@ -13,7 +13,7 @@ namespace {
 /// An input and its target in one wide dtype, and the dtype of their loss.
 struct Pair {
   Pair(const Tensor& given_input, const Tensor& given_target)
-      : dtype(result_type(autocast_full(given_input), autocast_full(given_target))),
+      : dtype(result_type(given_input, given_target)),
         input(given_input.to(is_half(dtype) ? DType::Float32 : dtype)),
         target(given_target.to(input.dtype())) {}
 
@@ -90,9 +90,7 @@ Tensor huber_losses(const Tensor& error, double delta, double scale) {
 
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const Tensor& weight,
                             std::string_view reduction) {
-  if (is_tracing())
-    return traced("binary_cross_entropy", {input, target, weight, std::nullopt, std::nullopt, reduction});
-  const OpCall call("binary_cross_entropy");
+  TREADLE_OP(input, target, weight, std::nullopt, std::nullopt, reduction);
   const Reduction how = parse_reduction(reduction);
   const Pair pair = binary_pair(input, target);
   const Tensor zero = check_probabilities(pair);
@@ -102,10 +100,7 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const Ten
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target, const Tensor& weight,
                                         std::string_view reduction, const Tensor& pos_weight) {
-  if (is_tracing())
-    return traced("binary_cross_entropy_with_logits",
-                  {input, target, weight, std::nullopt, std::nullopt, reduction, pos_weight});
-  const OpCall call("binary_cross_entropy_with_logits");
+  TREADLE_OP(input, target, weight, std::nullopt, std::nullopt, reduction, pos_weight);
   const Reduction how = parse_reduction(reduction);
   const Pair pair = binary_pair(input, target);
   // log(1 - sigmoid(x)) is logsigmoid(x) - x, so both classes share one logarithm.
@@ -117,8 +112,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
 }
 
 Tensor kl_div(const Tensor& input, const Tensor& target, std::string_view reduction, bool log_target) {
-  if (is_tracing()) return traced("kl_div", {input, target, std::nullopt, std::nullopt, reduction, log_target});
-  const OpCall call("kl_div");
+  TREADLE_OP(input, target, std::nullopt, std::nullopt, reduction, log_target);
   const bool batch_mean = reduction == "batchmean";
   const Reduction how = batch_mean ? Reduction::Sum : parse_reduction(reduction);
   require_floating(input);
@@ -132,24 +126,21 @@ Tensor kl_div(const Tensor& input, const Tensor& target, std::string_view reduct
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
-  if (is_tracing()) return traced("mse_loss", {input, target, std::nullopt, std::nullopt, reduction});
-  const OpCall call("mse_loss");
+  TREADLE_OP(input, target, std::nullopt, std::nullopt, reduction);
   const Reduction how = parse_reduction(reduction);
   const Pair pair = floating_pair(input, target);
   return named("MseLossBackward0", reduce_losses(square(pair.input - pair.target), how, pair.dtype));
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
-  if (is_tracing()) return traced("l1_loss", {input, target, std::nullopt, std::nullopt, reduction});
-  const OpCall call("l1_loss");
+  TREADLE_OP(input, target, std::nullopt, std::nullopt, reduction);
   const Reduction how = parse_reduction(reduction);
   const Pair pair(input, target);
   return reduce_losses(abs(pair.input - pair.target), how, real_dtype(pair.dtype));
 }
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, std::string_view reduction, double delta) {
-  if (is_tracing()) return traced("huber_loss", {input, target, reduction, delta});
-  const OpCall call("huber_loss");
+  TREADLE_OP(input, target, reduction, delta);
   const Reduction how = parse_reduction(reduction);
   if (!(delta > 0)) fail("`delta` must be positive, not {}", delta);
   const Pair pair = floating_pair(input, target);
@@ -157,8 +148,7 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, std::string_view re
 }
 
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, std::string_view reduction, double beta) {
-  if (is_tracing()) return traced("smooth_l1_loss", {input, target, std::nullopt, std::nullopt, reduction, beta});
-  const OpCall call("smooth_l1_loss");
+  TREADLE_OP(input, target, std::nullopt, std::nullopt, reduction, beta);
   if (!(beta >= 0)) fail("`beta` must not be negative, but is {}", beta);
   if (beta == 0) return l1_loss(input, target, reduction);
   const Reduction how = parse_reduction(reduction);
@@ -184,25 +174,26 @@ Tensor with_weight_and_flags(const Tensor& input, const Tensor& target, const Te
 const table::Rows kRows{
     table::op<with_weight_and_flags<binary_cross_entropy>>(
         "binary_cross_entropy(input, target, weight=None, size_average=None, reduce=None, reduction='mean')",
-        kFunctional, "The cross entropy of probabilities of a yes-or-no outcome."),
+        kFunctional | kKeepsOrder | kFullPrecision, "The cross entropy of probabilities of a yes-or-no outcome."),
     table::op<with_weight_and_flags<binary_cross_entropy_with_logits, const Tensor&>>(
         "binary_cross_entropy_with_logits(input, target, weight=None, size_average=None, reduce=None, "
         "reduction='mean', pos_weight=None)",
-        kFunctional, "binary_cross_entropy of sigmoid(input), without overflow."),
+        kFunctional | kKeepsOrder | kFullPrecision, "binary_cross_entropy of sigmoid(input), without overflow."),
     table::op<with_flags<kl_div, bool>>(
-        "kl_div(input, target, size_average=None, reduce=None, reduction='mean', log_target=False)", kFunctional,
-        "The Kullback-Leibler divergence, target * (log(target) - input)."),
+        "kl_div(input, target, size_average=None, reduce=None, reduction='mean', log_target=False)",
+        kFunctional | kKeepsOrder | kFullPrecision, "The Kullback-Leibler divergence, target * (log(target) - input)."),
     table::op<with_flags<mse_loss>>(
-        "mse_loss(input, target, size_average=None, reduce=None, reduction='mean', !weight=None)", kFunctional,
-        "The squared error."),
+        "mse_loss(input, target, size_average=None, reduce=None, reduction='mean', !weight=None)",
+        kFunctional | kKeepsOrder | kFullPrecision, "The squared error."),
     table::op<with_flags<l1_loss>>(
-        "l1_loss(input, target, size_average=None, reduce=None, reduction='mean', !weight=None)", kFunctional,
-        "The absolute error."),
-    table::op<huber_loss>("huber_loss(input, target, reduction='mean', delta=1.0, !weight=None)", kFunctional,
+        "l1_loss(input, target, size_average=None, reduce=None, reduction='mean', !weight=None)",
+        kFunctional | kKeepsOrder | kFullPrecision, "The absolute error."),
+    table::op<huber_loss>("(input, target, reduction='mean', delta=1.0, !weight=None)",
+                          kFunctional | kKeepsOrder | kFullPrecision,
                           "Half the squared error up to delta, and linear beyond it."),
     table::op<with_flags<smooth_l1_loss, double>>(
-        "smooth_l1_loss(input, target, size_average=None, reduce=None, reduction='mean', beta=1.0)", kFunctional,
-        "huber_loss divided by beta."),
+        "smooth_l1_loss(input, target, size_average=None, reduce=None, reduction='mean', beta=1.0)",
+        kFunctional | kKeepsOrder | kFullPrecision, "huber_loss divided by beta."),
 };
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <string_view>
 
-#include "ops/precision.hpp"
 #include "ops/support.hpp"
 
 // How the losses of single elements become the result of a loss function.

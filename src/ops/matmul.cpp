@@ -83,7 +83,7 @@ Tensor multiply(Factor a, Factor b) {
   }
   const Tensor x = std::move(a).operand(batch);
   const Tensor y = std::move(b).operand(batch);
-  const bool tf32 = dtype == DType::Float32 && !x.device().is_cpu() && precision().tf32_matmul;
+  const bool tf32 = dtype == DType::Float32 && precision().tf32_matmul;
   return prim::cast(prim::call(Prim::Matmul, {x, y}, {{shape, x.dtype()}}, {tf32})[0], dtype);
 }
 
@@ -168,32 +168,21 @@ void require_inner_sizes(const Tensor& a, const Tensor& b) {
   }
 }
 
-/// The factors of a product of the given ranks, checked and in autocast's dtype.
-std::array<Tensor, 2> factors(const Tensor& a, std::string_view a_name, const Tensor& b, std::string_view b_name,
-                              int64_t rank) {
+void require_factors(const Tensor& a, std::string_view a_name, const Tensor& b, std::string_view b_name, int64_t rank) {
   require_rank(a, a_name, rank);
   require_rank(b, b_name, rank);
   require_inner_sizes(a, b);
   if (rank == 3 && a.size(0) != b.size(0)) {
     fail("cannot multiply {} by {}: the batch sizes {} and {} differ", a.shape(), b.shape(), a.size(0), b.size(0));
   }
-  std::array<Tensor, 2> lowered{autocast_lower(a), autocast_lower(b)};
-  require_multipliable(lowered[0], a_name, lowered[1], b_name);
-  return lowered;
-}
-
-/// On the CPU, autocast lowers `mv` and `dot` only to make their operands agree.
-Autocast autocast_for_vectors(const Tensor& a, const Tensor& b) {
-  return {DeviceType::Cpu, a.dtype() == b.dtype() ? std::nullopt : autocast_dtype(DeviceType::Cpu)};
+  require_multipliable(a, a_name, b, b_name);
 }
 
 /// A sum of products fuses with whatever made the vectors.
 Tensor inner_product(const Tensor& a, const Tensor& b) { return sum(widened(a) * widened(b)).to(a.dtype()); }
 
-/// beta * input + alpha * (a b). A term whose factor is 0 is left out, so that its NaNs do not count.
-Tensor add_product(const Tensor& input, const std::array<Tensor, 2>& factors, const Scalar& beta, const Scalar& alpha) {
-  const Tensor addend = autocast_lower(input);
-  const Tensor product = matrix_product(factors[0], factors[1]);
+/// beta * addend + alpha * product. A term whose factor is 0 is left out, so that its NaNs do not count.
+Tensor add_product(const Tensor& addend, const Tensor& product, const Scalar& beta, const Scalar& alpha) {
   const DType dtype = product.dtype();
   require_same_dtype(addend, "input", product, "the matrices");
   if (!broadcasts_to(addend.shape(), product.shape())) {
@@ -239,8 +228,7 @@ Tensor matrix_product(const Tensor& a, const Tensor& b, const char* derivative_n
 }
 
 Tensor matmul(const Tensor& input, const Tensor& other) {
-  if (is_tracing()) return traced("matmul", {input, other});
-  const OpCall call("matmul");
+  TREADLE_OP(input, other);
   if (input.dim() == 0 || other.dim() == 0) {
     fail("cannot multiply {} by {}: both need at least one dimension", input.shape(), other.shape());
   }
@@ -251,74 +239,65 @@ Tensor matmul(const Tensor& input, const Tensor& other) {
            input.size(i), other.size(j));
     }
   }
-  const Tensor a = autocast_lower(input);
-  const Tensor b = autocast_lower(other);
-  require_multipliable(a, "input", b, "other");
-  const bool is_batched = a.dim() > 2 || b.dim() > 2;
+  require_multipliable(input, "input", other, "other");
+  const bool is_batched = input.dim() > 2 || other.dim() > 2;
   const auto name = [&](const char* unbatched) { return is_batched ? "UnsafeViewBackward0" : unbatched; };
-  if (a.dim() == 1 && b.dim() == 1) return named("DotBackward0", inner_product(a, b));
-  if (b.dim() == 1) return named(name("MvBackward0"), squeeze(matrix_product(a, following(unsqueeze(b, 1), b)), -1));
-  if (a.dim() == 1) return named(name("SqueezeBackward4"), squeeze(matrix_product(unsqueeze(a, 0), b), -2));
-  if (!is_batched || !is_grad_enabled()) return matrix_product(a, b, name("MmBackward0"));
+  if (input.dim() == 1 && other.dim() == 1) return named("DotBackward0", inner_product(input, other));
+  if (other.dim() == 1)
+    return named(name("MvBackward0"), squeeze(matrix_product(input, following(unsqueeze(other, 1), other)), -1));
+  if (input.dim() == 1) return named(name("SqueezeBackward4"), squeeze(matrix_product(unsqueeze(input, 0), other), -2));
+  if (!is_batched || !is_grad_enabled()) return matrix_product(input, other, name("MmBackward0"));
   // PyTorch multiplies views of these.
-  return matrix_product(pinned(a), b.dim() > 2 ? pinned(b) : b, name("MmBackward0"));
+  return matrix_product(pinned(input), other.dim() > 2 ? pinned(other) : other, name("MmBackward0"));
 }
 
 Tensor mm(const Tensor& input, const Tensor& mat2) {
-  if (is_tracing()) return traced("mm", {input, mat2});
-  const OpCall call("mm");
-  const auto [a, b] = factors(input, "input", mat2, "mat2", 2);
-  return matrix_product(a, b, "MmBackward0");
+  TREADLE_OP(input, mat2);
+  require_factors(input, "input", mat2, "mat2", 2);
+  return matrix_product(input, mat2, "MmBackward0");
 }
 
 Tensor bmm(const Tensor& input, const Tensor& mat2) {
-  if (is_tracing()) return traced("bmm", {input, mat2});
-  const OpCall call("bmm");
-  const auto [a, b] = factors(input, "input", mat2, "mat2", 3);
-  return matrix_product(a, b, "BmmBackward0");
+  TREADLE_OP(input, mat2);
+  require_factors(input, "input", mat2, "mat2", 3);
+  return matrix_product(input, mat2, "BmmBackward0");
 }
 
 Tensor mv(const Tensor& input, const Tensor& vec) {
-  if (is_tracing()) return traced("mv", {input, vec});
-  const OpCall call("mv");
+  TREADLE_OP(input, vec);
   require_rank(input, "input", 2);
   require_rank(vec, "vec", 1);
-  const Autocast mode = autocast_for_vectors(input, vec);
   return matmul(input, vec);
 }
 
 Tensor dot(const Tensor& input, const Tensor& tensor) {
-  if (is_tracing()) return traced("dot", {input, tensor});
-  const OpCall call("dot");
-  const Autocast mode = autocast_for_vectors(input, tensor);
-  const auto [a, b] = factors(input, "input", tensor, "tensor", 1);
-  return named("DotBackward0", inner_product(a, b));
+  TREADLE_OP(input, tensor);
+  require_factors(input, "input", tensor, "tensor", 1);
+  return named("DotBackward0", inner_product(input, tensor));
 }
 
 Tensor outer(const Tensor& input, const Tensor& vec2) {
-  if (is_tracing()) return traced("outer", {input, vec2});
-  const OpCall call("outer");
+  TREADLE_OP(input, vec2);
   require_rank(input, "input", 1);
   require_rank(vec2, "vec2", 1);
   return unsqueeze(input, 1) * vec2;
 }
 
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, const Scalar& beta, const Scalar& alpha) {
-  if (is_tracing()) return traced("addmm", {input, mat1, mat2, beta, alpha});
-  const OpCall call("addmm");
-  return named("AddmmBackward0", add_product(input, factors(mat1, "mat1", mat2, "mat2", 2), beta, alpha));
+  TREADLE_OP(input, mat1, mat2, beta, alpha);
+  require_factors(mat1, "mat1", mat2, "mat2", 2);
+  return named("AddmmBackward0", add_product(input, matrix_product(mat1, mat2), beta, alpha));
 }
 
 Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, const Scalar& beta,
                const Scalar& alpha) {
-  if (is_tracing()) return traced("baddbmm", {input, batch1, batch2, beta, alpha});
-  const OpCall call("baddbmm");
-  return named("BaddbmmBackward0", add_product(input, factors(batch1, "batch1", batch2, "batch2", 3), beta, alpha));
+  TREADLE_OP(input, batch1, batch2, beta, alpha);
+  require_factors(batch1, "batch1", batch2, "batch2", 3);
+  return named("BaddbmmBackward0", add_product(input, matrix_product(batch1, batch2), beta, alpha));
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  if (is_tracing()) return traced("linear", {input, weight, bias});
-  const OpCall call("linear");
+  TREADLE_OP(input, weight, bias);
   if (input.dim() == 0 || weight.dim() == 0 || weight.dim() > 2) {
     fail("`input` must be [..., in] and `weight` [out, in], but they are {} and {}", input.shape(), weight.shape());
   }
@@ -326,42 +305,39 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
     fail("`input` {} has {} features, but `weight` {} takes {}", input.shape(), input.shape().back(), weight.shape(),
          weight.shape().back());
   }
-  const Tensor x = autocast_lower(input);
-  const Tensor w = autocast_lower(weight);
-  const Tensor b = autocast_lower(bias);
-  require_multipliable(x, "input", w, "weight");
-  require_same_dtype(x, "input", b, "bias");
-  if (b.defined()) {
-    Shape shape = x.shape();
-    shape.back() = w.shape()[0];
-    if (w.dim() == 1) shape.pop_back();
-    if (!broadcasts_to(b.shape(), shape)) {
-      fail("`bias` has the shape {}, which does not broadcast to the result's {}", b.shape(), shape);
+  require_multipliable(input, "input", weight, "weight");
+  require_same_dtype(input, "input", bias, "bias");
+  if (bias.defined()) {
+    Shape shape = input.shape();
+    shape.back() = weight.shape()[0];
+    if (weight.dim() == 1) shape.pop_back();
+    if (!broadcasts_to(bias.shape(), shape)) {
+      fail("`bias` has the shape {}, which does not broadcast to the result's {}", bias.shape(), shape);
     }
   }
-  if (x.dim() > 1 && w.dim() == 2 && !is_complex(x.dtype())) {
-    if (x.dim() == 2) return affine(x, w, b, b.defined() ? "AddmmBackward0" : "MmBackward0");
-    return affine(x, w, b, b.defined() ? "ViewBackward0" : "UnsafeViewBackward0");
+  if (input.dim() > 1 && weight.dim() == 2 && !is_complex(input.dtype())) {
+    if (input.dim() == 2) return affine(input, weight, bias, bias.defined() ? "AddmmBackward0" : "MmBackward0");
+    return affine(input, weight, bias, bias.defined() ? "ViewBackward0" : "UnsafeViewBackward0");
   }
-  const Tensor product = matmul(x, t(w));
-  return b.defined() ? named(x.dim() == 2 ? "AddmmBackward0" : "ViewBackward0", product + b) : product;
+  const Tensor product = matmul(input, t(weight));
+  return bias.defined() ? named(input.dim() == 2 ? "AddmmBackward0" : "ViewBackward0", product + bias) : product;
 }
 
 namespace {
 
 const table::Rows kRows{
-    table::op<matmul>("matmul(input, other)", kFunction | kMethod,
+    table::op<matmul>("(input, other)", kBoth | kLowPrecision,
                       "The product of matrices or vectors, whose leading dimensions broadcast."),
-    table::op<mm>("mm(input, mat2)", kFunction | kMethod, "The product of two matrices."),
-    table::op<bmm>("bmm(input, mat2)", kFunction | kMethod, "The products of two equal batches of matrices."),
-    table::op<mv>("mv(input, vec)", kFunction | kMethod, "The product of a matrix and a vector."),
-    table::op<dot>("dot(input, tensor)", kFunction | kMethod, "The sum of the products of two vectors' elements."),
-    table::op<outer>("outer(input, vec2)", kFunction | kMethod, "The matrix of all products of two vectors' elements."),
-    table::op<addmm>("addmm(input, mat1, mat2, *, beta=1, alpha=1)", kEverywhere,
+    table::op<mm>("(input, mat2)", kBoth | kLowPrecision, "The product of two matrices."),
+    table::op<bmm>("(input, mat2)", kBoth | kLowPrecision, "The products of two equal batches of matrices."),
+    table::op<mv>("(input, vec)", kBoth | kLowOnAccelerators, "The product of a matrix and a vector."),
+    table::op<dot>("(input, tensor)", kBoth | kLowOnAccelerators, "The sum of the products of two vectors' elements."),
+    table::op<outer>("(input, vec2)", kBoth, "The matrix of all products of two vectors' elements."),
+    table::op<addmm>("(input, mat1, mat2, *, beta=1, alpha=1)", kEverywhere | kLowPrecision,
                      "beta * input + alpha * mm(mat1, mat2)."),
-    table::op<baddbmm>("baddbmm(input, batch1, batch2, *, beta=1, alpha=1)", kEverywhere,
+    table::op<baddbmm>("(input, batch1, batch2, *, beta=1, alpha=1)", kEverywhere | kLowPrecision,
                        "beta * input + alpha * bmm(batch1, batch2)."),
-    table::op<linear>("linear(input, weight, bias=None)", kFunctional, "input @ weight.T + bias."),
+    table::op<linear>("(input, weight, bias=None)", kFunctional | kLowPrecision, "input @ weight.T + bias."),
 };
 
 }  // namespace

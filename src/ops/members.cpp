@@ -1,8 +1,8 @@
 // The rows for what are members of `Tensor` in C++: conversions, and its flags for autograd.
 
 #include "core/fail.hpp"
+#include "door/table.hpp"
 #include "ops/memory_format.hpp"
-#include "ops/table.hpp"
 #include "tensor/order.hpp"
 #include "treadle/ops/creation.hpp"
 
@@ -51,34 +51,35 @@ Tensor as(const Tensor& x, std::string_view memory_format) {
 }
 
 const table::Rows kRows{
-    table::op<is_contiguous>("is_contiguous(input, memory_format=None)", kMethod,
+    table::op<is_contiguous>("(input, memory_format=None)", kMethod,
                              "Whether the elements lie in row-major order, or in that format, with no gaps."),
     table::op<set_requires_grad>("requires_grad_(input, requires_grad=True)", kMethod,
                                  "Sets whether this leaf gets gradients."),
-    table::op<retain_grad>("retain_grad(input)", kMethod, "Makes a tensor that is no leaf keep its gradient."),
+    table::op<retain_grad>("(input)", kMethod, "Makes a tensor that is no leaf keep its gradient."),
     table::op<data_of>("data(input)", 0, "As detach, and writes to it are hidden from the check on saved tensors."),
     table::op<new_leaf>("leaf(input)", 0, "The same elements, as a new leaf that requires grad."),
     table::op<convert>("to(input, device=None, dtype=None, ~non_blocking=False, copy=False, *, memory_format=None)",
-                       kMethod, "On another device, in another dtype, or both."),
-    table::op<to_dtype>("to(input, dtype, ~non_blocking=False, copy=False, *, memory_format=None)", kMethod,
-                        "In another dtype."),
-    table::op<to_match>("to(input, other, ~non_blocking=False, copy=False, *, memory_format=None)", kMethod,
-                        "With the device and dtype of other."),
-    table::op<type_as>("type_as(input, other)", kMethod, "With the device and dtype of other."),
-    table::op<to_cpu>("cpu(input, memory_format=None)", kMethod, "On the CPU."),
-    table::op<to_cuda>("cuda(input, device=None, ~non_blocking=False, memory_format=None)", kMethod, "On a GPU."),
-    table::op<as<DType::Bool>>("bool(input, memory_format=None)", kMethod, "As bool."),
-    table::op<as<DType::UInt8>>("byte(input, memory_format=None)", kMethod, "As uint8."),
-    table::op<as<DType::Int8>>("char(input, memory_format=None)", kMethod, "As int8."),
-    table::op<as<DType::Int16>>("short(input, memory_format=None)", kMethod, "As int16."),
-    table::op<as<DType::Int32>>("int(input, memory_format=None)", kMethod, "As int32."),
-    table::op<as<DType::Int64>>("long(input, memory_format=None)", kMethod, "As int64."),
-    table::op<as<DType::Float16>>("half(input, memory_format=None)", kMethod, "As float16."),
-    table::op<as<DType::BFloat16>>("bfloat16(input, memory_format=None)", kMethod, "As bfloat16."),
-    table::op<as<DType::Float32>>("float(input, memory_format=None)", kMethod, "As float32."),
-    table::op<as<DType::Float64>>("double(input, memory_format=None)", kMethod, "As float64."),
-    table::op<as<DType::Complex64>>("cfloat(input, memory_format=None)", kMethod, "As complex64."),
-    table::op<as<DType::Complex128>>("cdouble(input, memory_format=None)", kMethod, "As complex128."),
+                       kMethod | kKeepsOrder, "On another device, in another dtype, or both."),
+    table::op<to_dtype>("to(input, dtype, ~non_blocking=False, copy=False, *, memory_format=None)",
+                        kMethod | kKeepsOrder, "In another dtype."),
+    table::op<to_match>("to(input, other, ~non_blocking=False, copy=False, *, memory_format=None)",
+                        kMethod | kKeepsOrder, "With the device and dtype of other."),
+    table::op<type_as>("(input, other)", kMethod | kKeepsOrder, "With the device and dtype of other."),
+    table::op<to_cpu>("cpu(input, memory_format=None)", kMethod | kKeepsOrder, "On the CPU."),
+    table::op<to_cuda>("cuda(input, device=None, ~non_blocking=False, memory_format=None)", kMethod | kKeepsOrder,
+                       "On a GPU."),
+    table::op<as<DType::Bool>>("bool(input, memory_format=None)", kMethod | kKeepsOrder, "As bool."),
+    table::op<as<DType::UInt8>>("byte(input, memory_format=None)", kMethod | kKeepsOrder, "As uint8."),
+    table::op<as<DType::Int8>>("char(input, memory_format=None)", kMethod | kKeepsOrder, "As int8."),
+    table::op<as<DType::Int16>>("short(input, memory_format=None)", kMethod | kKeepsOrder, "As int16."),
+    table::op<as<DType::Int32>>("int(input, memory_format=None)", kMethod | kKeepsOrder, "As int32."),
+    table::op<as<DType::Int64>>("long(input, memory_format=None)", kMethod | kKeepsOrder, "As int64."),
+    table::op<as<DType::Float16>>("half(input, memory_format=None)", kMethod | kKeepsOrder, "As float16."),
+    table::op<as<DType::BFloat16>>("bfloat16(input, memory_format=None)", kMethod | kKeepsOrder, "As bfloat16."),
+    table::op<as<DType::Float32>>("float(input, memory_format=None)", kMethod | kKeepsOrder, "As float32."),
+    table::op<as<DType::Float64>>("double(input, memory_format=None)", kMethod | kKeepsOrder, "As float64."),
+    table::op<as<DType::Complex64>>("cfloat(input, memory_format=None)", kMethod | kKeepsOrder, "As complex64."),
+    table::op<as<DType::Complex128>>("cdouble(input, memory_format=None)", kMethod | kKeepsOrder, "As complex128."),
 };
 
 }  // namespace

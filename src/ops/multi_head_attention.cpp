@@ -95,7 +95,6 @@ Tensors multi_head_attention(const Tensor& query, const Tensor& key, const Tenso
                              const Tensor& out_bias, const Tensor& bias_k, const Tensor& bias_v, bool add_zero_attn,
                              double dropout_p, bool batch_first, const Tensor& key_padding_mask, bool need_weights,
                              const Tensor& attn_mask, bool average_attn_weights, bool is_causal) {
-  const OpCall call("multi_head_attention");
   const Heads heads{num_heads, query.dim() == 3, batch_first};
   if (query.dim() < 2 || query.dim() > 3 || key.dim() != query.dim() || value.dim() != query.dim() ||
       heads.batch(key) != heads.batch(query) || heads.batch(value) != heads.batch(query) ||
@@ -136,7 +135,7 @@ Tensors multi_head_attention(const Tensor& query, const Tensor& key, const Tenso
 
 const table::Rows kRows{
     table::op<multi_head_attention>(
-        "multi_head_attention(query, key, value, num_heads, in_weights, out_weight, in_bias=None, out_bias=None, "
+        "(query, key, value, num_heads, in_weights, out_weight, in_bias=None, out_bias=None, "
         "bias_k=None, bias_v=None, add_zero_attn=False, dropout_p=0.0, batch_first=False, key_padding_mask=None, "
         "need_weights=True, attn_mask=None, average_attn_weights=True, is_causal=False)",
         kPrivate, "Attention with several heads, between an input and an output projection."),

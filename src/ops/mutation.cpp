@@ -48,7 +48,7 @@ void check_fill_value(const Scalar& number, DType dtype) {
 }
 
 Tensor Tensor::to(DType dtype) const {
-  if (is_tracing()) return traced("to", {*this, dtype});
+  if (door::is_watched()) return door::call("to", {*this, dtype});
   if (dtype == this->dtype()) return *this;
   const OpCall call("to");
   Tensor converted = in_memory_order(*this, [dtype](const Tensor& x) { return prim::cast(x, dtype); });
@@ -56,7 +56,7 @@ Tensor Tensor::to(DType dtype) const {
 }
 
 Tensor Tensor::to(Device device) const {
-  if (is_tracing()) return traced("to", {*this, device});
+  if (door::is_watched()) return door::call("to", {*this, device});
   if (device == this->device()) return *this;
   const OpCall call("to");
   device = engine::resolve(device);
@@ -66,8 +66,7 @@ Tensor Tensor::to(Device device) const {
 }
 
 const Tensor& Tensor::copy_(const Operand& source) const {
-  if (is_tracing()) return traced_write("copy_", {*this, source});
-  const OpCall call("copy_");
+  TREADLE_WRITING_OP(*this, source);
   if (!source.is_tensor()) return fill_(source);
   const Tensor& from = source.tensor();
   if (!broadcasts_to(from.shape(), shape())) fail("cannot broadcast {} to the shape {}", from.shape(), shape());
@@ -76,8 +75,7 @@ const Tensor& Tensor::copy_(const Operand& source) const {
 }
 
 const Tensor& Tensor::fill_(const Operand& value) const {
-  if (is_tracing()) return traced_write("fill_", {*this, value});
-  const OpCall call("fill_");
+  TREADLE_WRITING_OP(*this, value);
   if (value.is_tensor()) {
     if (value.tensor().dim() != 0)
       fail("the value must have no dimensions, but has the shape {}", value.tensor().shape());
@@ -89,14 +87,13 @@ const Tensor& Tensor::fill_(const Operand& value) const {
 }
 
 const Tensor& Tensor::zero_() const {
-  if (is_tracing()) return traced_write("zero_", {*this});
-  const OpCall call("zero_");
+  TREADLE_WRITING_OP(*this);
   assign(*this, 0, "ZeroBackward0");
   return *this;
 }
 
 Tensor Tensor::begin_update() const {
-  if (is_tracing()) return traced("clone", {*this});
+  if (is_tracing()) return clone(*this);
   // Without a derivative, nothing keeps the operand beyond the op.
   if (!is_grad_enabled()) return *this;
   Tensor before = snapshot(*this);
@@ -105,7 +102,7 @@ Tensor Tensor::begin_update() const {
 }
 
 const Tensor& Tensor::finish_update(const Tensor& result) const {
-  if (is_tracing()) return traced_write("update_", {*this, result});
+  if (door::is_watched()) return door::call("update_", {*this, result}), *this;
   const OpCall call("update_");
   if (result.shape() != shape())
     fail("the result has the shape {}, which does not match the output's {}", result.shape(), shape());
@@ -119,7 +116,7 @@ const Tensor& Tensor::finish_update(const Tensor& result) const {
 }
 
 void write_out(const Tensor& out, const Tensor& result) {
-  if (is_tracing()) return static_cast<void>(traced_write("write_out_", {out, result}));
+  if (door::is_watched()) return static_cast<void>(door::call("write_out_", {out, result}));
   if (wants_grad(out) || wants_grad(result))
     fail("out= does not support automatic differentiation, but an argument requires grad");
   if (out.shape() != result.shape()) reshape_out(out, result);
@@ -163,7 +160,7 @@ const table::Rows kRows{
     table::op<set_to_zero>("zero_(input)", kMethod, "Sets every element to zero."),
     table::op<update_with>("update_(input, result)", 0, "Takes the elements and the history of a result of its shape."),
     table::op<resize_and_update>("write_out_(input, result)", 0, "Takes the shape and the elements of result."),
-    table::op<detached>("detach(input)", kFunction | kMethod, "The same elements, outside the autograd graph."),
+    table::op<detached>("detach(input)", kBoth, "The same elements, outside the autograd graph."),
     table::op<detach_self>("detach_(input)", kMethod, "Takes this tensor out of the autograd graph."),
 };
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/fail.hpp"
-#include "ops/table.hpp"
+#include "door/table.hpp"
 
 namespace treadle {
 namespace {
@@ -140,8 +140,8 @@ const table::Rows kRows{
     table::op<rounded_down>("number_floor(a)", 0, "The greatest integer that is not above a."),
     table::op<rounded_up>("number_ceil(a)", 0, "The least integer that is not below a."),
     table::op<holds>("number_compare(a, relation, b)", 0, "Whether a is ==, !=, <, <=, > or >= b."),
-    table::op<guard>("guard(a, relation, b, subject)", 0, "Fails unless the relation holds; subject says what a is."),
-    table::op<guard_elements>("guard_elements(input, traced, subject)", 0,
+    table::op<guard>("(a, relation, b, subject)", 0, "Fails unless the relation holds; subject says what a is."),
+    table::op<guard_elements>("(input, traced, subject)", 0,
                               "Fails unless both have the same elements; subject says what input is."),
 };
 

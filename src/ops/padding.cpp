@@ -149,8 +149,7 @@ Tensor fold_margins(const Tensor& padded, const AllMargins& margins, Extension h
 }  // namespace
 
 Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, const std::optional<Scalar>& value) {
-  if (is_tracing()) return traced("pad", {input, pad, mode, value});
-  const OpCall call("pad");
+  TREADLE_OP(input, pad, mode, value);
   if (mode == "constant") {
     Tensor result = pad_constant(input, pad, value.value_or(0));
     const bool grows = std::ranges::any_of(pad, [](int64_t amount) { return amount > 0; });
@@ -179,7 +178,7 @@ Tensor pad(const Tensor& input, const Dims& pad, std::string_view mode, const st
 namespace {
 
 const table::Rows kRows{
-    table::op<pad>("pad(input, pad, mode='constant', value=None)", kFunctional,
+    table::op<pad>("(input, pad, mode='constant', value=None)", kFunctional,
                    "Adds (before, after) elements to each of the last dimensions, the last one first."),
 };
 

@@ -212,51 +212,43 @@ std::array<int64_t, 2> adaptive_size(const Tensor& input, const Dims& output_siz
 
 Tensor max_pool1d(const Tensor& input, const Dims& kernel_size, const Dims& stride, const Dims& padding,
                   const Dims& dilation, bool ceil_mode) {
-  if (is_tracing()) return traced("max_pool1d", {input, kernel_size, stride, padding, dilation, ceil_mode});
-  const OpCall call("max_pool1d");
+  TREADLE_OP(input, kernel_size, stride, padding, dilation, ceil_mode);
   return max_pool(input, Pool(1, input, kernel_size, stride, padding, dilation, ceil_mode))[0];
 }
 
 Tensor max_pool2d(const Tensor& input, const Dims& kernel_size, const Dims& stride, const Dims& padding,
                   const Dims& dilation, bool ceil_mode) {
-  if (is_tracing()) return traced("max_pool2d", {input, kernel_size, stride, padding, dilation, ceil_mode});
-  const OpCall call("max_pool2d");
+  TREADLE_OP(input, kernel_size, stride, padding, dilation, ceil_mode);
   return max_pool(input, Pool(2, input, kernel_size, stride, padding, dilation, ceil_mode))[0];
 }
 
 std::array<Tensor, 2> max_pool1d_with_indices(const Tensor& input, const Dims& kernel_size, const Dims& stride,
                                               const Dims& padding, const Dims& dilation, bool ceil_mode) {
-  if (is_tracing()) return traced("max_pool1d", {input, kernel_size, stride, padding, dilation, ceil_mode, true});
-  const OpCall call("max_pool1d");
+  TREADLE_OP_NAMED("max_pool1d", input, kernel_size, stride, padding, dilation, ceil_mode, true);
   return with_indices(max_pool(input, Pool(1, input, kernel_size, stride, padding, dilation, ceil_mode)));
 }
 
 std::array<Tensor, 2> max_pool2d_with_indices(const Tensor& input, const Dims& kernel_size, const Dims& stride,
                                               const Dims& padding, const Dims& dilation, bool ceil_mode) {
-  if (is_tracing()) return traced("max_pool2d", {input, kernel_size, stride, padding, dilation, ceil_mode, true});
-  const OpCall call("max_pool2d");
+  TREADLE_OP_NAMED("max_pool2d", input, kernel_size, stride, padding, dilation, ceil_mode, true);
   return with_indices(max_pool(input, Pool(2, input, kernel_size, stride, padding, dilation, ceil_mode)));
 }
 
 Tensor avg_pool1d(const Tensor& input, const Dims& kernel_size, const Dims& stride, const Dims& padding, bool ceil_mode,
                   bool count_include_pad) {
-  if (is_tracing()) return traced("avg_pool1d", {input, kernel_size, stride, padding, ceil_mode, count_include_pad});
-  const OpCall call("avg_pool1d");
+  TREADLE_OP(input, kernel_size, stride, padding, ceil_mode, count_include_pad);
   return avg_pool(input, Pool(1, input, kernel_size, stride, padding, 1, ceil_mode), ceil_mode, count_include_pad, {});
 }
 
 Tensor avg_pool2d(const Tensor& input, const Dims& kernel_size, const Dims& stride, const Dims& padding, bool ceil_mode,
                   bool count_include_pad, std::optional<int64_t> divisor_override) {
-  if (is_tracing())
-    return traced("avg_pool2d", {input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override});
-  const OpCall call("avg_pool2d");
+  TREADLE_OP(input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override);
   return avg_pool(input, Pool(2, input, kernel_size, stride, padding, 1, ceil_mode), ceil_mode, count_include_pad,
                   divisor_override);
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& input, const Dims& output_size) {
-  if (is_tracing()) return traced("adaptive_avg_pool2d", {input, output_size});
-  const OpCall call("adaptive_avg_pool2d");
+  TREADLE_OP(input, output_size);
   const auto size = adaptive_size(input, output_size, 2);
   if (size[0] == 1 && size[1] == 1) return in_format(format_of(input), mean(input, {-2, -1}, /*keepdim=*/true));
   const bool divides = size[0] > 0 && size[1] > 0 && input.size(-2) % size[0] == 0 && input.size(-1) % size[1] == 0;
@@ -271,7 +263,6 @@ namespace {
 
 template <int kRank>
 std::array<Tensor, 2> adaptive_max_pool_with_indices(const Tensor& input, const Dims& output_size) {
-  const OpCall call(kRank == 1 ? "adaptive_max_pool1d" : "adaptive_max_pool2d");
   const auto [height, width] = adaptive_size(input, output_size, kRank);
   const auto [of_rows, columns] = adaptive_max(input, -1, width);
   if (kRank == 1) return {in_format_of_row(input, of_rows), in_format_of_row(input, columns)};
@@ -295,7 +286,7 @@ table::Row row_with_indices(const char* signature, unsigned places, const char* 
     const bool return_indices = table::Boxing<bool>::unbox(arguments[std::size(kParameters) - 1]);
     return (return_indices ? table::op<WithIndices>("", 0, "") : table::op<Plain>("", 0, "")).call(arguments);
   };
-  return {signature, places, doc, kParameters, Tensor, call};
+  return {"", signature, places, doc, kParameters, Tensor, call};
 }
 
 template <auto Plain, auto WithIndices>
@@ -317,14 +308,12 @@ const table::Rows kRows{
     max_pool_row<max_pool2d, max_pool2d_with_indices>(
         "max_pool2d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False, return_indices=False)",
         "The maximum of each window over the last two dimensions; with return_indices, their positions too."),
-    table::op<avg_pool1d>(
-        "avg_pool1d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True)",
-        kFunction | kFunctional, "The mean of each window along the last dimension."),
-    table::op<avg_pool2d>(
-        "avg_pool2d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, "
-        "divisor_override=None)",
-        kFunctional, "The mean of each window over the last two dimensions."),
-    table::op<adaptive_avg_pool2d>("adaptive_avg_pool2d(input, output_size)", kPrivate,
+    table::op<avg_pool1d>("(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True)",
+                          kFunction | kFunctional, "The mean of each window along the last dimension."),
+    table::op<avg_pool2d>("(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, "
+                          "divisor_override=None)",
+                          kFunctional, "The mean of each window over the last two dimensions."),
+    table::op<adaptive_avg_pool2d>("(input, output_size)", kPrivate,
                                    "Means over windows that are chosen to give a result of output_size."),
     adaptive_max_pool_row<1>("adaptive_max_pool1d(input, output_size, return_indices=False)"),
     adaptive_max_pool_row<2>("adaptive_max_pool2d(input, output_size, return_indices=False)"),

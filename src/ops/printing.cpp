@@ -220,8 +220,8 @@ std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) { return st
 namespace {
 const table::Rows kRows{
     table::op<set_printoptions>(
-        "set_printoptions(precision=None, threshold=None, edgeitems=None, linewidth=None, profile=None, sci_mode=None)",
-        kFunction, "Sets how tensors print. `profile` is 'default', 'short' or 'full'."),
+        "(precision=None, threshold=None, edgeitems=None, linewidth=None, profile=None, sci_mode=None)", kFunction,
+        "Sets how tensors print. `profile` is 'default', 'short' or 'full'."),
 };
 }  // namespace
 

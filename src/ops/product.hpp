@@ -12,7 +12,7 @@ inline Shape batch_of(const Shape& shape) {
 }
 
 /// The differentiable product of [..., m, k] and [..., k, n], whose leading dimensions broadcast. The caller has
-/// checked the shapes and the dtypes, and autocast plays no part.
+/// checked the shapes and the dtypes.
 Tensor matrix_product(const Tensor& a, const Tensor& b, const char* derivative_name = "BmmBackward0");
 
 /// Fails unless the two have one dtype, which is not bool.

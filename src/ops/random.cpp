@@ -133,22 +133,19 @@ void require_holds(DType dtype, int64_t low, int64_t high) {
 }  // namespace
 
 Tensor rand(const Shape& size, const TensorOptions& options, const Stream& generator) {
-  if (is_tracing()) return traced("rand", {size, generator, options});
-  const OpCall call("rand");
+  TREADLE_OP(size, generator, options);
   const Sampler sampler(size, options.device, generator);
   const auto draw = [&](DType part) { return sampler.uniform(part); };
   return with_options(draw_parts(options.dtype.value_or(default_dtype()), draw), options);
 }
 
 Tensor randn(const Shape& size, const TensorOptions& options, const Stream& generator) {
-  if (is_tracing()) return traced("randn", {size, generator, options});
-  const OpCall call("randn");
+  TREADLE_OP(size, generator, options);
   return normal(0, 1, size, options, generator);
 }
 
 Tensor randint(int64_t low, int64_t high, const Shape& size, const TensorOptions& options, const Stream& generator) {
-  if (is_tracing()) return traced("randint", {low, high, size, generator, options});
-  const OpCall call("randint");
+  TREADLE_OP(low, high, size, generator, options);
   if (low >= high) fail("`low` must be less than `high`, but they are {} and {}", low, high);
   const DType dtype = options.dtype.value_or(Int64);
   require_holds(dtype, low, high - 1);
@@ -161,8 +158,7 @@ Tensor randint(int64_t low, int64_t high, const Shape& size, const TensorOptions
 }
 
 Tensor randperm(int64_t n, const TensorOptions& options, const Stream& generator) {
-  if (is_tracing()) return traced("randperm", {n, generator, options});
-  const OpCall call("randperm");
+  TREADLE_OP(n, generator, options);
   if (n < 0) fail("`n` must be at least 0, not {}", n);
   const DType dtype = options.dtype.value_or(Int64);
   require_holds(dtype, 0, n > 0 ? n - 1 : 0);
@@ -173,35 +169,30 @@ Tensor randperm(int64_t n, const TensorOptions& options, const Stream& generator
 }
 
 Tensor rand_like(const Tensor& input, const TensorOptions& options, const Stream& generator) {
-  if (is_tracing()) return traced("rand_like", {input, generator, options});
-  const OpCall call("rand_like");
+  TREADLE_OP(input, generator, options);
   return make_like(input, options, [&](const TensorOptions& own) { return rand(input.shape(), own, generator); });
 }
 
 Tensor randn_like(const Tensor& input, const TensorOptions& options, const Stream& generator) {
-  if (is_tracing()) return traced("randn_like", {input, generator, options});
-  const OpCall call("randn_like");
+  TREADLE_OP(input, generator, options);
   return make_like(input, options, [&](const TensorOptions& own) { return randn(input.shape(), own, generator); });
 }
 
 Tensor randint_like(const Tensor& input, int64_t low, int64_t high, const TensorOptions& options,
                     const Stream& generator) {
-  if (is_tracing()) return traced("randint_like", {input, low, high, generator, options});
-  const OpCall call("randint_like");
+  TREADLE_OP(input, low, high, generator, options);
   return make_like(input, options,
                    [&](const TensorOptions& own) { return randint(low, high, input.shape(), own, generator); });
 }
 
 Tensor normal(double mean, double std, const Shape& size, const TensorOptions& options, const Stream& generator) {
-  if (is_tracing()) return traced("normal", {mean, std, size, generator, options});
-  const OpCall call("normal");
+  TREADLE_OP(mean, std, size, generator, options);
   const Sampler sampler(size, options.device, generator);
   return with_options(draw_normal(sampler, options.dtype.value_or(default_dtype()), mean, std), options);
 }
 
 Tensor normal(const Operand& mean, const Operand& std, const Stream& generator) {
-  if (is_tracing()) return traced("normal", {mean, std, generator});
-  const OpCall call("normal");
+  TREADLE_OP(mean, std, generator);
   if (!mean.is_tensor() && !std.is_tensor()) fail(ErrorKind::Type, "needs a `size` when neither argument is a tensor");
   if (is_complex(std.dtype())) fail("`std` must be real, not {}", std.dtype());
   const DType dtype = (mean.is_tensor() ? mean : std).dtype();
@@ -220,8 +211,7 @@ Tensor normal(const Operand& mean, const Operand& std, const Stream& generator) 
 }
 
 Tensor bernoulli(const Tensor& input, const Stream& generator) {
-  if (is_tracing()) return traced("bernoulli", {input, generator});
-  const OpCall call("bernoulli");
+  TREADLE_OP(input, generator);
   require_floating(input);
   return Derivative("BernoulliBackward0", draw_bernoulli(input, input, generator)).wrt(input, [](const Tensor& g) {
     return zeros_like(g);
@@ -229,8 +219,7 @@ Tensor bernoulli(const Tensor& input, const Stream& generator) {
 }
 
 Tensor multinomial(const Tensor& input, int64_t num_samples, bool replacement, const Stream& generator) {
-  if (is_tracing()) return traced("multinomial", {input, num_samples, replacement, generator});
-  const OpCall call("multinomial");
+  TREADLE_OP(input, num_samples, replacement, generator);
   require_floating(input);
   if (input.dim() != 1 && input.dim() != 2) fail("needs a vector or a matrix of weights, not {}", input.shape());
   const int64_t categories = input.size(-1);
@@ -261,8 +250,7 @@ Tensor multinomial(const Tensor& input, int64_t num_samples, bool replacement, c
 }
 
 const Tensor& uniform_(const Tensor& input, double from, double to, const Stream& generator) {
-  if (is_tracing()) return traced_write("uniform_", {input, from, to, generator});
-  const OpCall call("uniform_");
+  TREADLE_WRITING_OP(input, from, to, generator);
   const Sampler sampler(input, generator);
   return input.copy_(draw_parts(input.dtype(), [&](DType part) {
     if (!(from <= to)) fail("`from` must not exceed `to`, but they are {} and {}", from, to);
@@ -277,14 +265,12 @@ const Tensor& uniform_(const Tensor& input, double from, double to, const Stream
 }
 
 const Tensor& normal_(const Tensor& input, double mean, double std, const Stream& generator) {
-  if (is_tracing()) return traced_write("normal_", {input, mean, std, generator});
-  const OpCall call("normal_");
+  TREADLE_WRITING_OP(input, mean, std, generator);
   return input.copy_(draw_normal(Sampler(input, generator), input.dtype(), mean, std));
 }
 
 const Tensor& bernoulli_(const Tensor& input, const Operand& p, const Stream& generator) {
-  if (is_tracing()) return traced_write("bernoulli_", {input, p, generator});
-  const OpCall call("bernoulli_");
+  TREADLE_WRITING_OP(input, p, generator);
   return input.copy_(draw_bernoulli(input, p, generator));
 }
 
@@ -316,7 +302,6 @@ Tensor normal_of_size(double mean, double std, const Shape& size, const Stream& 
 }
 
 Tensor bernoulli_of_chance(const Tensor& input, double p, const Stream& generator) {
-  const OpCall call("bernoulli");
   return draw_bernoulli(input, p, generator);
 }
 
@@ -331,30 +316,31 @@ const table::Rows kRows{
         "randint(low, high, size, *, generator=None, **options)", kFunction, "Uniform integers in [low, high)."),
     table::op<reordered<randperm, int64_t>>("randperm(n, *, generator=None, **options)", kFunction,
                                             "0, 1, ... n - 1 in a random order."),
-    table::op<reordered<rand_like, const Tensor&>>("rand_like(input, *, generator=None, **options)", kFunction,
+    table::op<reordered<rand_like, const Tensor&>>("rand_like(input, *, generator=None, **options)",
+                                                   kFunction | kKeepsOrder,
                                                    "`rand` with the shape, dtype and device of input."),
-    table::op<reordered<randn_like, const Tensor&>>("randn_like(input, *, generator=None, **options)", kFunction,
+    table::op<reordered<randn_like, const Tensor&>>("randn_like(input, *, generator=None, **options)",
+                                                    kFunction | kKeepsOrder,
                                                     "`randn` with the shape, dtype and device of input."),
-    table::op<randint_like_from_zero>("randint_like(input, high, *, generator=None, **options)", kFunction,
-                                      "`randint` with the shape, dtype and device of input."),
+    table::op<randint_like_from_zero>("randint_like(input, high, *, generator=None, **options)",
+                                      kFunction | kKeepsOrder, "`randint` with the shape, dtype and device of input."),
     table::op<reordered<randint_like, const Tensor&, int64_t, int64_t>>(
-        "randint_like(input, low, high, *, generator=None, **options)", kFunction,
+        "randint_like(input, low, high, *, generator=None, **options)", kFunction | kKeepsOrder,
         "`randint` with the shape, dtype and device of input."),
     table::op<normal_of_size>("normal(mean, std, size, *, generator=None, **options)", kFunction,
                               "Normal draws with one mean and standard deviation."),
     table::op<normal_of_tensors>("normal(mean, std=1.0, *, generator=None)", kFunction,
                                  "A normal draw for each mean and standard deviation."),
-    table::op<bernoulli>("bernoulli(input, *, generator=None)", kFunction | kMethod,
+    table::op<bernoulli>("(input, *, generator=None)", kBoth,
                          "1 with the probability that each element gives, and 0 otherwise."),
-    table::op<bernoulli_of_chance>("bernoulli(input, p, *, generator=None)", kFunction | kMethod,
+    table::op<bernoulli_of_chance>("bernoulli(input, p, *, generator=None)", kBoth,
                                    "1 with probability p, and 0 otherwise, in the shape of input."),
-    table::op<multinomial>("multinomial(input, num_samples, replacement=False, *, generator=None)", kFunction | kMethod,
+    table::op<multinomial>("(input, num_samples, replacement=False, *, generator=None)", kBoth,
                            "Positions drawn from each row in proportion to its weights."),
-    table::op<uniform_>("uniform_(input, from=0.0, to=1.0, *, generator=None)", kMethod,
+    table::op<uniform_>("(input, from=0.0, to=1.0, *, generator=None)", kMethod,
                         "Fills the tensor with uniform draws in [from, to)."),
-    table::op<normal_>("normal_(input, mean=0.0, std=1.0, *, generator=None)", kMethod,
-                       "Fills the tensor with normal draws."),
-    table::op<bernoulli_>("bernoulli_(input, p=0.5, *, generator=None)", kMethod,
+    table::op<normal_>("(input, mean=0.0, std=1.0, *, generator=None)", kMethod, "Fills the tensor with normal draws."),
+    table::op<bernoulli_>("(input, p=0.5, *, generator=None)", kMethod,
                           "Fills the tensor with 1 with probability p, and 0 otherwise."),
 };
 

@@ -68,8 +68,7 @@ Tensor lower_mask(const Tensor& x, int64_t diagonal) {
 }  // namespace
 
 Tensor repeat(const Tensor& input, const Shape& repeats) {
-  if (is_tracing()) return traced("repeat", {input, repeats});
-  const OpCall call("repeat");
+  TREADLE_OP(input, repeats);
   const int64_t added = std::ssize(repeats) - input.dim();
   if (added < 0) fail("{} has too few counts for a tensor of shape {}", repeats, input.shape());
   Shape gapped;
@@ -96,8 +95,7 @@ Tensor repeat(const Tensor& input, const Shape& repeats) {
 }
 
 Tensor tile(const Tensor& input, const Shape& dims) {
-  if (is_tracing()) return traced("tile", {input, dims});
-  const OpCall call("tile");
+  TREADLE_OP(input, dims);
   Shape repeats = dims;
   while (std::ssize(repeats) < input.dim()) repeats.insert(0, 1);
   return repeat(input, repeats);
@@ -105,8 +103,7 @@ Tensor tile(const Tensor& input, const Shape& dims) {
 
 Tensor repeat_interleave(const Tensor& input, const Operand& repeats, std::optional<int64_t> dim,
                          std::optional<int64_t> output_size) {
-  if (is_tracing()) return traced("repeat_interleave", {input, repeats, dim, output_size});
-  const OpCall call("repeat_interleave");
+  TREADLE_OP(input, repeats, dim, output_size);
   const Tensor x = dim && input.dim() > 0 ? input : flatten(input);
   const int64_t along = wrap_dim(dim.value_or(0), x.dim());
   if (!is_integral(repeats.dtype()) && !repeats.is_tensor()) {
@@ -122,8 +119,7 @@ Tensor repeat_interleave(const Tensor& input, const Operand& repeats, std::optio
 }
 
 Tensor flip(const Tensor& input, const Dims& dims) {
-  if (is_tracing()) return traced("flip", {input, dims});
-  const OpCall call("flip");
+  TREADLE_OP(input, dims);
   const Dims flipped = dims.empty() ? dims : wrap_dims(dims, input.dim());
   if (input.numel() <= 1) return named("FlipBackward0", clone(input));
   // No tensor that a user sees has a negative stride, but a primitive may read through one.
@@ -137,8 +133,7 @@ Tensor flip(const Tensor& input, const Dims& dims) {
 }
 
 Tensor roll(const Tensor& input, const Dims& shifts, const Dims& dims) {
-  if (is_tracing()) return traced("roll", {input, shifts, dims});
-  const OpCall call("roll");
+  TREADLE_OP(input, shifts, dims);
   if (shifts.size() != std::max<std::size_t>(dims.size(), 1)) {
     fail("`shifts` {} and `dims` {} must have one length", shifts, dims);
   }
@@ -154,28 +149,24 @@ Tensor roll(const Tensor& input, const Dims& shifts, const Dims& dims) {
 }
 
 Tensor tril(const Tensor& input, int64_t diagonal) {
-  if (is_tracing()) return traced("tril", {input, diagonal});
-  const OpCall call("tril");
+  TREADLE_OP(input, diagonal);
   return named("TrilBackward0", where(lower_mask(input, diagonal), input, false));
 }
 
 Tensor triu(const Tensor& input, int64_t diagonal) {
-  if (is_tracing()) return traced("triu", {input, diagonal});
-  const OpCall call("triu");
+  TREADLE_OP(input, diagonal);
   return named("TriuBackward0", where(lower_mask(input, std::max(diagonal, INT64_MIN + 1) - 1), false, input));
 }
 
 Tensor diag(const Tensor& input, int64_t diagonal) {
-  if (is_tracing()) return traced("diag", {input, diagonal});
-  const OpCall call("diag");
+  TREADLE_OP(input, diagonal);
   if (input.dim() != 1 && input.dim() != 2) fail("needs a vector or a matrix, not shape {}", input.shape());
   if (input.dim() == 1) return diag_embed(input, diagonal);
   return named("DiagonalBackward0_copy", clone(treadle::diagonal(input, diagonal)));
 }
 
 Tensor diag_embed(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {
-  if (is_tracing()) return traced("diag_embed", {input, offset, dim1, dim2});
-  const OpCall call("diag_embed");
+  TREADLE_OP(input, offset, dim1, dim2);
   if (input.dim() == 0) fail(ErrorKind::Index, "needs at least 1 dimension");
   dim1 = wrap_dim(dim1, input.dim() + 1);
   dim2 = wrap_dim(dim2, input.dim() + 1);
@@ -194,15 +185,13 @@ Tensor diag_embed(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim
 }
 
 Tensor trace(const Tensor& input) {
-  if (is_tracing()) return traced("trace", {input});
-  const OpCall call("trace");
+  TREADLE_OP(input);
   if (input.dim() != 2) fail("needs a matrix, not shape {}", input.shape());
   return named("TraceBackward0", sum(diagonal(input)));
 }
 
 Tensors meshgrid(const Tensors& tensors, std::string_view indexing) {
-  if (is_tracing()) return traced("meshgrid", {tensors, indexing});
-  const OpCall call("meshgrid");
+  TREADLE_OP(tensors, indexing);
   if (tensors.empty()) fail("needs at least one tensor");
   if (!indexing.empty() && indexing != "ij" && indexing != "xy") {
     fail("`indexing` must be \"ij\" or \"xy\", not \"{}\"", indexing);
@@ -231,27 +220,26 @@ Tensors meshgrid(const Tensors& tensors, std::string_view indexing) {
 namespace {
 
 Tensor repeat_positions(const Tensor& repeats, std::optional<int64_t> output_size) {
-  const OpCall call("repeat_interleave");
   return repeat_interleave(arange(repeats.numel(), options_like(repeats)), repeats, 0, output_size);
 }
 
 const table::Rows kRows{
-    table::op<repeat>("repeat(input, *repeats)", kMethod, "Whole copies of the tensor, side by side."),
-    table::op<tile>("tile(input, *dims)", kBoth, "As repeat, but leading counts of 1 may be left out."),
-    table::op<repeat_interleave>("repeat_interleave(input, repeats, dim=None, *, output_size=None)", kBoth,
+    table::op<repeat>("(input, *repeats)", kMethod, "Whole copies of the tensor, side by side."),
+    table::op<tile>("(input, *dims)", kBoth, "As repeat, but leading counts of 1 may be left out."),
+    table::op<repeat_interleave>("(input, repeats, dim=None, *, output_size=None)", kBoth,
                                  "Repeats each slice along dim, or each element."),
     table::op<repeat_positions>("repeat_interleave(repeats, *, output_size=None)", kFunction,
                                 "0, 1, 2, ..., each as often as repeats says."),
-    table::op<flip>("flip(input, *dims)", kBoth, "A copy in the reverse order along dims."),
-    table::op<roll>("roll(input, shifts, dims=())", kBoth, "Shifts elements along dims, wrapping round."),
-    table::op<tril>("tril(input, diagonal=0)", kEverywhere, "Each matrix with zeros above a diagonal."),
-    table::op<triu>("triu(input, diagonal=0)", kEverywhere, "Each matrix with zeros below a diagonal."),
-    table::op<diag>("diag(input, diagonal=0)", kBoth,
+    table::op<flip>("(input, *dims)", kBoth | kKeepsOrder, "A copy in the reverse order along dims."),
+    table::op<roll>("(input, shifts, dims=())", kBoth, "Shifts elements along dims, wrapping round."),
+    table::op<tril>("(input, diagonal=0)", kEverywhere, "Each matrix with zeros above a diagonal."),
+    table::op<triu>("(input, diagonal=0)", kEverywhere, "Each matrix with zeros below a diagonal."),
+    table::op<diag>("(input, diagonal=0)", kBoth,
                     "The matrix that has a vector as its diagonal, or a copy of the diagonal of a matrix."),
-    table::op<diag_embed>("diag_embed(input, offset=0, dim1=-2, dim2=-1)", kBoth,
+    table::op<diag_embed>("(input, offset=0, dim1=-2, dim2=-1)", kBoth,
                           "Zeros, with the last dimension of input along a diagonal."),
-    table::op<trace>("trace(input)", kBoth, "The sum of a matrix's diagonal."),
-    table::op<meshgrid>("meshgrid(*tensors, indexing=None)", kFunction, "Each vector expanded along the others."),
+    table::op<trace>("(input)", kBoth, "The sum of a matrix's diagonal."),
+    table::op<meshgrid>("(*tensors, indexing=None)", kFunction, "Each vector expanded along the others."),
 };
 
 }  // namespace

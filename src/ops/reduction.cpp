@@ -130,8 +130,7 @@ std::optional<Dims> unless_empty(const Dims& dim) { return dim.empty() ? std::nu
 }  // namespace
 
 Tensor sum(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("sum", {input, dim, keepdim, dtype});
-  const OpCall call("sum");
+  TREADLE_OP(input, dim, keepdim, dtype);
   const DType total = total_dtype(input, dtype);
   if (is_complex(total)) return on_parts(input.to(total), [&](const Tensor& part) { return sum(part, dim, keepdim); });
   const Reduction reduction(input, dim, keepdim);
@@ -141,8 +140,7 @@ Tensor sum(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DTy
 }
 
 Tensor prod(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("prod", {input, dim, keepdim, dtype});
-  const OpCall call("prod");
+  TREADLE_OP(input, dim, keepdim, dtype);
   const Tensor x = input.to(total_dtype(input, dtype));
   const Reduction reduction(input, dim, keepdim);
   if (is_complex(x.dtype())) return clone(reshape(complex_product(x, reduction.dims), reduction.result_shape()));
@@ -154,8 +152,7 @@ Tensor prod(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DT
 }
 
 Tensor mean(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("mean", {input, dim, keepdim, dtype});
-  const OpCall call("mean");
+  TREADLE_OP(input, dim, keepdim, dtype);
   const DType result = dtype.value_or(input.dtype());
   if (is_integral(result)) fail("the dtype must be floating or complex, not {}; convert with .float()", result);
   if (is_complex(result))
@@ -169,8 +166,7 @@ Tensor mean(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DT
 }
 
 Tensor sum_to_size(const Tensor& input, const Shape& size) {
-  if (is_tracing()) return traced("sum_to_size", {input, size});
-  const OpCall call("sum_to_size");
+  TREADLE_OP(input, size);
   if (!broadcasts_to(size, input.shape())) fail("the size {} does not broadcast to the shape {}", size, input.shape());
   const int64_t lead = input.dim() - std::ssize(size);
   Dims dims;
@@ -181,62 +177,52 @@ Tensor sum_to_size(const Tensor& input, const Shape& size) {
 }
 
 Tensor amax(const Tensor& input, const Dims& dim, bool keepdim) {
-  if (is_tracing()) return traced("amax", {input, dim, keepdim});
-  const OpCall call("amax");
+  TREADLE_OP(input, dim, keepdim);
   return extreme_values("AmaxBackward0", Prim::ReduceMax, input, dim, keepdim);
 }
 
 Tensor amin(const Tensor& input, const Dims& dim, bool keepdim) {
-  if (is_tracing()) return traced("amin", {input, dim, keepdim});
-  const OpCall call("amin");
+  TREADLE_OP(input, dim, keepdim);
   return extreme_values("AminBackward0", Prim::ReduceMin, input, dim, keepdim);
 }
 
 Tensor argmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
-  if (is_tracing()) return traced("argmax", {input, dim, keepdim});
-  const OpCall call("argmax");
+  TREADLE_OP(input, dim, keepdim);
   return position_of(Prim::ReduceMax, input, dim, keepdim);
 }
 
 Tensor argmin(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
-  if (is_tracing()) return traced("argmin", {input, dim, keepdim});
-  const OpCall call("argmin");
+  TREADLE_OP(input, dim, keepdim);
   return position_of(Prim::ReduceMin, input, dim, keepdim);
 }
 
 std::array<Tensor, 2> max(const Tensor& input, int64_t dim, bool keepdim) {
-  if (is_tracing()) return traced("max", {input, dim, keepdim});
-  const OpCall call("max");
+  TREADLE_OP(input, dim, keepdim);
   return extreme_along("MaxBackward0", Prim::ReduceMax, input, dim, keepdim);
 }
 
 std::array<Tensor, 2> min(const Tensor& input, int64_t dim, bool keepdim) {
-  if (is_tracing()) return traced("min", {input, dim, keepdim});
-  const OpCall call("min");
+  TREADLE_OP(input, dim, keepdim);
   return extreme_along("MinBackward0", Prim::ReduceMin, input, dim, keepdim);
 }
 
 Tensor all(const Tensor& input, const Dims& dim, bool keepdim) {
-  if (is_tracing()) return traced("all", {input, unless_empty(dim), keepdim});
-  const OpCall call("all");
+  TREADLE_OP(input, unless_empty(dim), keepdim);
   return truth_of(Prim::ReduceMin, input, dim, keepdim);
 }
 
 Tensor any(const Tensor& input, const Dims& dim, bool keepdim) {
-  if (is_tracing()) return traced("any", {input, unless_empty(dim), keepdim});
-  const OpCall call("any");
+  TREADLE_OP(input, unless_empty(dim), keepdim);
   return truth_of(Prim::ReduceMax, input, dim, keepdim);
 }
 
 Tensor count_nonzero(const Tensor& input, const Dims& dim) {
-  if (is_tracing()) return traced("count_nonzero", {input, dim});
-  const OpCall call("count_nonzero");
+  TREADLE_OP(input, dim);
   return sum(prim::cast(input, DType::Bool), dim);
 }
 
 bool equal(const Tensor& input, const Tensor& other) {
-  if (is_tracing()) return traced("equal", {input, other}).truth;
-  const OpCall call("equal");
+  TREADLE_OP(input, other);
   prim::common_device({input, other});
   if (input.shape() != other.shape()) return false;
   const Tensor verdict = all(input == other);
@@ -244,8 +230,7 @@ bool equal(const Tensor& input, const Tensor& other) {
 }
 
 bool allclose(const Tensor& input, const Tensor& other, double rtol, double atol, bool equal_nan) {
-  if (is_tracing()) return traced("allclose", {input, other, rtol, atol, equal_nan}).truth;
-  const OpCall call("allclose");
+  TREADLE_OP(input, other, rtol, atol, equal_nan);
   const Tensor verdict = all(isclose(input, other, rtol, atol, equal_nan));
   return verdict.item<bool>();
 }
@@ -258,31 +243,28 @@ Tensor max_of_two(const Tensor& input, const Tensor& other) { return maximum(inp
 Tensor min_of_two(const Tensor& input, const Tensor& other) { return minimum(input, other); }
 
 const table::Rows kRows{
-    table::op<sum>("sum(input, dim=None, keepdim=False, *, dtype=None)", kBoth,
-                   "The sum over dim, or of all elements."),
-    table::op<prod>("prod(input, dim=None, keepdim=False, *, dtype=None)", kBoth,
+    table::op<sum>("(input, dim=None, keepdim=False, *, dtype=None)", kBoth, "The sum over dim, or of all elements."),
+    table::op<prod>("(input, dim=None, keepdim=False, *, dtype=None)", kBoth,
                     "The product over dim, or of all elements."),
-    table::op<mean>("mean(input, dim=None, keepdim=False, *, dtype=None)", kBoth,
-                    "The mean over dim, or of all elements."),
-    table::op<sum_to_size>("sum_to_size(input, *size)", kMethod,
-                           "Sums over the dimensions along which size broadcasts."),
-    table::op<amax>("amax(input, dim=None, keepdim=False)", kBoth, "The largest values over dim."),
-    table::op<amin>("amin(input, dim=None, keepdim=False)", kBoth, "The smallest values over dim."),
-    table::op<argmax>("argmax(input, dim=None, keepdim=False)", kBoth, "The position of the first largest element."),
-    table::op<argmin>("argmin(input, dim=None, keepdim=False)", kBoth, "The position of the first smallest element."),
-    table::op<max_of_all>("max(input)", kBoth, "The largest element."),
-    table::op<max_of_two>("max(input, other)", kBoth, "The larger of the two."),
-    table::op<max>("max(input, dim, keepdim=False) -> (values, indices)", kBoth,
+    table::op<mean>("(input, dim=None, keepdim=False, *, dtype=None)", kBoth, "The mean over dim, or of all elements."),
+    table::op<sum_to_size>("(input, *size)", kMethod, "Sums over the dimensions along which size broadcasts."),
+    table::op<amax>("(input, dim=None, keepdim=False)", kBoth, "The largest values over dim."),
+    table::op<amin>("(input, dim=None, keepdim=False)", kBoth, "The smallest values over dim."),
+    table::op<argmax>("(input, dim=None, keepdim=False)", kBoth, "The position of the first largest element."),
+    table::op<argmin>("(input, dim=None, keepdim=False)", kBoth, "The position of the first smallest element."),
+    table::op<max_of_all>("max(input)", kBoth | kKeepsOrder, "The largest element."),
+    table::op<max_of_two>("max(input, other)", kBoth | kKeepsOrder, "The larger of the two."),
+    table::op<max>("(input, dim, keepdim=False) -> (values, indices)", kBoth | kKeepsOrder,
                    "The largest values along dim, and where they are."),
-    table::op<min_of_all>("min(input)", kBoth, "The smallest element."),
-    table::op<min_of_two>("min(input, other)", kBoth, "The smaller of the two."),
-    table::op<min>("min(input, dim, keepdim=False) -> (values, indices)", kBoth,
+    table::op<min_of_all>("min(input)", kBoth | kKeepsOrder, "The smallest element."),
+    table::op<min_of_two>("min(input, other)", kBoth | kKeepsOrder, "The smaller of the two."),
+    table::op<min>("(input, dim, keepdim=False) -> (values, indices)", kBoth | kKeepsOrder,
                    "The smallest values along dim, and where they are."),
     table::op<truth_row<all>>("all(input, dim=None, keepdim=False)", kBoth, "Whether no element is zero."),
     table::op<truth_row<any>>("any(input, dim=None, keepdim=False)", kBoth, "Whether some element is not zero."),
-    table::op<count_nonzero>("count_nonzero(input, dim=None)", kBoth, "How many elements are not zero."),
-    table::op<equal>("equal(input, other)", kBoth, "Whether the shapes and all the elements are equal."),
-    table::op<allclose>("allclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)", kBoth,
+    table::op<count_nonzero>("(input, dim=None)", kBoth, "How many elements are not zero."),
+    table::op<equal>("(input, other)", kBoth, "Whether the shapes and all the elements are equal."),
+    table::op<allclose>("(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)", kBoth,
                         "Whether isclose holds everywhere."),
 };
 

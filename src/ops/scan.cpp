@@ -67,8 +67,7 @@ Tensor cumprod_gradient(const Tensor& g, const Tensor& x, int64_t dim) {
 }  // namespace
 
 Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("cumsum", {input, dim, dtype});
-  const OpCall call("cumsum");
+  TREADLE_OP(input, dim, dtype);
   dim = wrap_dim(dim, input.dim());
   const Tensor x = converted(input, dtype);
   if (has_nothing_to_scan(x, dim)) return named("CumsumBackward0", clone(x));
@@ -79,8 +78,7 @@ Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
 }
 
 Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("cumprod", {input, dim, dtype});
-  const OpCall call("cumprod");
+  TREADLE_OP(input, dim, dtype);
   dim = wrap_dim(dim, input.dim());
   const Tensor x = converted(input, dtype);
   if (has_nothing_to_scan(x, dim)) return named("CumprodBackward0", clone(x));
@@ -95,8 +93,8 @@ Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
 namespace {
 
 const table::Rows kRows{
-    table::op<cumsum>("cumsum(input, dim, *, dtype=None)", kEverywhere, "The running sum along dim."),
-    table::op<cumprod>("cumprod(input, dim, *, dtype=None)", kEverywhere, "The running product along dim."),
+    table::op<cumsum>("(input, dim, *, dtype=None)", kEverywhere, "The running sum along dim."),
+    table::op<cumprod>("(input, dim, *, dtype=None)", kEverywhere, "The running product along dim."),
 };
 
 }  // namespace

@@ -99,18 +99,6 @@ Tensor record_put(const Tensor& base, const Runs& runs, const Tensor& values, Co
   return prim::call(Prim::Scatter, {base, runs.starts, values}, {{base.shape(), dtype}}, attributes)[0];
 }
 
-/// The index, if `selection` picks single elements from each row of `x`, and from that row alone.
-Tensor index_within_rows(const Tensor& x, const Selection& selection) {
-  const int64_t last = x.dim() - 1;
-  if (last < 1 || std::ssize(selection.shape) != x.dim()) return {};
-  for (int64_t dim = 0; dim < last; ++dim) {
-    const auto& [index, axis] = selection.coordinates[dim];
-    if (index.defined() || axis != dim || selection.shape[dim] != x.shape()[dim]) return {};
-  }
-  const auto& [index, axis] = selection.coordinates[last];
-  return index.defined() && axis == last && index.shape() == selection.shape ? index : Tensor();
-}
-
 /// What each run of `base` would hold after adding `values`. Only the runs are converted to a dtype that a Scatter can
 /// add.
 Tensor totals_after_adding(const Tensor& base, const Runs& runs, const Tensor& values) {
@@ -201,13 +189,6 @@ Selection Selection::elements(int64_t dim, const Tensor& index) {
 
 Tensor take(const char* name, const Tensor& x, const Selection& selection) {
   check_shape(selection.shape);
-  // Positions in the whole tensor would be a pass through memory, which only a derivative needs on the CPU.
-  if (x.device().is_cpu() && x.is_contiguous() && !wants_grad(x) && numel(selection.shape) > 0) {
-    if (const Tensor index = index_within_rows(x, selection); index.defined()) {
-      const ir::Attributes attributes{1, x.shape().back()};
-      return prim::call(Prim::Gather, {x, index}, {{selection.shape, x.dtype()}}, attributes)[0];
-    }
-  }
   const auto locate_in = [&](const Layout& layout) { return locate(selection, layout, x.device()); };
   if (x.is_contiguous() || numel(selection.shape) >= x.numel()) {
     const Runs runs = locate_in(Layout::dense(x.shape()));
@@ -277,14 +258,15 @@ Tensor nonzero_positions(const Tensor& x) {
   const Tensor flags = prim::cast(x.dtype() == Bool ? x : x != 0, counter);
   const Tensor running = prim::call(Prim::ScanSum, {flags}, {{{length}, counter}}, ir::Fold{1, length}.attributes())[0];
   const auto count = select(running, 0, length - 1).item<int64_t>();
-  // On the CPU, one search costs about as much as scattering this many elements.
+  // One search costs about as much as scattering this many elements.
   constexpr int64_t kSearchCost = 5;
-  if (x.device().is_cpu() && count > length / kSearchCost) {
-    // Each element sends its position to the slot of its running count; the zeros share slot 0.
-    const Runs slots{prim::cast(running * prim::reshape(flags, {length}), Int64)};
-    const Tensor positions = record_put(prim::empty({count + 1}, counter, kCpu), slots,
-                                        prim::iota({length}, counter, kCpu), Combine::Assign);
-    return prim::cast(slice(positions, 0, 1, {}), Int64);
+  if (count > length / kSearchCost) {
+    // Each element sends its position to a slot of its own: the zeros from the end, and the others from the start.
+    const Tensor positions = prim::iota({length}, counter, x.device());
+    const Tensor slots = where(prim::reshape(flags, {length}) != 0, running, running - positions + length) - 1;
+    const Tensor sorted =
+        record_put(prim::empty({length}, counter, x.device()), {prim::cast(slots, Int64)}, positions, Combine::Assign);
+    return prim::copy(prim::cast(slice(sorted, 0, 0, count), Int64));
   }
   // Element k lies where the running count first exceeds k.
   return searchsorted(running, prim::iota({count}, counter, x.device()), /*right=*/true);

@@ -21,7 +21,6 @@ Tensor clamp_max(const Tensor& input, const Operand& max) { return clamp(input, 
 Tensor ravel(const Tensor& input) { return contiguous(flatten(input)); }
 
 Tensor frac(const Tensor& input) {
-  const OpCall call("frac");
   require_floating(input);
   return input - trunc(input.detach());
 }
@@ -35,12 +34,10 @@ Tensor power_of_two(const Operand& input, const Operand& bits) {
 }
 
 Tensor left_shift(const Operand& input, const Operand& other) {
-  const OpCall call("bitwise_left_shift");
   return prim::binary(Prim::Mul, input, power_of_two(input, other), result_type(input, other));
 }
 
 Tensor right_shift(const Operand& input, const Operand& other) {
-  const OpCall call("bitwise_right_shift");
   // A power that int64 cannot hold leaves only the sign.
   const Tensor divisor = power_of_two(input, other);
   const Tensor x = as_tensor(input, DType::Int64);
@@ -48,7 +45,6 @@ Tensor right_shift(const Operand& input, const Operand& other) {
 }
 
 Tensor logspace(double start, double end, int64_t steps, double base, const TensorOptions& options) {
-  const OpCall call("logspace");
   const auto held = [&](double bound) {
     return options.dtype && is_integral(*options.dtype) ? std::trunc(bound) : bound;
   };
@@ -64,19 +60,17 @@ Tensor at_least(const Tensor& input) {
 
 Tensor as_columns(const Tensor& input) { return input.dim() < 2 ? reshape(input, {input.numel(), 1}) : input; }
 
-Tensor cat_as(const char* name, Tensor (*shaped)(const Tensor&), Tensors tensors, int64_t dim) {
-  const OpCall call(name);
+Tensor cat_as(Tensor (*shaped)(const Tensor&), Tensors tensors, int64_t dim) {
   if (tensors.empty()) fail("expected at least one tensor");
   std::ranges::transform(tensors, tensors.begin(), shaped);
   return cat(tensors, std::min(dim, tensors[0].dim() - 1));
 }
 
-Tensor hstack(const Tensors& tensors) { return cat_as("hstack", at_least<1>, tensors, 1); }
-Tensor vstack(const Tensors& tensors) { return cat_as("vstack", at_least<2>, tensors, 0); }
-Tensor column_stack(const Tensors& tensors) { return cat_as("column_stack", as_columns, tensors, 1); }
+Tensor hstack(const Tensors& tensors) { return cat_as(at_least<1>, tensors, 1); }
+Tensor vstack(const Tensors& tensors) { return cat_as(at_least<2>, tensors, 0); }
+Tensor column_stack(const Tensors& tensors) { return cat_as(as_columns, tensors, 1); }
 
 Tensors split_evenly(const Tensor& input, int64_t sections, int64_t dim) {
-  const OpCall call("tensor_split");
   if (sections <= 0) fail("the number of sections must be greater than 0, but is {}", sections);
   Shape sizes(sections, input.size(dim) / sections);
   for (int64_t i = 0; i < input.size(dim) % sections; ++i) ++sizes[i];
@@ -84,7 +78,6 @@ Tensors split_evenly(const Tensor& input, int64_t sections, int64_t dim) {
 }
 
 Tensors split_at(const Tensor& input, const Dims& indices, int64_t dim) {
-  const OpCall call("tensor_split");
   Tensors parts;
   int64_t start = 0;
   for (const int64_t end : indices) parts.push_back(slice(input, dim, std::exchange(start, end), end));
@@ -93,7 +86,6 @@ Tensors split_at(const Tensor& input, const Dims& indices, int64_t dim) {
 }
 
 Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<int64_t> dim) {
-  const OpCall call("take_along_dim");
   if (!dim) return gather(flatten(input), 0, flatten(indices));
   if (input.dim() != indices.dim()) fail("the shapes {} and {} differ in length", input.shape(), indices.shape());
   const int64_t along = wrap_dim(*dim, input.dim());
@@ -106,13 +98,11 @@ Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<
 }
 
 Tensor bucketize(const Operand& input, const Tensor& boundaries, bool out_int32, bool right) {
-  const OpCall call("bucketize");
   if (boundaries.dim() != 1) fail("the boundaries must be a vector, but have the shape {}", boundaries.shape());
   return searchsorted(boundaries, input, right).to(out_int32 ? DType::Int32 : DType::Int64);
 }
 
 Tensor isin(const Tensor& elements, const Operand& test_elements, bool invert) {
-  const OpCall call("isin");
   const DType dtype = result_type(elements, test_elements);
   const Tensor known = sort(flatten(as_tensor(test_elements, dtype).detach()))[0].to(elements.device());
   const Tensor x = elements.detach().to(dtype);
@@ -121,7 +111,6 @@ Tensor isin(const Tensor& elements, const Operand& test_elements, bool invert) {
 }
 
 Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> dim) {
-  const OpCall call("cross");
   require_same_dtype(input, "input", other, "other");
   const int64_t first_of_three = std::ranges::find(input.shape(), 3) - input.shape().begin();
   const int64_t d = dim.value_or(std::min(first_of_three, input.dim() - 1));
@@ -133,14 +122,12 @@ Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> di
 }
 
 Tensor fill_diagonal(const Tensor& input, const Scalar& fill_value) {
-  const OpCall call("fill_diagonal_");
   if (input.dim() != 2) fail(ErrorKind::NotImplemented, "expects a matrix, but the shape is {}", input.shape());
   diagonal(input).fill_(fill_value);
   return input;
 }
 
 Tensor diff(const Tensor& input, int64_t n, int64_t dim, const Tensor& prepend, const Tensor& append) {
-  const OpCall call("diff");
   if (input.dim() == 0) fail("expects a tensor of at least one dimension");
   if (n < 0) fail("the order must not be negative, but is {}", n);
   if (n == 0) return clone(input);
@@ -156,39 +143,28 @@ Tensor diff(const Tensor& input, int64_t n, int64_t dim, const Tensor& prepend, 
 }
 
 Tensor nansum(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  const OpCall call("nansum");
   return sum(masked_fill(input, isnan(input), 0), dim, keepdim, dtype);
 }
 
 Tensor nanmean(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  const OpCall call("nanmean");
   require_floating(input);
   const Tensor x = input.to(dtype.value_or(input.dtype()));
   return (nansum(widened(x), dim, keepdim, {}) / sum(~isnan(x), dim, keepdim)).to(x.dtype());
 }
 
 std::array<Tensor, 2> aminmax(const Tensor& input, const Dims& dim, bool keepdim) {
-  const OpCall call("aminmax");
   return {amin(input, dim, keepdim), amax(input, dim, keepdim)};
 }
 
-Tensor dist(const Tensor& input, const Tensor& other, double p) {
-  const OpCall call("dist");
-  return norm(input - other, p);
-}
+Tensor dist(const Tensor& input, const Tensor& other, double p) { return norm(input - other, p); }
 
 Tensor pairwise_distance(const Tensor& x1, const Tensor& x2, double p, double eps, bool keepdim) {
-  const OpCall call("pairwise_distance");
   return norm(x1 - x2 + eps, p, -1, keepdim);
 }
 
-Tensor softsign(const Tensor& input) {
-  const OpCall call("softsign");
-  return input / (abs(input) + 1);
-}
+Tensor softsign(const Tensor& input) { return input / (abs(input) + 1); }
 
 Tensor pixel_shuffle(const Tensor& input, int64_t factor) {
-  const OpCall call("pixel_shuffle");
   if (factor <= 0) fail("`upscale_factor` must be positive, but is {}", factor);
   if (input.dim() < 3 || input.size(-3) % factor != 0 || input.size(-3) / factor % factor != 0) {
     fail("`input` must be [..., C * r * r, H, W] for r = {}, but its shape is {}", factor, input.shape());
@@ -200,7 +176,6 @@ Tensor pixel_shuffle(const Tensor& input, int64_t factor) {
 
 Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride,
                         const Dims& padding, const Dims& output_padding, int64_t groups, const Dims& dilation) {
-  const OpCall call("conv_transpose1d");
   if ((input.dim() != 2 && input.dim() != 3) || weight.dim() != 3) {
     fail("`input` must be [batch, in, length] or [in, length], and `weight` [in, out / groups, size], not {} and {}",
          input.shape(), weight.shape());
@@ -219,7 +194,6 @@ Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor&
 using Stream = std::optional<Generator>;
 
 Tensor random_between(const Tensor& input, int64_t from, int64_t to, const Stream& generator) {
-  const OpCall call("random_");
   return input.copy_(randint_like(input, from, to, {}, generator));
 }
 
@@ -228,7 +202,6 @@ Tensor random_below(const Tensor& input, int64_t to, const Stream& generator) {
 }
 
 Tensor exponential_(const Tensor& input, double lambd, const Stream& generator) {
-  const OpCall call("exponential_");
   require_floating(input);
   if (!(lambd > 0)) fail("`lambd` must be positive, but is {}", lambd);
   const DType wide = promote_types(input.dtype(), DType::Float32);
@@ -239,47 +212,46 @@ Tensor exponential_(const Tensor& input, double lambd, const Stream& generator) 
 }
 
 const table::Rows kRows{
-    table::op<clamp_min>("clamp_min(input, min)", kEverywhere, "Raises the elements to at least min."),
-    table::op<clamp_max>("clamp_max(input, max)", kEverywhere, "Lowers the elements to at most max."),
-    table::op<frac>("frac(input)", kEverywhere, "input - trunc(input)"),
-    table::op<left_shift>("bitwise_left_shift(input, other)", kEverywhere, "input << other"),
-    table::op<right_shift>("bitwise_right_shift(input, other)", kEverywhere, "input >> other"),
-    table::op<logspace>("logspace(start, end, steps, base=10.0, **options)", kFunction,
-                        "base ** linspace(start, end, steps)"),
-    table::op<ravel>("ravel(input)", kBoth, "The elements as a contiguous vector."),
+    table::op<clamp_min>("(input, min)", kPointwise, "Raises the elements to at least min."),
+    table::op<clamp_max>("(input, max)", kPointwise, "Lowers the elements to at most max."),
+    table::op<frac>("(input)", kPointwise, "input - trunc(input)"),
+    table::op<left_shift>("bitwise_left_shift(input, other)", kPointwise, "input << other"),
+    table::op<right_shift>("bitwise_right_shift(input, other)", kPointwise, "input >> other"),
+    table::op<logspace>("(start, end, steps, base=10.0, **options)", kFunction, "base ** linspace(start, end, steps)"),
+    table::op<ravel>("(input)", kBoth, "The elements as a contiguous vector."),
     table::op<at_least<1>>("atleast_1d(input)", kFunction, "A scalar as a vector; any other tensor as it is."),
     table::op<at_least<2>>("atleast_2d(input)", kFunction, "A scalar or a vector as a row; any other tensor as it is."),
-    table::op<hstack>("hstack(tensors)", kFunction, "Joins vectors end to end, and other tensors along dimension 1."),
+    table::op<hstack>("(tensors)", kFunction, "Joins vectors end to end, and other tensors along dimension 1."),
     table::op<vstack>("vstack|row_stack(tensors)", kFunction, "Joins along dimension 0, with vectors as rows."),
-    table::op<column_stack>("column_stack(tensors)", kFunction, "Joins along dimension 1, with vectors as columns."),
+    table::op<column_stack>("(tensors)", kFunction, "Joins along dimension 1, with vectors as columns."),
     table::op<split_evenly>("tensor_split(input, sections, dim=0)", kBoth, "Views whose sizes differ by at most 1."),
     table::op<split_at>("tensor_split(input, indices, dim=0)", kBoth, "The views between the given indices."),
-    table::op<take_along_dim>("take_along_dim(input, indices, dim=None)", kBoth, "As gather, but the two broadcast."),
-    table::op<bucketize>("bucketize(input, boundaries, *, out_int32=False, right=False)", kFunction,
+    table::op<take_along_dim>("(input, indices, dim=None)", kBoth, "As gather, but the two broadcast."),
+    table::op<bucketize>("(input, boundaries, *, out_int32=False, right=False)", kFunction,
                          "For each element, the number of its bucket between the sorted boundaries."),
-    table::op<isin>("isin(elements, test_elements, *, ~assume_unique=False, invert=False)", kFunction,
+    table::op<isin>("(elements, test_elements, *, ~assume_unique=False, invert=False)", kFunction,
                     "Which elements are among test_elements."),
-    table::op<cross>("cross(input, other, dim=None)", kBoth, "The cross product along dim, or the first of size 3."),
+    table::op<cross>("(input, other, dim=None)", kBoth, "The cross product along dim, or the first of size 3."),
     table::op<fill_diagonal>("fill_diagonal_(input, fill_value, !wrap=False)", kMethod, "Fills a matrix's diagonal."),
-    table::op<aminmax>("aminmax(input, *, dim=None, keepdim=False) -> (min, max)", kBoth, "amin and amax."),
-    table::op<diff>("diff(input, n=1, dim=-1, prepend=None, append=None)", kBoth,
+    table::op<aminmax>("(input, *, dim=None, keepdim=False) -> (min, max)", kBoth, "amin and amax."),
+    table::op<diff>("(input, n=1, dim=-1, prepend=None, append=None)", kBoth | kKeepsOrder,
                     "The differences of neighbours, taken n times."),
-    table::op<nansum>("nansum(input, dim=None, keepdim=False, *, dtype=None)", kBoth, "The sum of what is not NaN."),
-    table::op<nanmean>("nanmean(input, dim=None, keepdim=False, *, dtype=None)", kBoth, "The mean of what is not NaN."),
+    table::op<nansum>("(input, dim=None, keepdim=False, *, dtype=None)", kBoth, "The sum of what is not NaN."),
+    table::op<nanmean>("(input, dim=None, keepdim=False, *, dtype=None)", kBoth, "The mean of what is not NaN."),
     table::op<random_below>("random_(input, to, *, generator=None)", kMethod,
                             "Fills with integers drawn from [0, to)."),
     table::op<random_between>("random_(input, from, to, *, generator=None)", kMethod,
                               "Fills with integers drawn from [from, to)."),
-    table::op<exponential_>("exponential_(input, lambd=1.0, *, generator=None)", kMethod,
+    table::op<exponential_>("(input, lambd=1.0, *, generator=None)", kMethod,
                             "Fills with draws from the exponential distribution of the rate lambd."),
-    table::op<dist>("dist(input, other, p=2)", kBoth, "The p-norm of input - other."),
-    table::op<pairwise_distance>("pairwise_distance(x1, x2, p=2.0, eps=1e-06, keepdim=False)", kFunction | kFunctional,
+    table::op<dist>("(input, other, p=2)", kBoth, "The p-norm of input - other."),
+    table::op<pairwise_distance>("(x1, x2, p=2.0, eps=1e-06, keepdim=False)", kFunction | kFunctional,
                                  "The p-norm of x1 - x2 + eps along the last dimension."),
-    table::op<softsign>("softsign(input)", kFunctional, "input / (1 + abs(input))"),
-    table::op<pixel_shuffle>("pixel_shuffle(input, upscale_factor)", kFunction | kFunctional,
+    table::op<softsign>("(input)", kFunctional | kKeepsOrder, "input / (1 + abs(input))"),
+    table::op<pixel_shuffle>("(input, upscale_factor)", kFunction | kFunctional,
                              "Spreads the channels of [..., C * r * r, H, W] over [..., C, H * r, W * r]."),
     table::op<conv_transpose1d>(
-        "conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",
+        "(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",
         kFunction | kFunctional, "The gradient of conv1d with respect to its input."),
 };
 

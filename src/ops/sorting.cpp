@@ -62,23 +62,20 @@ Tensor dictionary_order(const Tensor& rows) {
 }  // namespace
 
 Tensor argsort(const Tensor& input, int64_t dim, bool descending) {
-  if (is_tracing()) return traced("argsort", {input, dim, descending});
-  const OpCall call("argsort");
+  TREADLE_OP(input, dim, descending);
   dim = wrap_dim(dim, input.dim());
   return with_layout(leading_order(input, dim, descending, length_along(input, dim)), layout_like(input));
 }
 
 std::array<Tensor, 2> sort(const Tensor& input, int64_t dim, bool descending) {
-  if (is_tracing()) return traced("sort", {input, dim, descending});
-  const OpCall call("sort");
+  TREADLE_OP(input, dim, descending);
   const auto [values, positions] =
       with_values("SortBackward0", input, wrap_dim(dim, input.dim()), argsort(input, dim, descending));
   return {with_layout(values, layout_like(input)), positions};
 }
 
 std::array<Tensor, 2> topk(const Tensor& input, int64_t k, int64_t dim, bool largest) {
-  if (is_tracing()) return traced("topk", {input, k, dim, largest});
-  const OpCall call("topk");
+  TREADLE_OP(input, k, dim, largest);
   dim = wrap_dim(dim, input.dim());
   if (k < 0 || k > length_along(input, dim)) {
     fail("`k` is {}, but dimension {} of shape {} has {} elements", k, dim, input.shape(), length_along(input, dim));
@@ -87,8 +84,7 @@ std::array<Tensor, 2> topk(const Tensor& input, int64_t k, int64_t dim, bool lar
 }
 
 std::array<Tensor, 2> median(const Tensor& input, int64_t dim, bool keepdim) {
-  if (is_tracing()) return traced("median", {input, dim, keepdim});
-  const OpCall call("median");
+  TREADLE_OP(input, dim, keepdim);
   dim = wrap_dim(dim, input.dim());
   const int64_t length = length_along(input, dim);
   if (length == 0) fail(ErrorKind::Index, "dimension {} of shape {} is empty", dim, input.shape());
@@ -106,8 +102,7 @@ std::array<Tensor, 2> median(const Tensor& input, int64_t dim, bool keepdim) {
 }
 
 Tensor median(const Tensor& input) {
-  if (is_tracing()) return traced("median", {input});
-  const OpCall call("median");
+  TREADLE_OP(input);
   if (input.numel() == 0) {
     if (!is_floating(input.dtype())) fail("no {} stands for the median of no elements", input.dtype());
     return full({}, std::numeric_limits<double>::quiet_NaN(), options_like(input));
@@ -121,8 +116,8 @@ Tensor median(const Tensor& input) {
 }
 
 std::array<Tensor, 3> unique(const Tensor& input, bool return_inverse, bool return_counts, std::optional<int64_t> dim) {
-  if (is_tracing()) {
-    std::array<Tensor, 3> results = traced("unique", {input, return_inverse, return_counts, dim});
+  if (door::is_watched()) {
+    std::array<Tensor, 3> results = door::call("unique", {input, return_inverse, return_counts, dim});
     // The row leaves out what was not asked for.
     if (!return_inverse) std::swap(results[1], results[2]);
     return results;
@@ -156,8 +151,7 @@ std::array<Tensor, 3> unique(const Tensor& input, bool return_inverse, bool retu
 }
 
 Tensor bincount(const Tensor& input, const Tensor& weights, int64_t minlength) {
-  if (is_tracing()) return traced("bincount", {input, weights, minlength});
-  const OpCall call("bincount");
+  TREADLE_OP(input, weights, minlength);
   if (input.dim() != 1) fail("needs a vector, not shape {}", input.shape());
   if (minlength < 0) fail("`minlength` must be at least 0, not {}", minlength);
   if (input.numel() == 0) return zeros({minlength}, {.dtype = Int64, .device = input.device()});
@@ -177,8 +171,7 @@ Tensor bincount(const Tensor& input, const Tensor& weights, int64_t minlength) {
 }
 
 Tensor searchsorted(const Tensor& sorted_sequence, const Operand& values, bool right) {
-  if (is_tracing()) return traced("searchsorted", {sorted_sequence, values, false, right});
-  const OpCall call("searchsorted");
+  TREADLE_OP(sorted_sequence, values, false, right);
   const Shape& shape = sorted_sequence.shape();
   const DType dtype = result_type(sorted_sequence, values);
   require_ordered(dtype);
@@ -217,7 +210,6 @@ Tensors unique_results(const Tensor& input, bool return_inverse, bool return_cou
 
 Tensor searchsorted_with_options(const Tensor& sorted_sequence, const Operand& values, bool out_int32, bool right,
                                  std::string_view side, const Tensor& sorter) {
-  const OpCall call("searchsorted");
   if (!side.empty() && side != "left" && side != "right")
     fail("`side` must be \"left\" or \"right\", not \"{}\"", side);
   if (right && side == "left") fail("`side` is \"left\", but `right` is true");
@@ -229,18 +221,18 @@ Tensor searchsorted_with_options(const Tensor& sorted_sequence, const Operand& v
 }
 
 const table::Rows kRows{
-    table::op<sort>("sort(input, dim=-1, descending=False, *, ~stable=False) -> (values, indices)", kBoth,
+    table::op<sort>("(input, dim=-1, descending=False, *, ~stable=False) -> (values, indices)", kBoth | kKeepsOrder,
                     "The sorted values and their indices. Equal values keep their order."),
-    table::op<argsort>("argsort(input, dim=-1, descending=False, *, ~stable=False)", kBoth,
+    table::op<argsort>("(input, dim=-1, descending=False, *, ~stable=False)", kBoth | kKeepsOrder,
                        "The indices that sort the tensor. Equal values keep their order."),
-    table::op<topk>("topk(input, k, dim=-1, largest=True, ~sorted=True) -> (values, indices)", kBoth,
+    table::op<topk>("(input, k, dim=-1, largest=True, ~sorted=True) -> (values, indices)", kBoth,
                     "The k largest or smallest values, the most extreme first, and their indices."),
     table::op<median_of_all>("median(input)", kBoth, "The lower middle value of all elements."),
     table::op<median_along>("median(input, dim, keepdim=False) -> (values, indices)", kBoth,
                             "The lower middle values along dim, and their indices."),
     table::op<unique_results>("unique(input, return_inverse, return_counts, dim)", kPrivate,
                               "The distinct elements, and what else was asked for."),
-    table::op<bincount>("bincount(input, weights=None, minlength=0)", kBoth,
+    table::op<bincount>("(input, weights=None, minlength=0)", kBoth,
                         "How often each of 0, 1, 2, ... occurs, or the sum of weights where it does."),
     table::op<searchsorted_with_options>(
         "searchsorted(sorted_sequence, input, *, out_int32=False, right=False, side=None, sorter=None)", kFunction,

@@ -42,8 +42,7 @@ Tensor inverse_erf(const Tensor& y) {
 }  // namespace
 
 Tensor asinh(const Tensor& input) {
-  if (is_tracing()) return traced("asinh", {input});
-  const OpCall call("asinh");
+  TREADLE_OP(input);
   const auto compute = [](const Tensor& x) {
     const Tensor a = abs(x);
     return copysign(where(a > kHuge, log(a) + std::numbers::ln2, log1p(a + a * a / (1 + sqrt(1 + a * a)))), x);
@@ -53,8 +52,7 @@ Tensor asinh(const Tensor& input) {
 }
 
 Tensor acosh(const Tensor& input) {
-  if (is_tracing()) return traced("acosh", {input});
-  const OpCall call("acosh");
+  TREADLE_OP(input);
   const auto compute = [](const Tensor& x) {
     return where(x > kHuge, log(x) + std::numbers::ln2, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)));
   };
@@ -63,23 +61,20 @@ Tensor acosh(const Tensor& input) {
 }
 
 Tensor atanh(const Tensor& input) {
-  if (is_tracing()) return traced("atanh", {input});
-  const OpCall call("atanh");
+  TREADLE_OP(input);
   return Derivative("AtanhBackward0", evaluate(input, [](const Tensor& x) { return (log1p(x) - log1p(-x)) / 2; }))
       .wrt(input, [](Grad g, const Tensor& x) { return g / (1 - x * x); }, input);
 }
 
 Tensor erfinv(const Tensor& input) {
-  if (is_tracing()) return traced("erfinv", {input});
-  const OpCall call("erfinv");
+  TREADLE_OP(input);
   return Derivative("ErfinvBackward0",
                     evaluate(input, [](const Tensor& y) { return inverse_erf(y.to(DType::Float64)); }))
       .wrt(input, [](Grad g, const Tensor& x) { return g * exp(x * x) / (2 * std::numbers::inv_sqrtpi); }, kResult);
 }
 
 Tensor logit(const Tensor& input, std::optional<double> eps) {
-  if (is_tracing()) return traced("logit", {input, eps});
-  const OpCall call("logit");
+  TREADLE_OP(input, eps);
   const DType dtype = real_result(input.dtype());
   Tensor p = widened(input.to(dtype));
   if (eps) p = clamp(p, *eps, 1 - *eps);
@@ -88,8 +83,7 @@ Tensor logit(const Tensor& input, std::optional<double> eps) {
 }
 
 Tensor logaddexp(const Tensor& input, const Tensor& other) {
-  if (is_tracing()) return traced("logaddexp", {input, other});
-  const OpCall call("logaddexp");
+  TREADLE_OP(input, other);
   const DType dtype = real_result(result_type(input, other));
   const Tensor a = widened(input.detach().to(dtype));
   const Tensor b = widened(other.detach().to(dtype));
@@ -102,8 +96,7 @@ Tensor logaddexp(const Tensor& input, const Tensor& other) {
 }
 
 Tensor xlogy(const Operand& input, const Operand& other) {
-  if (is_tracing()) return traced("xlogy", {input, other});
-  const OpCall call("xlogy");
+  TREADLE_OP(input, other);
   const DType dtype = real_result(result_type(input, other));
   const Tensor x = as_tensor(input, dtype);
   const Tensor y = as_tensor(other, dtype);
@@ -115,39 +108,35 @@ Tensor xlogy(const Operand& input, const Operand& other) {
 }
 
 Tensor copysign(const Tensor& input, const Operand& other) {
-  if (is_tracing()) return traced("copysign", {input, other});
-  const OpCall call("copysign");
+  TREADLE_OP(input, other);
   const DType dtype = real_result(result_type(input, other));
   const Tensor size = abs(input.to(dtype));
   return in_order_of({input, other}, where(has_minus_sign(as_tensor(other, dtype).detach()), -size, size));
 }
 
 Tensor deg2rad(const Tensor& input) {
-  if (is_tracing()) return traced("deg2rad", {input});
-  const OpCall call("deg2rad");
+  TREADLE_OP(input);
   return input.to(real_result(input.dtype())) * kDegree;
 }
 
 Tensor rad2deg(const Tensor& input) {
-  if (is_tracing()) return traced("rad2deg", {input});
-  const OpCall call("rad2deg");
+  TREADLE_OP(input);
   return input.to(real_result(input.dtype())) * (1 / kDegree);
 }
 
 namespace {
 
 const table::Rows kRows{
-    table::op<asinh>("asinh|arcsinh(input)", kEverywhere, "The inverse hyperbolic sine."),
-    table::op<acosh>("acosh|arccosh(input)", kEverywhere, "The inverse hyperbolic cosine."),
-    table::op<atanh>("atanh|arctanh(input)", kEverywhere, "The inverse hyperbolic tangent."),
-    table::op<erfinv>("erfinv(input)", kEverywhere, "The inverse of the error function."),
-    table::op<logit>("logit(input, eps=None)", kEverywhere, "log(input / (1 - input)), the inverse of sigmoid."),
-    table::op<logaddexp>("logaddexp(input, other)", kFunction | kMethod,
-                         "log(exp(input) + exp(other)), without overflow."),
-    table::op<xlogy>("xlogy(input, other)", kEverywhere, "input * log(other), but 0 where input is 0."),
-    table::op<copysign>("copysign(input, other)", kEverywhere, "The size of input with the sign of other."),
-    table::op<deg2rad>("deg2rad(input)", kEverywhere, "Degrees as radians."),
-    table::op<rad2deg>("rad2deg(input)", kEverywhere, "Radians as degrees."),
+    table::op<asinh>("asinh|arcsinh(input)", kPointwise, "The inverse hyperbolic sine."),
+    table::op<acosh>("acosh|arccosh(input)", kPointwise, "The inverse hyperbolic cosine."),
+    table::op<atanh>("atanh|arctanh(input)", kPointwise, "The inverse hyperbolic tangent."),
+    table::op<erfinv>("(input)", kPointwise, "The inverse of the error function."),
+    table::op<logit>("(input, eps=None)", kPointwise, "log(input / (1 - input)), the inverse of sigmoid."),
+    table::op<logaddexp>("(input, other)", kBoth | kKeepsOrder, "log(exp(input) + exp(other)), without overflow."),
+    table::op<xlogy>("(input, other)", kPointwise, "input * log(other), but 0 where input is 0."),
+    table::op<copysign>("(input, other)", kPointwise, "The size of input with the sign of other."),
+    table::op<deg2rad>("(input)", kPointwise, "Degrees as radians."),
+    table::op<rad2deg>("(input)", kPointwise, "Radians as degrees."),
 };
 
 }  // namespace

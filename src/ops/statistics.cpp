@@ -110,21 +110,18 @@ Tensor power_norm(const Tensor& x, double ord, const Dims& dim, bool keepdim, co
 }  // namespace
 
 Tensor var(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
-  if (is_tracing()) return traced("var", {input, dim, correction, keepdim});
-  const OpCall call("var");
+  TREADLE_OP(input, dim, correction, keepdim);
   return spread("VarBackward0", input, dim, correction, keepdim, /*root=*/false);
 }
 
 Tensor std(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
-  if (is_tracing()) return traced("std", {input, dim, correction, keepdim});
-  const OpCall call("std");
+  TREADLE_OP(input, dim, correction, keepdim);
   return spread("StdBackward0", input, dim, correction, keepdim, /*root=*/true);
 }
 
 Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim) {
-  if (is_tracing()) return traced("logsumexp", {input, dim, keepdim});
-  const OpCall call("logsumexp");
-  const DType dtype = floating_dtype(autocast_full(input).dtype());
+  TREADLE_OP(input, dim, keepdim);
+  const DType dtype = floating_dtype(input.dtype());
   const Tensor x = widened(input.to(dtype));
   if (x.numel() == 0) return (sum(x, dim, keepdim) - INFINITY).to(dtype);
   const Tensor largest = amax(real(x.detach()), dim, /*keepdim=*/true);
@@ -135,14 +132,12 @@ Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim) {
 }
 
 Tensor norm(const Tensor& input, double p, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("norm", {input, p, dim, keepdim, dtype});
-  const OpCall call("norm");
+  TREADLE_OP(input, p, dim, keepdim, dtype);
   return linalg::vector_norm(input, p, dim, keepdim, dtype);
 }
 
 Tensor linalg::vector_norm(const Tensor& x, double ord, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("linalg.vector_norm", {x, ord, dim, keepdim, dtype});
-  const OpCall call("linalg.vector_norm");
+  TREADLE_OP(x, ord, dim, keepdim, dtype);
   require_inexact(x);
   const DType type = dtype.value_or(x.dtype());
   if (kind_of(type) != kind_of(x.dtype()) || promote_types(type, x.dtype()) != type) {
@@ -187,8 +182,7 @@ Tensor difference_gradient(const Tensor& g, const Tensor& x1, const Tensor& x2, 
 }
 
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
-  if (is_tracing()) return traced("cdist", {x1, x2, p});
-  const OpCall call("cdist");
+  TREADLE_OP(x1, x2, p);
   require_floating(x1, "x1");
   require_same_dtype(x1, "x1", x2, "x2");
   if (x1.dim() < 2 || x2.dim() < 2 || x1.size(-1) != x2.size(-1)) {
@@ -208,9 +202,6 @@ Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
 
 template <auto Spread>
 std::array<Tensor, 2> with_mean(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
-  const char* name = Spread == var ? "var_mean" : "std_mean";
-  if (is_tracing()) return traced(name, {input, dim, correction, keepdim});
-  const OpCall call(name);
   const Tensor first = Spread(input, dim, correction, keepdim);
   const Tensor scale = safe_scale(widened(input.detach()), dim, Extent(input.shape(), dim));
   return {first, (mean(widened(input) * scale, dim, keepdim) / reshape(scale, first.shape())).to(input.dtype())};
@@ -239,12 +230,12 @@ constexpr const char* kVarMeanDoc = "`var` and `mean`.";
 constexpr const char* kStdMeanDoc = "`std` and `mean`.";
 
 const table::Rows kRows{
-    table::op<corrected<var>>("var(input, dim=None, *, correction=None, keepdim=False)", kFunction | kMethod, kVarDoc),
-    table::op<unbiased_along<var>>("var(input, dim, unbiased=True, keepdim=False)", kFunction | kMethod, kVarDoc),
-    table::op<unbiased_over_all<var>>("var(input, unbiased)", kFunction | kMethod, kVarDoc),
-    table::op<corrected<std>>("std(input, dim=None, *, correction=None, keepdim=False)", kFunction | kMethod, kStdDoc),
-    table::op<unbiased_along<std>>("std(input, dim, unbiased=True, keepdim=False)", kFunction | kMethod, kStdDoc),
-    table::op<unbiased_over_all<std>>("std(input, unbiased)", kFunction | kMethod, kStdDoc),
+    table::op<corrected<var>>("var(input, dim=None, *, correction=None, keepdim=False)", kBoth, kVarDoc),
+    table::op<unbiased_along<var>>("var(input, dim, unbiased=True, keepdim=False)", kBoth, kVarDoc),
+    table::op<unbiased_over_all<var>>("var(input, unbiased)", kBoth, kVarDoc),
+    table::op<corrected<std>>("std(input, dim=None, *, correction=None, keepdim=False)", kBoth, kStdDoc),
+    table::op<unbiased_along<std>>("std(input, dim, unbiased=True, keepdim=False)", kBoth, kStdDoc),
+    table::op<unbiased_over_all<std>>("std(input, unbiased)", kBoth, kStdDoc),
     table::op<corrected<with_mean<var>>>("var_mean(input, dim=None, *, correction=None, keepdim=False)", kFunction,
                                          kVarMeanDoc),
     table::op<unbiased_along<with_mean<var>>>("var_mean(input, dim, unbiased=True, keepdim=False)", kFunction,
@@ -255,11 +246,11 @@ const table::Rows kRows{
     table::op<unbiased_along<with_mean<std>>>("std_mean(input, dim, unbiased=True, keepdim=False)", kFunction,
                                               kStdMeanDoc),
     table::op<unbiased_over_all<with_mean<std>>>("std_mean(input, unbiased)", kFunction, kStdMeanDoc),
-    table::op<cdist>("cdist(x1, x2, p=2.0, ~compute_mode=None)", kFunction,
+    table::op<cdist>("(x1, x2, p=2.0, ~compute_mode=None)", kFunction,
                      "The distance, by the p-norm, from each row of x1 to each row of x2."),
-    table::op<logsumexp>("logsumexp(input, dim, keepdim=False)", kFunction | kMethod,
+    table::op<logsumexp>("(input, dim, keepdim=False)", kBoth | kFullPrecision,
                          "log(sum(exp(input))), without overflow."),
-    table::op<linalg::vector_norm>("vector_norm(x, ord=2, dim=None, keepdim=False, *, dtype=None)", kLinalg,
+    table::op<linalg::vector_norm>("(x, ord=2, dim=None, keepdim=False, *, dtype=None)", kLinalg,
                                    "sum(abs(x) ** ord) ** (1 / ord)."),
 };
 

@@ -33,8 +33,7 @@ bool has_aligned_runs(const Layout& layout, int64_t count) {
 
 Tensor as_strided(const Tensor& input, const Shape& size, const Strides& stride,
                   std::optional<int64_t> storage_offset) {
-  if (is_tracing()) return traced("as_strided", {input, size, stride, storage_offset});
-  const OpCall call("as_strided");
+  TREADLE_OP(input, size, stride, storage_offset);
   Layout layout{size, stride, storage_offset.value_or(input.storage_offset())};
   const int64_t needed = bytes_needed(layout, input.dtype());
   if (const int64_t held = impl(input).storage->byte_count(); needed > held) {
@@ -45,8 +44,7 @@ Tensor as_strided(const Tensor& input, const Shape& size, const Strides& stride,
 }
 
 Tensor view_dtype(const Tensor& input, DType dtype) {
-  if (is_tracing()) return traced("view", {input, dtype});
-  const OpCall call("view");
+  TREADLE_OP_NAMED("view", input, dtype);
   require_resolved(input);
   const auto from = static_cast<int64_t>(itemsize(input.dtype()));
   const auto to = static_cast<int64_t>(itemsize(dtype));
@@ -68,16 +66,14 @@ Tensor view_dtype(const Tensor& input, DType dtype) {
 }
 
 Tensor view_as_real(const Tensor& input) {
-  if (is_tracing()) return traced("view_as_real", {input});
-  const OpCall call("view_as_real");
+  TREADLE_OP(input);
   if (!is_complex(input.dtype())) fail("expects a complex tensor, not one of {}", input.dtype());
   require_resolved(input);
   return pairs_view(input);
 }
 
 Tensor view_as_complex(const Tensor& input) {
-  if (is_tracing()) return traced("view_as_complex", {input});
-  const OpCall call("view_as_complex");
+  TREADLE_OP(input);
   if (input.dim() == 0 || input.size(-1) != 2) fail("the last size must be 2, but the shape is {}", input.shape());
   if (input.dtype() != DType::Float32 && input.dtype() != DType::Float64)
     fail("the parts must be float32 or float64, not {}", input.dtype());
@@ -113,8 +109,7 @@ const Tensor& set_(const Tensor& input, const Tensor& source, int64_t storage_of
 }
 
 const Tensor& resize_(const Tensor& input, const Shape& size, MemoryFormat format) {
-  if (is_tracing()) return traced_write("resize_", {input, size, to_string(format)});
-  const OpCall call("resize_");
+  TREADLE_WRITING_OP(input, size, to_string(format));
   if (size == input.shape() && format == MemoryFormat::Contiguous) return input;
   if (input.requires_grad()) fail("cannot resize a tensor that requires grad");
   check_shape(size);
@@ -136,10 +131,10 @@ Tensor resize_as(const Tensor& input, const Tensor& other, std::string_view memo
 }
 
 const table::Rows kRows{
-    table::op<as_strided>("as_strided(input, size, stride, storage_offset=None)", kBoth,
+    table::op<as_strided>("(input, size, stride, storage_offset=None)", kBoth,
                           "Any view of the storage; the offset counts from its start."),
-    table::op<view_as_real>("view_as_real(input)", kFunction, "A view with the parts along a new last dimension."),
-    table::op<view_as_complex>("view_as_complex(input)", kFunction, "The reverse of view_as_real."),
+    table::op<view_as_real>("(input)", kFunction, "A view with the parts along a new last dimension."),
+    table::op<view_as_complex>("(input)", kFunction, "The reverse of view_as_real."),
     table::op<resize>("resize_(input, *size, memory_format=None)", kMethod,
                       "Takes a new shape over the same storage, which grows if it has to."),
     table::op<resize_as>("resize_as_(input, the_template, *, memory_format=None)", kMethod,

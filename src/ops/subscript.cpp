@@ -214,9 +214,9 @@ void fill_masked(const Subscript& subscript, const Tensor& value) {
 }  // namespace
 
 Tensor index(const Tensor& input, const Indices& indices) {
-  if (is_tracing()) {
+  if (door::is_watched()) {
     const auto [key, numbers, tensors] = key_of(indices);
-    return traced("getitem", {input, key, numbers, tensors});
+    return door::call("getitem", {input, key, numbers, tensors});
   }
   const OpCall call("index");
   Subscript subscript = Resolver(input, indices).result();
@@ -233,9 +233,10 @@ Tensor index(const Tensor& input, const Indices& indices) {
 }
 
 const Tensor& index_put_(const Tensor& input, const Indices& indices, const Operand& values, bool accumulate) {
-  if (is_tracing()) {
+  if (door::is_watched()) {
     const auto [key, numbers, tensors] = key_of(indices);
-    return traced_write("setitem_", {input, key, values, numbers, tensors, accumulate});
+    door::call("setitem_", {input, key, values, numbers, tensors, accumulate});
+    return input;
   }
   const OpCall call("index_put_");
   Subscript subscript = Resolver(input, indices).result();
@@ -280,10 +281,10 @@ Tensor with_tensor_indices(const Tensor& input, const Tensors& indices, const Te
 }
 
 const table::Rows kRows{
-    table::op<with_tensor_indices<index_put>>("index_put(input, indices, values, accumulate=False)",
-                                              kFunction | kMethod, "A copy of input with input[indices] = values."),
-    table::op<with_tensor_indices<index_put_>>("index_put_(input, indices, values, accumulate=False)",
-                                               kFunction | kMethod, "input[indices] = values, or += with accumulate."),
+    table::op<with_tensor_indices<index_put>>("index_put(input, indices, values, accumulate=False)", kBoth,
+                                              "A copy of input with input[indices] = values."),
+    table::op<with_tensor_indices<index_put_>>("index_put_(input, indices, values, accumulate=False)", kBoth,
+                                               "input[indices] = values, or += with accumulate."),
 };
 
 }  // namespace

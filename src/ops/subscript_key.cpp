@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include "core/fail.hpp"
-#include "ops/table.hpp"
+#include "door/table.hpp"
 
 namespace treadle {
 namespace {

@@ -32,14 +32,6 @@ void require_same_dtype(const Tensor& a, std::string_view a_name, const Tensor& 
   }
 }
 
-Tensor autocast_lower(const Tensor& x) {
-  if (!x.defined() || !is_floating(x.dtype()) || x.dtype() == DType::Float64) return x;
-  const std::optional<DType> lower = autocast_dtype(x.device().type);
-  return lower ? x.to(*lower) : x;
-}
-
-Tensor autocast_full(const Tensor& x) { return x.defined() && autocast_dtype(x.device().type) ? widened(x) : x; }
-
 Tensor positions_along(const Tensor& like, int64_t dim, DType dtype) {
   Shape shape(like.shape().size(), 1);
   if (!shape.empty()) shape[wrap_dim(dim, like.dim())] = like.size(dim);
@@ -48,8 +40,8 @@ Tensor positions_along(const Tensor& like, int64_t dim, DType dtype) {
 
 namespace {
 const table::Rows kRows{
-    table::op<result_type>("result_type(tensor, other)", kFunction, "The dtype of tensor + other."),
-    table::op<promote_types>("promote_types(type1, type2)", kFunction, "The smallest dtype that holds both."),
+    table::op<result_type>("(tensor, other)", kFunction, "The dtype of tensor + other."),
+    table::op<promote_types>("(type1, type2)", kFunction, "The smallest dtype that holds both."),
 };
 }  // namespace
 

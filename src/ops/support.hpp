@@ -3,8 +3,7 @@
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
-#include "engine/op_call.hpp"
-#include "ops/table.hpp"
+#include "door/door.hpp"
 #include "tensor/derivative.hpp"
 #include "tensor/primitives.hpp"
 #include "tensor/tracing.hpp"
@@ -30,10 +29,11 @@ void require_floating(const Tensor& x, std::string_view name = "input");
 /// Fails unless the two have one dtype; an undefined `b` passes.
 void require_same_dtype(const Tensor& a, std::string_view a_name, const Tensor& b, std::string_view b_name);
 
-/// Under autocast, a float32 or 16-bit `x` in autocast's dtype; otherwise, or if it is undefined, `x` itself.
-Tensor autocast_lower(const Tensor& x);
-/// Under autocast, a 16-bit `x` as float32.
-Tensor autocast_full(const Tensor& x);
+/// `wide` in `dtype`. Unlike `to`, it leaves no second handle behind, which would keep `named` from renaming it.
+inline Tensor rounded(Tensor wide, DType dtype) {
+  if (wide.dtype() != dtype) return wide.to(dtype);
+  return wide;
+}
 
 /// 0, 1, ... `like.size(dim)` - 1 along `dim`, with size 1 in the other dimensions, on the device of `like`.
 Tensor positions_along(const Tensor& like, int64_t dim, DType dtype = DType::Int64);

@@ -75,8 +75,7 @@ int64_t existing_dim(const Tensor& input, int64_t dim) {
 }  // namespace
 
 Tensor view(const Tensor& input, const Shape& shape) {
-  if (is_tracing()) return traced("view", {input, shape});
-  const OpCall call("view");
+  TREADLE_OP(input, shape);
   Shape sizes = complete(shape, input);
   std::optional<Strides> strides = viewed_strides(input, sizes);
   if (!strides) {
@@ -87,8 +86,7 @@ Tensor view(const Tensor& input, const Shape& shape) {
 }
 
 Tensor reshape(const Tensor& input, const Shape& shape) {
-  if (is_tracing()) return traced("reshape", {input, shape});
-  const OpCall call("reshape");
+  TREADLE_OP(input, shape);
   Shape sizes = complete(shape, input);
   std::optional<Strides> strides = viewed_strides(input, sizes);
   if (strides) return reshaped_view("ViewBackward0", input, std::move(sizes), *std::move(strides));
@@ -97,8 +95,7 @@ Tensor reshape(const Tensor& input, const Shape& shape) {
 }
 
 Tensor flatten(const Tensor& input, int64_t start_dim, int64_t end_dim) {
-  if (is_tracing()) return traced("flatten", {input, start_dim, end_dim});
-  const OpCall call("flatten");
+  TREADLE_OP(input, start_dim, end_dim);
   const int64_t first = wrap_dim(start_dim, input.dim());
   const int64_t last = wrap_dim(end_dim, input.dim());
   if (first > last) fail("start_dim {} comes after end_dim {}", start_dim, end_dim);
@@ -111,8 +108,7 @@ Tensor flatten(const Tensor& input, int64_t start_dim, int64_t end_dim) {
 }
 
 Tensor unflatten(const Tensor& input, int64_t dim, const Shape& sizes) {
-  if (is_tracing()) return traced("unflatten", {input, dim, sizes});
-  const OpCall call("unflatten");
+  TREADLE_OP(input, dim, sizes);
   dim = existing_dim(input, dim);
   if (sizes.empty()) fail("`sizes` must not be empty");
   const Shape parts = complete(sizes, prim::alias(input, Layout::dense({input.shape()[dim]})));
@@ -123,7 +119,12 @@ Tensor unflatten(const Tensor& input, int64_t dim, const Shape& sizes) {
 }
 
 Tensor squeeze(const Tensor& input, const Dims& dim) {
-  if (is_tracing()) return dim.empty() ? traced("squeeze", {input}) : traced("squeeze", {input, dim});
+  if (door::is_watched()) {
+    const Tensor result = dim.empty() ? door::call("squeeze", {input}) : door::call("squeeze", {input, dim});
+    // `Tensor::dim` tells no tracer that it was called.
+    if (is_tracing()) current_tracer()->rank_read(result);
+    return result;
+  }
   const OpCall call("squeeze");
   const Dims dims = wrap_dims(dim, input.dim());
   Layout layout = layout_of(input);
@@ -135,8 +136,7 @@ Tensor squeeze(const Tensor& input, const Dims& dim) {
 }
 
 Tensor unsqueeze(const Tensor& input, int64_t dim) {
-  if (is_tracing()) return traced("unsqueeze", {input, dim});
-  const OpCall call("unsqueeze");
+  TREADLE_OP(input, dim);
   dim = wrap_dim(dim, input.dim() + 1);
   Layout layout = layout_of(input);
   layout.strides.insert(dim, dim < input.dim() ? layout.shape[dim] * layout.strides[dim] : 1);
@@ -145,8 +145,7 @@ Tensor unsqueeze(const Tensor& input, int64_t dim) {
 }
 
 Tensor permute(const Tensor& input, const Dims& dims) {
-  if (is_tracing()) return traced("permute", {input, dims});
-  const OpCall call("permute");
+  TREADLE_OP(input, dims);
   if (std::ssize(dims) != input.dim()) fail("the order {} does not fit a tensor of shape {}", dims, input.shape());
   wrap_dims(dims, input.dim());
   Dims order = dims;
@@ -155,8 +154,7 @@ Tensor permute(const Tensor& input, const Dims& dims) {
 }
 
 Tensor transpose(const Tensor& input, int64_t dim0, int64_t dim1) {
-  if (is_tracing()) return traced("transpose", {input, dim0, dim1});
-  const OpCall call("transpose");
+  TREADLE_OP(input, dim0, dim1);
   dim0 = wrap_dim(dim0, input.dim());
   dim1 = wrap_dim(dim1, input.dim());
   Layout layout = layout_of(input);
@@ -169,8 +167,7 @@ Tensor transpose(const Tensor& input, int64_t dim0, int64_t dim1) {
 }
 
 Tensor t(const Tensor& input) {
-  if (is_tracing()) return traced("t", {input});
-  const OpCall call("t");
+  TREADLE_OP(input);
   if (input.dim() > 2) fail("expects at most 2 dimensions, but the shape is {}", input.shape());
   return named("TBackward0", transpose(input, 0, -1));
 }
@@ -183,8 +180,7 @@ Tensor matrix_transpose(const Tensor& input) {
 }
 
 Tensor movedim(const Tensor& input, const Dims& source, const Dims& destination) {
-  if (is_tracing()) return traced("movedim", {input, source, destination});
-  const OpCall call("movedim");
+  TREADLE_OP(input, source, destination);
   if (source.size() != destination.size())
     fail("the source {} and the destination {} differ in length", source, destination);
   const int64_t rank = input.dim();
@@ -199,8 +195,7 @@ Tensor movedim(const Tensor& input, const Dims& source, const Dims& destination)
 }
 
 Tensor expand(const Tensor& input, const Shape& size) {
-  if (is_tracing()) return traced("expand", {input, size});
-  const OpCall call("expand");
+  TREADLE_OP(input, size);
   Shape shape = size;
   const int64_t lead = std::ssize(shape) - input.dim();
   for (int64_t d = 0; d < input.dim() && lead >= 0; ++d) {
@@ -217,8 +212,7 @@ Tensor expand(const Tensor& input, const Shape& size) {
 }
 
 Tensors broadcast_tensors(const Tensors& tensors) {
-  if (is_tracing()) return traced("broadcast_tensors", {tensors});
-  const OpCall call("broadcast_tensors");
+  TREADLE_OP(tensors);
   Shape shape;
   for (const Tensor& tensor : tensors) shape = broadcast_shapes(shape, tensor.shape());
   Tensors results;
@@ -227,8 +221,7 @@ Tensors broadcast_tensors(const Tensors& tensors) {
 }
 
 Tensor slice(const Tensor& input, int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end, int64_t step) {
-  if (is_tracing()) return traced("slice", {input, dim, start, end, step});
-  const OpCall call("slice");
+  TREADLE_OP(input, dim, start, end, step);
   dim = existing_dim(input, dim);
   if (step <= 0) fail(ErrorKind::Value, "step must be greater than zero, but is {}", step);
   const int64_t size = input.shape()[dim];
@@ -246,8 +239,7 @@ Tensor slice(const Tensor& input, int64_t dim, std::optional<int64_t> start, std
 }
 
 Tensor narrow(const Tensor& input, int64_t dim, int64_t start, int64_t length) {
-  if (is_tracing()) return traced("narrow", {input, dim, start, length});
-  const OpCall call("narrow");
+  TREADLE_OP(input, dim, start, length);
   if (input.dim() == 0) fail("cannot be applied to a tensor of no dimensions");
   const int64_t size = input.size(dim);
   if (start < -size || start > size) fail(ErrorKind::Index, "start {} is out of range for a size of {}", start, size);
@@ -258,8 +250,7 @@ Tensor narrow(const Tensor& input, int64_t dim, int64_t start, int64_t length) {
 }
 
 Tensor select(const Tensor& input, int64_t dim, int64_t index) {
-  if (is_tracing()) return traced("select", {input, dim, index});
-  const OpCall call("select");
+  TREADLE_OP(input, dim, index);
   dim = existing_dim(input, dim);
   const int64_t size = input.shape()[dim];
   if (index < -size || index >= size)
@@ -272,8 +263,7 @@ Tensor select(const Tensor& input, int64_t dim, int64_t index) {
 }
 
 Tensor diagonal(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {
-  if (is_tracing()) return traced("diagonal", {input, offset, dim1, dim2});
-  const OpCall call("diagonal");
+  TREADLE_OP(input, offset, dim1, dim2);
   dim1 = wrap_dim(dim1, input.dim());
   dim2 = wrap_dim(dim2, input.dim());
   if (dim1 == dim2) fail("the two dimensions must differ, but both are {}", dim1);
@@ -291,8 +281,7 @@ Tensor diagonal(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2)
 }
 
 Tensor unfold(const Tensor& input, int64_t dimension, int64_t size, int64_t step) {
-  if (is_tracing()) return traced("unfold", {input, dimension, size, step});
-  const OpCall call("unfold");
+  TREADLE_OP(input, dimension, size, step);
   const int64_t dim = wrap_dim(dimension, input.dim());
   const int64_t length = input.dim() == 0 ? 1 : input.shape()[dim];
   if (size < 0 || size > length) fail("a window of {} does not fit a size of {}", size, length);
@@ -327,32 +316,30 @@ Tensor reshape_in_place(const Tensor& input, const Arguments&... arguments) {
 }
 
 const table::Rows kRows{
-    table::op<view>("view(input, *size)", kMethod, "The same elements in another shape; one size may be -1."),
+    table::op<view>("(input, *size)", kMethod, "The same elements in another shape; one size may be -1."),
     table::op<view_dtype>("view(input, dtype)", kMethod, "The same bytes as elements of another dtype."),
-    table::op<view_as>("view_as(input, other)", kMethod, "A view with the shape of other."),
-    table::op<reshape>("reshape(input, *shape)", kBoth,
-                       "A view in another shape where one is possible, or else a copy."),
-    table::op<reshape_as>("reshape_as(input, other)", kMethod, "Reshapes to the shape of other."),
-    table::op<flatten>("flatten(input, start_dim=0, end_dim=-1)", kBoth, "Merges a range of dimensions."),
-    table::op<unflatten>("unflatten(input, dim, sizes)", kBoth, "Splits one dimension into several."),
+    table::op<view_as>("(input, other)", kMethod, "A view with the shape of other."),
+    table::op<reshape>("(input, *shape)", kBoth, "A view in another shape where one is possible, or else a copy."),
+    table::op<reshape_as>("(input, other)", kMethod, "Reshapes to the shape of other."),
+    table::op<flatten>("(input, start_dim=0, end_dim=-1)", kBoth, "Merges a range of dimensions."),
+    table::op<unflatten>("(input, dim, sizes)", kBoth, "Splits one dimension into several."),
     table::op<squeeze_all>("squeeze(input)", kBoth, "Drops the dimensions of size 1."),
     table::op<squeeze_given>("squeeze(input, *dim)", kBoth, "Drops those of the given dimensions whose size is 1."),
-    table::op<unsqueeze>("unsqueeze(input, dim)", kBoth, "Inserts a dimension of size 1."),
-    table::op<permute>("permute(input, *dims)", kBoth, "Reorders the dimensions."),
+    table::op<unsqueeze>("(input, dim)", kBoth, "Inserts a dimension of size 1."),
+    table::op<permute>("(input, *dims)", kBoth, "Reorders the dimensions."),
     table::op<transpose>("transpose|swapdims(input, dim0, dim1)", kBoth, "Swaps two dimensions."),
     table::op<transpose>("swapaxes(input, axis0, axis1)", kBoth, "Swaps two dimensions."),
-    table::op<t>("t(input)", kBoth, "Transposes a matrix."),
+    table::op<t>("(input)", kBoth, "Transposes a matrix."),
     table::op<movedim>("movedim|moveaxis(input, source, destination)", kBoth, "Moves dimensions to new positions."),
-    table::op<expand>("expand(input, *size)", kMethod, "Repeats dimensions of size 1 without copying."),
+    table::op<expand>("(input, *size)", kMethod, "Repeats dimensions of size 1 without copying."),
     table::op<expand>("broadcast_to(input, *size)", kBoth, "Repeats dimensions of size 1 without copying."),
-    table::op<expand_as>("expand_as(input, other)", kMethod, "Expands to the shape of other."),
-    table::op<broadcast_tensors>("broadcast_tensors(*tensors)", kFunction, "Expands all the tensors to one shape."),
-    table::op<slice>("slice(input, dim, start=None, end=None, step=1)", 0, "Python's start:end:step in one dimension."),
-    table::op<narrow>("narrow(input, dim, start, length)", kBoth, "A range of one dimension."),
-    table::op<select>("select(input, dim, index)", kBoth, "One index of one dimension, which is dropped."),
-    table::op<diagonal>("diagonal(input, offset=0, dim1=0, dim2=1)", kBoth, "A diagonal, as the last dimension."),
-    table::op<unfold>("unfold(input, dimension, size, step)", kMethod,
-                      "Every window along a dimension, as a new last one."),
+    table::op<expand_as>("(input, other)", kMethod, "Expands to the shape of other."),
+    table::op<broadcast_tensors>("(*tensors)", kFunction, "Expands all the tensors to one shape."),
+    table::op<slice>("(input, dim, start=None, end=None, step=1)", 0, "Python's start:end:step in one dimension."),
+    table::op<narrow>("(input, dim, start, length)", kBoth, "A range of one dimension."),
+    table::op<select>("(input, dim, index)", kBoth, "One index of one dimension, which is dropped."),
+    table::op<diagonal>("(input, offset=0, dim1=0, dim2=1)", kBoth, "A diagonal, as the last dimension."),
+    table::op<unfold>("(input, dimension, size, step)", kMethod, "Every window along a dimension, as a new last one."),
     table::op<reshape_in_place<squeeze_all>>("squeeze_(input)", kMethod, "squeeze, in place."),
     table::op<reshape_in_place<squeeze_given, Dims>>("squeeze_(input, *dim)", kMethod, "squeeze, in place."),
     table::op<reshape_in_place<unsqueeze, int64_t>>("unsqueeze_(input, dim)", kMethod, "unsqueeze, in place."),

@@ -93,10 +93,10 @@ Tensor unscale_grad_(const Tensors& parameters, double scale) {
 namespace {
 
 const table::Rows kRows{
-    table::op<clip_grad_norm_>("clip_grad_norm_(parameters, max_norm, norm_type, error_if_nonfinite)", kPrivate,
+    table::op<clip_grad_norm_>("(parameters, max_norm, norm_type, error_if_nonfinite)", kPrivate,
                                "Scales the gradients so that their joint norm is at most max_norm."),
-    table::op<clip_grad_value_>("clip_grad_value_(parameters, clip_value)", kPrivate, "Clamps the gradients."),
-    table::op<unscale_grad_>("unscale_grad_(parameters, scale)", kPrivate,
+    table::op<clip_grad_value_>("(parameters, clip_value)", kPrivate, "Clamps the gradients."),
+    table::op<unscale_grad_>("(parameters, scale)", kPrivate,
                              "Divides the gradients by scale, and returns whether all are finite."),
 };
 

@@ -19,8 +19,8 @@ using table::Type;
 
 /// A row is known by the first of its places.
 constexpr std::pair<table::Place, std::string_view> kPrefixes[] = {
-    {kFunction, ""},      {kMethod, "Tensor."}, {kFunctional, "nn.functional."},
-    {kLinalg, "linalg."}, {kInit, "nn.init."},  {kPrivate, "private."}};
+    {kFunction, ""},        {kMethod, "Tensor."}, {kFunctional, "nn.functional."}, {kLinalg, "linalg."}, {kFft, "fft."},
+    {kSpecial, "special."}, {kInit, "nn.init."},  {kPrivate, "private."}};
 
 struct Overloads {
   std::vector<const Op*> rows;
@@ -46,7 +46,7 @@ const Index& rows_by_name() {
       for (const auto& [place, prefix] : kPrefixes) {
         if ((op.places & place) != 0) add_row(*names, std::string(prefix) + op.name, op);
       }
-      if ((op.places & (kFunction | kLinalg | kInit)) == 0) add_row(short_names, op.name, op);
+      if ((op.places & (table::kInNamespace | kFunction | kInit)) == 0) add_row(short_names, op.name, op);
     }
     names->merge(short_names);
     return names;
@@ -295,14 +295,6 @@ void for_each_call(const Block& block, const std::function<void(const Call&)>& v
       if (const auto* nested = std::get_if<std::shared_ptr<const Block>>(&argument)) for_each_call(**nested, visit);
     }
   }
-}
-
-std::vector<const Parameter*> passed_parameters(const Op& op) {
-  std::vector<const Parameter*> passed;
-  for (const Parameter& parameter : op.parameters) {
-    if (parameter.use == Parameter::Use::Passed) passed.push_back(&parameter);
-  }
-  return passed;
 }
 
 }  // namespace treadle::program

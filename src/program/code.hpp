@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "ops/table.hpp"
+#include "door/rows.hpp"
 
 // A program's code: calls to rows of the table of ops. A trace records it, a file stores it, a static graph is pruned
 // to it, and TensorBoard draws it.
@@ -121,7 +121,7 @@ Call make_call(std::string_view name, List positional, Keywords keywords = {});
 /// Calls `visit` on each call of `block`, those of nested blocks too.
 void for_each_call(const Block& block, const std::function<void(const Call&)>& visit);
 
-/// The parameter of each argument of a call.
-std::vector<const table::Parameter*> passed_parameters(const table::Op& op);
+using table::find_row;
+using table::passed_parameters;
 
 }  // namespace treadle::program

@@ -147,6 +147,7 @@ Tensors Program::run(const Tensors& inputs) const {
   check_inputs(code, inputs, here);
   if (is_tracing()) return program::run_in_trace(*this, inputs);
 
+  const CompoundCall call;
   program::Values values;
   values.reserve(inputs.size());
   for (const Tensor& input : inputs) values.emplace_back(input.to(here));

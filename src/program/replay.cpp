@@ -5,7 +5,7 @@
 
 #include "core/base.hpp"
 #include "core/fail.hpp"
-#include "engine/op_call.hpp"
+#include "door/door.hpp"
 #include "tensor/order.hpp"
 #include "treadle/modes.hpp"
 
@@ -100,8 +100,8 @@ Boxed call_in_place(const table::Op& op, Arguments& arguments) {
     for (Boxed& argument : arguments) {
       if (const auto* tensor = std::get_if<Tensor>(&argument); tensor && tensor->is_same(target)) argument = before;
     }
-    const Arguments held = std::move(arguments);
-    Boxed result = op.call(held.data());
+    Arguments held = std::move(arguments);
+    Boxed result = door::call(op, {held.data(), held.size()});
     // A pool gives its indices too, if it is asked to.
     if (!std::holds_alternative<Tensor>(result)) fail(ErrorKind::Type, "an in-place op must give one tensor");
     return std::get<Tensor>(std::move(result));
@@ -282,7 +282,8 @@ class Routine {
     }
     for (const NestedBlock& block : step.blocks) arguments[block.argument] = function_of(block, frame);
     for (const std::int32_t slot : step.last_reads) frame[slot] = {};
-    return call.in_place ? call_in_place(*call.op, arguments) : call.op->call(arguments.data());
+    return call.in_place ? call_in_place(*call.op, arguments)
+                         : door::call(*call.op, {arguments.data(), arguments.size()});
   }
 
   /// By the value's id.

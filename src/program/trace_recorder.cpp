@@ -250,7 +250,9 @@ Boxed Recorder::record(const Op& op, std::vector<Boxed> arguments, std::span<con
   Call call = describe(op, arguments, numbers);
   if (std::ranges::any_of(arguments, [](const Boxed& given) { return std::holds_alternative<Function>(given); }))
     return record_with_body(std::move(call), std::move(arguments));
-  Boxed result = op.call(arguments.data());
+  // A copy, since the later interceptors may replace the arguments.
+  std::vector<Boxed> passed = arguments;
+  Boxed result = door::call(op, passed);
   if (tests_elements) {
     branch_on(add_number(op.name, std::move(call.arguments), std::get<Scalar>(result), op.name + "(...)"));
     return result;
@@ -261,6 +263,10 @@ Boxed Recorder::record(const Op& op, std::vector<Boxed> arguments, std::span<con
   }
   append(std::move(call), arguments, result);
   return result;
+}
+
+Boxed Recorder::intercept(const Op& op, std::span<Boxed> arguments) {
+  return record(op, {arguments.begin(), arguments.end()}, std::exchange(expected_numbers_, {}));
 }
 
 Tensor Recorder::literal(Tensor made) {

@@ -63,7 +63,9 @@ class Recorder final : public Tracer {
   /// Runs `program`, and adds its calls.
   Tensors splice(const jit::Program& program, const Tensors& inputs);
 
-  TracedResult call(std::string_view name, std::span<const TracedArgument> arguments) override;
+  /// Says which arguments of the next call are traced numbers, which only a front end can know.
+  void expect(std::vector<NumberArgument> numbers) { expected_numbers_ = std::move(numbers); }
+  table::Boxed intercept(const table::Op& op, std::span<table::Boxed> arguments) override;
   Tensor literal(Tensor made) override;
 
   // Numbers: trace_numbers.cpp.
@@ -82,7 +84,7 @@ class Recorder final : public Tracer {
   void pin(const TracedNumber& number) { guard(number, "==", {number.value}); }
   /// For `if tensor:`. The program refuses to go on where the other branch would be taken.
   bool truth(const Tensor& tensor);
-  void rank_read(const Tensor& tensor);
+  void rank_read(const Tensor& tensor) override;
   void sizes_read(const Tensor& tensor, std::optional<int64_t> dim) override;
   void elements_read(const Tensor& tensor) override;
 
@@ -152,6 +154,7 @@ class Recorder final : public Tracer {
   bool began_with_grad_;
   /// A custom derivative is being tried out, and may fail.
   bool is_probing_ = false;
+  std::vector<NumberArgument> expected_numbers_;
   Code code_;
   std::vector<Value> values_;
   std::unordered_map<const void*, Seen> seen_;
@@ -168,11 +171,6 @@ class Recorder final : public Tracer {
   Device accelerator_ = kCpu;
   std::uint64_t block_count_ = 0;
 };
-
-/// The first row of this name that `arguments` fit, which then get its remaining defaults.
-const table::Op& find_row(std::string_view name, std::vector<table::Boxed>& arguments);
-/// For a name that only one row has, or whose first row is meant.
-const table::Op& find_row(std::string_view name);
 
 /// Drops the numbers that nothing uses, and turns `x.update_(op)` into one call in place.
 void simplify(Code& code);

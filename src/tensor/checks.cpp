@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "ir/fault.hpp"
+#include "tensor/batching.hpp"
 #include "tensor/sources.hpp"
 
 namespace treadle::prim {
@@ -16,9 +17,10 @@ Tensor checked_range(const Tensor& x, int64_t low, int64_t high, ErrorKind kind,
     if (exempt) ok = binary(Prim::Or, ok, binary(Prim::Eq, wide, *exempt, DType::Int64), DType::Bool);
     return checked(x, ok, kind, message());
   }
-  const Computed computed(dense(wide));
+  const Tensor all = all_examples(wide, levels_of(wide));
+  const Computed computed(dense(all));
   const auto* first = reinterpret_cast<const int64_t*>(computed.data());
-  const auto* last = first + x.numel();
+  const auto* last = first + all.numel();
   // A value outside the range makes one of its two distances negative; this pass vectorises.
   std::uint64_t distances = 0;
 #pragma omp simd reduction(| : distances)
@@ -44,11 +46,25 @@ Tensor checked(const Tensor& x, const Tensor& ok, ErrorKind kind, std::string_vi
     return cast(sources.apply(x.device(), Prim::Check, x.shape(), wide, {ir::register_fault(kind, message)}),
                 x.dtype());
   }
+  if (const Levels levels = joined(levels_of(x), levels_of(ok)); !levels.empty()) {
+    checked(all_examples(x, levels), all_examples(ok, levels), kind, message);
+    return x;
+  }
   const Computed computed(dense(ok));
   const std::byte* last = computed.data() + ok.numel();
   const std::byte* bad = std::find(static_cast<const std::byte*>(computed.data()), last, std::byte{0});
   if (bad != last) fail(kind, "{}", fmt::format(fmt::runtime(message), x.to_vector<int64_t>()[bad - computed.data()]));
   return x;
+}
+
+Tensors after_check(const Tensor& checked, Tensors results) {
+  if (checked.device().is_cpu()) return results;
+  for (Tensor& result : results) {
+    Shape aligned = checked.shape();
+    aligned.resize(result.dim(), 1);
+    result = select(binary(Prim::Eq, reshape(checked, aligned), 0, checked.dtype()), result, 0, result.dtype());
+  }
+  return results;
 }
 
 }  // namespace treadle::prim

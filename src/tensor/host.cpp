@@ -7,6 +7,7 @@
 #include "core/geometry.hpp"
 #include "engine/engine.hpp"
 #include "engine/op_call.hpp"
+#include "tensor/batching.hpp"
 #include "tensor/bytes.hpp"
 #include "tensor/host.hpp"
 #include "tensor/primitives.hpp"
@@ -102,6 +103,8 @@ Tensor prim::transfer(const Tensor& x, Device device) {
   device = engine::resolve(device);
   if (x.device() == device) return x;
   if (x.numel() == 0) return uninitialized(x.shape(), x.dtype(), device);
+  if (const Levels levels = levels_of(x); !levels.empty())
+    return as_examples(transfer(all_examples(x, levels), device), levels);
   if (device.is_cpu()) {
     Tensor result = uninitialized(x.shape(), x.dtype(), kCpu);
     download(Computed(result).data(), dense(x));

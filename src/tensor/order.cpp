@@ -5,7 +5,7 @@
 
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
-#include "tensor/order_keeping_ops.hpp"
+#include "door/rows.hpp"
 #include "tensor/tape.hpp"
 
 namespace treadle {
@@ -69,7 +69,15 @@ bool is_dense(const Layout& layout) {
   return layout.is_contiguous() || permuted(layout, order_of(layout)).is_contiguous();
 }
 
-bool keeps_order() { return !all_are_row_major && current_op() && is_order_keeping_op(current_op()); }
+bool keeps_order() {
+  if (all_are_row_major || !current_op()) return false;
+  std::string_view name = current_op();
+  if (name.ends_with('_')) name.remove_suffix(1);
+  const auto has_trait = [](std::string_view row) { return (table::traits_of(row) & kKeepsOrder) != 0; };
+  constexpr std::string_view kWithoutRows[] = {"tensor", "in-place operator", "SGD",     "Adam",
+                                               "AdamW",  "RMSprop",           "Adagrad", "Adadelta"};
+  return has_trait(name) || std::ranges::count(kWithoutRows, name) > 0;
+}
 
 RowMajorResults::RowMajorResults() : was_active_(std::exchange(all_are_row_major, true)) {}
 

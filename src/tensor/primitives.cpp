@@ -8,6 +8,7 @@
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
 #include "engine/engine.hpp"
+#include "tensor/batching.hpp"
 #include "tensor/bytes.hpp"
 #include "tensor/sources.hpp"
 #include "tensor/stored_dtypes.hpp"
@@ -66,8 +67,8 @@ Tensor reduce_range(Prim prim, const Tensor& x, int64_t first, int64_t last) {
   return sources.apply(x.device(), prim, shape, x.dtype(), fold.attributes());
 }
 
-SmallVector<Tensor, 4> call_on(Device device, Prim prim, const SmallVector<Tensor, 3>& operands,
-                               const SmallVector<ResultType, 4>& results, const ir::Attributes& attributes) {
+SmallVector<Tensor, 4> record_call(Device device, Prim prim, std::span<const engine::Source> sources,
+                                   const SmallVector<ResultType, 4>& results, const ir::Attributes& attributes) {
   forbid_while_tracing();
   SmallVector<Ref<Value>, 4> values(results.size(), nullptr);
   SmallVector<engine::ResultType, 4> types;
@@ -75,10 +76,7 @@ SmallVector<Tensor, 4> call_on(Device device, Prim prim, const SmallVector<Tenso
     check_shape(result.shape);
     types.push_back({&result.shape, native_dtype(result.dtype)});
   }
-  Sources sources;
-  for (const Tensor& operand : operands) sources.add(operand);
-  engine::record(device, prim, sources.list_for(prim, attributes), {types.data(), types.size()}, attributes,
-                 values.data());
+  record_examples(device, prim, sources, {types.data(), types.size()}, attributes, values.data());
   SmallVector<Tensor, 4> tensors;
   for (std::size_t i = 0; i < results.size(); ++i)
     tensors.push_back(tensor_of(std::move(values[i]), results[i].shape, results[i].dtype, device));
@@ -129,13 +127,15 @@ Tensor iota(const Shape& shape, DType dtype, Device device) {
 }
 
 Tensor random_bits(const Shape& shape, DType dtype, Device device, const Generator& generator) {
-  check_shape(shape);
+  const Levels levels = levels_that_draw_apart();
+  const Shape all = with_sizes_of(levels, shape);
+  check_shape(all);
   device = engine::resolve(device);
-  const Generator::State state = reserve_draws(generator, numel(shape));
+  const Generator::State state = reserve_draws(generator, numel(all));
   Sources sources;
-  sources.add(state.seed, DType::Int64, shape);
-  sources.add(state.counter, DType::Int64, shape);
-  return sources.apply(device, Prim::Random, shape, dtype);
+  sources.add(state.seed, DType::Int64, all);
+  sources.add(state.counter, DType::Int64, all);
+  return as_examples(sources.apply(device, Prim::Random, all, dtype), levels);
 }
 
 Tensor copy(const Tensor& x) {
@@ -244,8 +244,8 @@ SmallVector<Tensor, 4> call(Prim prim, std::initializer_list<std::reference_wrap
     device = common_device({first, operand});
     if (Placement::current()) break;
   }
-  const bool falls_back =
-      !device.is_cpu() && !engine::backend(device).supports(prim, native_dtype(first.dtype()), first.shape());
+  const engine::Source decider{.dtype = native_dtype(first.dtype()), .shape = &first.shape()};
+  const bool falls_back = !engine::backend(device).supports(prim, {&decider, 1}, attributes);
   const Device host = falls_back ? kCpu : device;
   SmallVector<Tensor, 3> ready;
   for (const Tensor& operand : operands) {
@@ -254,12 +254,38 @@ SmallVector<Tensor, 4> call(Prim prim, std::initializer_list<std::reference_wrap
     if (x.device() != host) x = Placement::current() ? Placement::current()->bring(x, host) : transfer(x, host);
     if (!(prim == Prim::Matmul ? is_matrix(layout_of(x)) : x.is_contiguous())) x = copy(x);
   }
-  SmallVector<Tensor, 4> tensors = call_on(host, prim, ready, results, attributes);
+  Sources sources;
+  for (const Tensor& operand : ready) sources.add(operand);
+  SmallVector<Tensor, 4> tensors = record_call(host, prim, sources.list_for(prim, attributes), results, attributes);
   if (falls_back) {
     ++counters().fallbacks;
     for (Tensor& tensor : tensors) tensor = transfer(tensor, device);
   }
   return tensors;
 }
+
+Composite::Composite(Prim prim, const Tensors& operands, const ir::Attributes& attributes)
+    : prim_(prim), device_(operands[0].device()), attributes_(attributes) {
+  forbid_while_tracing();
+  for (const Tensor& x : operands) {
+    if (!x.defined()) {
+      sources_.push_back({.shape = &kNoDimensions});
+      continue;
+    }
+    values_.push_back(impl(x).storage->value());
+    Value& value = *values_.back();
+    if (x.device() != device_ || x.numel() == 0 || value.examples || !has_elements_of(value, x)) return;
+    sources_.push_back(
+        {&value, value.dtype, &x.shape(), covers(x, value) ? nullptr : &x.strides(), x.storage_offset()});
+  }
+  is_supported_ = engine::backend(device_).supports(prim, {sources_.data(), sources_.size()}, attributes);
+}
+
+Tensors Composite::record(const SmallVector<ResultType, 4>& results) const {
+  const auto tensors = record_call(device_, prim_, {sources_.data(), sources_.size()}, results, attributes_);
+  return {tensors.begin(), tensors.end()};
+}
+
+bool is_readable(const Tensor& x) { return x.device().type != DeviceType::Meta && !is_batched(x); }
 
 }  // namespace treadle::prim

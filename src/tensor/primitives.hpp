@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/base.hpp"
+#include "engine/value.hpp"
 #include "ir/primitive.hpp"
 #include "tensor/access.hpp"
 #include "treadle/generator.hpp"
@@ -60,6 +61,27 @@ struct ResultType {
 SmallVector<Tensor, 4> call(Prim prim, std::initializer_list<std::reference_wrapper<const Tensor>> operands,
                             const SmallVector<ResultType, 4>& results, const ir::Attributes& attributes = {});
 
+/// A composite primitive on its operands, which must outlive it. An undefined one is absent.
+class Composite {
+ public:
+  Composite(Prim prim, const Tensors& operands, const ir::Attributes& attributes);
+
+  /// Whether their device runs it whole.
+  bool is_supported() const { return is_supported_; }
+  Tensors record(const SmallVector<ResultType, 4>& results) const;
+
+ private:
+  Prim prim_;
+  Device device_;
+  ir::Attributes attributes_;
+  SmallVector<Ref<engine::Value>, 5> values_;
+  SmallVector<engine::Source, 5> sources_;
+  bool is_supported_ = false;
+};
+
+/// Whether the host can get the elements of `x`, which it cannot on the meta device or under `vmap`.
+bool is_readable(const Tensor& x);
+
 /// The integer tensor `x`, once every element is known to be in [low, high] or to be `exempt`. The CPU checks now;
 /// other devices put 0 in place of a bad element and raise at the next read. `message` has one `{}`, for the element,
 /// and is built only when it is needed.
@@ -67,6 +89,9 @@ Tensor checked_range(const Tensor& x, int64_t low, int64_t high, ErrorKind kind,
                      const std::function<std::string()>& message, std::optional<int64_t> exempt = {});
 /// The same for any condition: `ok` is a bool tensor with the shape of `x`.
 Tensor checked(const Tensor& x, const Tensor& ok, ErrorKind kind, std::string_view message);
+
+/// `results`, which a device computes only with the check that gave the zeros `checked`. That has their first sizes.
+Tensors after_check(const Tensor& checked, Tensors results);
 
 /// The device of the tensors among `operands`; a CPU tensor of no dimensions goes with any. Undefined ones are skipped.
 Device common_device(std::initializer_list<Operand> operands);

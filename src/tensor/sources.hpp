@@ -3,6 +3,7 @@
 #include "core/element.hpp"
 #include "core/geometry.hpp"
 #include "engine/engine.hpp"
+#include "tensor/batching.hpp"
 #include "tensor/host.hpp"
 #include "tensor/impl.hpp"
 #include "tensor/placement.hpp"
@@ -25,6 +26,7 @@ class Sources {
     const Layout& layout = tensor.layout;
     const bool is_contiguous = layout.is_contiguous();
     may_have_order_ |= !is_contiguous;
+    is_batched_ |= static_cast<bool>(value.examples);
     const Strides* strides = nullptr;
     if (!is_contiguous || layout.offset != 0 || numel(layout.shape) != value.size ||
         (&shape != &layout.shape && numel(shape) != value.size)) {
@@ -50,6 +52,8 @@ class Sources {
       if (Placement* placement = Placement::current())
         return add(cast(placement->bring(operand.tensor(), device), dtype), shape);
     }
+    if (operand.is_tensor() && is_batched(operand.tensor()))
+      return add(cast(transfer(operand.tensor(), device), dtype), shape);
     const Scalar number = operand.is_tensor() ? operand.tensor().item() : operand.scalar();
     is_complex(dtype) ? add(fill({}, number, dtype, device), shape) : add(number, dtype, shape);
   }
@@ -66,7 +70,8 @@ class Sources {
     forbid_while_tracing();
     const engine::ResultType type{&shape, native_dtype(dtype)};
     Ref<engine::Value> result;
-    engine::record(device, prim, list_for(prim, attributes), {&type, 1}, attributes, &result);
+    (is_batched_ ? record_examples : engine::record)(device, prim, list_for(prim, attributes), {&type, 1}, attributes,
+                                                     &result);
     return result;
   }
 
@@ -92,6 +97,7 @@ class Sources {
 
   std::size_t count_ = 0;
   bool may_have_order_ = false;
+  bool is_batched_ = false;
   /// That of an operand, if it is not native.
   std::optional<DType> foreign_dtype_;
   engine::Source sources_[kMost];

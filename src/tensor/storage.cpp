@@ -1,11 +1,18 @@
 #include "tensor/storage.hpp"
 
+#include "core/fail.hpp"
 #include "engine/engine.hpp"
+#include "tensor/batching.hpp"
 #include "tensor/impl.hpp"
 
 namespace treadle {
 
 void Storage::assign(Ref<engine::Value> value) {
+  if (value->examples && examples_of(*value)->levels.back().id > era_) [[unlikely]] {
+    fail(
+        "vmap: cannot write each example's values to one tensor from outside. Make that tensor within the function, "
+        "or map over it too");
+  }
   engine::note_write(*value_);
   // The old value ends outside the lock: freeing outside memory runs the host's code.
   const std::lock_guard guard(value_lock_);

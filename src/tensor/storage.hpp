@@ -4,6 +4,7 @@
 
 #include "core/biased_lock.hpp"
 #include "engine/value.hpp"
+#include "tensor/era.hpp"
 #include "treadle/tensor.hpp"
 
 namespace treadle {
@@ -38,6 +39,7 @@ class Storage final : public Counted {
   friend class detail::WriteTurn;
 
   std::atomic<std::uint32_t> version_{0};
+  const std::uint32_t era_ = current_era();
   Ref<engine::Value> value_;
   /// Held only while `value_` is copied or replaced, so a reader never waits for a writer's op.
   BiasedLock value_lock_;

@@ -11,7 +11,6 @@
 #include "tensor/primitives.hpp"
 #include "tensor/tracing.hpp"
 #include "tensor/views.hpp"
-#include "tensor/whereabouts.hpp"
 
 namespace treadle {
 namespace tape {
@@ -30,46 +29,7 @@ constinit Lock sink_creation;
 
 }  // namespace
 
-Saved::Saved(const Tensor& tensor) {
-  if (!tensor.defined()) return;
-  // An alias, because the tensor itself may get a history that leads back here.
-  tensor_ = pinned(tensor);
-  follow(tensor_, tensor);
-  version_ = followed_version(tensor_);
-}
-
-Saved::Saved(const Operand& operand) {
-  if (operand.is_tensor()) {
-    *this = Saved(operand.tensor());
-  } else {
-    scalar_ = operand.scalar();
-    is_scalar_ = true;
-  }
-}
-
-Saved::Saved(const Tensor& result, Output output) {
-  if (!result.defined()) return;
-  tensor_ = result.detach();
-  version_ = impl(result).storage->version();
-  if (!is_integral(result.dtype())) output_ = output.index;
-}
-
-Saved Saved::unpack(Node& owner) const {
-  if (!tensor_.defined()) return *this;
-  if (const std::uint32_t version = followed_version(tensor_); version != version_) {
-    fail(
-        "a {} tensor of shape {} that the gradient needs has been modified by an inplace operation: it is at "
-        "version {}, but was saved at version {}. Write to a clone instead",
-        tensor_.dtype(), tensor_.shape(), version, version_);
-  }
-  Saved unpacked = *this;
-  if (has_moved(tensor_)) unpacked.tensor_ = moved_alias(tensor_);
-  if (output_ >= 0 && is_grad_enabled()) {
-    unpacked.tensor_ = tensor_.detach();
-    impl(unpacked.tensor_).history = {Ref(&owner), output_};
-  }
-  return unpacked;
-}
+std::uint64_t latest_sequence() { return last_sequence; }
 
 std::int64_t live_nodes() { return live_node_count; }
 
@@ -176,7 +136,7 @@ bool Tensor::requires_grad() const {
 }
 
 const Tensor& Tensor::requires_grad_(bool requires_grad) const {
-  if (is_tracing()) return traced_write("requires_grad_", {*this, requires_grad});
+  if (door::is_watched()) return door::call("requires_grad_", {*this, requires_grad}), *this;
   TensorImpl& self = impl(*this);
   if (!is_leaf()) {
     if (!requires_grad) fail("requires_grad: only a leaf's can be turned off; use detach() to leave the graph");

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/base.hpp"
+#include "tensor/era.hpp"
 #include "treadle/tensor.hpp"
 
 // The graph that ops leave behind for the backward pass. Ops add to it through `Derivative`.
@@ -34,7 +35,11 @@ class Saved {
   operator Operand() const { return is_scalar_ ? Operand(scalar_) : Operand(tensor_); }
 
  private:
+  void pack();
+
   Tensor tensor_;
+  /// In place of the tensor, if a hook has taken that.
+  Ref<Counted> packed_;
   Scalar scalar_;
   std::uint32_t version_ = 0;
   std::int32_t output_ = -1;
@@ -83,6 +88,8 @@ struct Observers {
   std::vector<std::shared_ptr<Hook>> hooks;
   /// The sinks of results that retain their gradient, with the index of the result.
   std::vector<Port> retainers;
+  /// Under anomaly detection, where the node's op was called.
+  std::shared_ptr<const std::string> origin;
 };
 
 /// The derivative of one op, or a sink: the place where a tensor's `grad` adds up.
@@ -101,6 +108,7 @@ class Node final : public Counted {
   int output_count;
   bool is_sink = false;
   bool is_released = false;
+  const std::uint32_t era = current_era();
   /// Greater than that of every node it leads to, so that the backward pass needs no sorting pass.
   std::uint64_t sequence = 0;
   SmallVector<Edge, 2> edges;
@@ -123,6 +131,8 @@ Node& sink_of(const Tensor& tensor);
 void note_layout(const Tensor& tensor);
 void set_history(const Tensor& tensor, Port port);
 
+/// That of the last node that this thread has recorded.
+std::uint64_t latest_sequence();
 /// The derivatives that this thread has recorded, less those that it has deleted.
 std::int64_t live_nodes();
 

@@ -34,12 +34,12 @@ Tensor snapshot(const Tensor& x) {
 }
 
 Tensor Tensor::detach() const {
-  if (is_tracing()) return traced("detach", {*this});
+  if (door::is_watched()) return door::call("detach", {*this});
   return prim::alias(*this, layout());
 }
 
 Tensor Tensor::data() const {
-  if (is_tracing()) return traced("data", {*this});
+  if (door::is_watched()) return door::call("data", {*this});
   Tensor alias = detach();
   impl(alias).hides_writes = true;
   return alias;

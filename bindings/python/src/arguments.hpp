@@ -6,7 +6,7 @@
 
 #include "binding.hpp"
 #include "core/base.hpp"
-#include "ops/table.hpp"
+#include "door/table.hpp"
 
 namespace treadle::python {
 
@@ -18,6 +18,8 @@ struct Call {
 };
 
 struct Arguments {
+  std::span<table::Boxed> all() { return {boxed.data(), boxed.size()}; }
+
   SmallVector<table::Boxed, 12> boxed;
   /// The arguments that the binding itself acts on.
   PyObject* out = nullptr;

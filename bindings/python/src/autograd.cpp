@@ -31,6 +31,10 @@ Tensors with_derivative(const std::string& name, const Tensors& inputs, const Te
       });
 }
 
+std::string python_stack() {
+  return nb::cast<std::string>(nb::str("").attr("join")(nb::module_::import_("traceback").attr("format_stack")()));
+}
+
 const Section kSection{[](nb::module_& module) {
   module.attr("Tensor").attr("backward") = nb::cpp_function(
       backward_from, nb::is_method(), nb::name("backward"), "gradient"_a = nb::none(), "retain_graph"_a = nb::none(),
@@ -47,7 +51,10 @@ const Section kSection{[](nb::module_& module) {
         return wrap_all(autograd::grad(outputs, inputs, gradients, {retain_graph, create_graph, allow_unused}));
       },
       "outputs"_a, "gradients"_a, "inputs"_a, "retain_graph"_a.none(), "create_graph"_a, "allow_unused"_a);
-  module.def("set_checks_for_nan", [](bool enabled) { return autograd::checks_for_nan.exchange(enabled); });
+  module.def("detect_anomalies", [](bool notes_origins, bool checks_for_nan) {
+    autograd::note_origins(notes_origins ? python_stack : nullptr);
+    autograd::checks_for_nan = checks_for_nan;
+  });
   module.def("with_derivative", with_derivative);
   module.def("is_grad_enabled", is_grad_enabled, "Whether this thread records derivatives.");
   module.def("set_grad_enabled", set_grad_enabled);

@@ -9,6 +9,7 @@
 #include "core_types.hpp"
 #include "engine/op_call.hpp"
 #include "ops/mutation.hpp"
+#include "overrides.hpp"
 #include "program/trace_recorder.hpp"
 #include "tracing.hpp"
 
@@ -93,12 +94,15 @@ nb::object dispatch(const Overloads& overloads, const Call& call, const table::O
     Arguments arguments;
     if (!signature.match(call, overloads.signatures.size() == 1, arguments, nullptr)) continue;
     chosen = &signature.op();
-    return wrap_boxed(invoke(overloads, arguments, [&] { return chosen->call(arguments.boxed.data()); }));
+    return wrap_boxed(invoke(overloads, arguments, [&] {
+      // A trace gets here only to test the first lines of the C++ ops.
+      return is_tracing() ? chosen->call(arguments.boxed.data()) : door::call(*chosen, arguments.all());
+    }));
   }
   explain_mismatch(overloads, call);
 }
 
-/// Records the row itself, since only Python knows which of its numbers are sizes.
+/// Also tells the tracer which of the numbers are sizes, which only Python knows.
 nb::object dispatch_traced(const Overloads& overloads, const Call& call, const table::Op*& chosen) {
   const OpCall op_call(overloads.name.c_str());
   for (const Signature& signature : overloads.signatures) {
@@ -112,7 +116,8 @@ nb::object dispatch_traced(const Overloads& overloads, const Call& call, const t
     }
     const std::vector<program::NumberArgument> numbers = traced_numbers_in(arguments);
     return wrap_boxed(invoke(overloads, arguments, [&] {
-      return program::Recorder::current().record(*chosen, {arguments.boxed.begin(), arguments.boxed.end()}, numbers);
+      program::Recorder::current().expect(numbers);
+      return door::call(*chosen, arguments.all());
     }));
   }
   const Untraced untraced;
@@ -124,6 +129,9 @@ PyObject* call_op(PyObject* self, PyObject* const* arguments, std::size_t count,
     Overloads& overloads = overloads_of(self);
     const table::Op* op = nullptr;
     const Call call{{arguments, static_cast<std::size_t>(PyVectorcall_NARGS(count))}, keywords};
+    const std::span all(arguments, call.positional.size() + (keywords ? PyTuple_GET_SIZE(keywords) : 0));
+    if (is_overridden(all)) [[unlikely]]
+      return call_overrides(self, all, keywords);
     nb::object result =
         is_tracing() && !traces_through_cpp() ? dispatch_traced(overloads, call, op) : dispatch(overloads, call, op);
     if (op->result_names.empty()) return result;
@@ -239,7 +247,7 @@ void define_place(nb::handle owner, const std::string& path, table::Place place,
     const bool has_in_place = (op.places & table::kInPlace) != 0;
     const bool returns_tensors = op.result == table::Type::Tensor || !op.result_names.empty();
     add(op, false,
-        {returns_tensors && (place == table::kFunction || place == table::kLinalg),
+        {returns_tensors && (place & (table::kInNamespace | table::kFunction)) != 0,
          has_in_place && place == table::kFunctional});
     if (has_in_place && has_in_place_name(op.name, place)) add(op, true, {});
   }
@@ -252,7 +260,8 @@ void define_ops(nb::module_& module) {
   using Namespace = std::pair<const char*, table::Place>;
   for (const auto& [name, place] :
        {Namespace{"function", table::kFunction}, Namespace{"functional", table::kFunctional},
-        Namespace{"linalg", table::kLinalg}, Namespace{"init", table::kInit}, Namespace{"private", table::kPrivate}}) {
+        Namespace{"linalg", table::kLinalg}, Namespace{"fft", table::kFft}, Namespace{"special", table::kSpecial},
+        Namespace{"init", table::kInit}, Namespace{"private", table::kPrivate}}) {
     define_place(module.def_submodule(name), fmt::format("treadle._C.{}:", name), place, function_type);
   }
   define_place(module.attr("Tensor"), "treadle:Tensor.", table::kMethod, make_op_type(true));

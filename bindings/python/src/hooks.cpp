@@ -2,8 +2,8 @@
 
 #include "core/fail.hpp"
 #include "core_types.hpp"
+#include "door/door.hpp"
 #include "tensor/impl.hpp"
-#include "tensor/tracing.hpp"
 #include "treadle/autograd.hpp"
 
 namespace treadle::python {
@@ -48,7 +48,7 @@ const Section kSection{[](nb::module_& module) {
   module.attr("Tensor").attr("_backward_hooks") = nb::handle(reinterpret_cast<PyObject*>(&PyProperty_Type))(
       nb::none(), nb::cpp_function(replace_hooks, nb::arg(), nb::arg().none()));
   module.def("register_hook", register_hook);
-  module.def("drop_hook", [](const Tensor& tensor) { traced_write("dropped_hook_", {tensor}); });
+  module.def("drop_hook", [](const Tensor& tensor) { door::call("dropped_hook_", {tensor}); });
   module.def("shares_storage", [](const Tensor& a, const Tensor& b) { return impl(a).storage == impl(b).storage; });
 }};
 

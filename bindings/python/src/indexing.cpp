@@ -105,7 +105,8 @@ class TracedKey {
     std::vector<table::Boxed> boxed(arguments.boxed.begin(), arguments.boxed.end());
     boxed.emplace_back(tensors_);
     const table::Op& op = program::find_row(value.is_valid() ? "setitem_" : "getitem", boxed);
-    return std::get<Tensor>(program::Recorder::current().record(op, std::move(boxed), traced));
+    program::Recorder::current().expect(traced);
+    return std::get<Tensor>(door::call(op, boxed));
   }
 
  private:

@@ -3,6 +3,7 @@
 #include "core/fail.hpp"
 #include "core_types.hpp"
 #include "engine/op_call.hpp"
+#include "overrides.hpp"
 #include "tracing.hpp"
 #include "treadle/ops/matmul.hpp"
 #include "treadle/ops/pointwise.hpp"
@@ -26,39 +27,56 @@ std::optional<Operand> as_operand(PyObject* object, Tensor& converted) {
   return std::nullopt;
 }
 
-template <class Op>
-PyObject* with_operands(PyObject* left, PyObject* right, const Op& op) {
-  return guarded([&] {
-    Tensor converted;
-    const std::optional<Operand> a = as_operand(left, converted);
-    const std::optional<Operand> b = as_operand(right, converted);
-    return a && b ? wrap(op(*a, *b)) : nb::borrow(Py_NotImplemented);
-  });
+/// The name of the method that an override sees for an operator.
+struct Method {
+  consteval Method(const char* text) { std::copy_n(text, std::char_traits<char>::length(text), name); }
+  char name[24]{};
+};
+
+/// The method takes no array, and an unknown operand keeps its turn.
+nb::object call_overridden(const char* method, PyObject* self, PyObject* other) {
+  Tensor converted;
+  if (!has_override(other) && !as_operand(other, converted)) return nb::borrow(Py_NotImplemented);
+  return call_overrides(method, {self, converted.defined() ? wrap(converted).ptr() : other});
 }
 
-template <Binary kOp>
+template <class Op>
+nb::object with_operands(PyObject* left, PyObject* right, const Op& op) {
+  Tensor converted;
+  const std::optional<Operand> a = as_operand(left, converted);
+  const std::optional<Operand> b = as_operand(right, converted);
+  return a && b ? wrap(op(*a, *b)) : nb::borrow(Py_NotImplemented);
+}
+
+template <Binary kOp, Method kMethod, Method kReflected>
 PyObject* binary(PyObject* left, PyObject* right) {
-  return with_operands(left, right, kOp);
+  return guarded([&] {
+    if (!is_overridden({left, right})) [[likely]]
+      return with_operands(left, right, kOp);
+    return as_tensor(left) ? call_overridden(kMethod.name, left, right) : call_overridden(kReflected.name, right, left);
+  });
 }
 
 /// `kOperator` is Python's own form of `kOp`.
-template <Binary kOp, binaryfunc kOperator>
+template <Binary kOp, binaryfunc kOperator, Method kMethod>
 PyObject* in_place(PyObject* self, PyObject* other) {
-  if (is_tracing() && is_traced_number(other)) {
-    return guarded([&] {
+  return guarded([&] {
+    if (is_overridden({self, other})) return call_overridden(kMethod.name, self, other);
+    if (is_tracing() && is_traced_number(other)) {
       return wrap(to_tensor(self).update_(
           [&](const Tensor& before) -> Tensor { return to_tensor(owned(kOperator(wrap(before).ptr(), other))); }));
+    }
+    return with_operands(self, other, [&](A target, A b) {
+      const OpCall call("in-place operator");
+      return target.tensor().update_([&](const Tensor& before) { return kOp(before, self == other ? before : b); });
     });
-  }
-  return with_operands(self, other, [&](A target, A b) {
-    const OpCall call("in-place operator");
-    return target.tensor().update_([&](const Tensor& before) { return kOp(before, self == other ? before : b); });
   });
 }
 
-template <Tensor (*kOp)(const Tensor&)>
+template <Tensor (*kOp)(const Tensor&), Method kMethod>
 PyObject* unary(PyObject* self) {
-  return guarded([&] { return wrap(kOp(to_tensor(self))); });
+  return guarded(
+      [&] { return is_overridden({self}) ? call_overrides(kMethod.name, {self}) : wrap(kOp(to_tensor(self))); });
 }
 
 template <binaryfunc kPower>
@@ -73,7 +91,11 @@ Tensor matrix_product(A a, A b) {
 
 PyObject* compare(PyObject* self, PyObject* other, int relation) {
   constexpr Binary kRelations[] = {lt, le, eq, ne, gt, ge};
-  return with_operands(self, other, kRelations[relation]);
+  constexpr const char* kMethods[] = {"lt", "le", "__eq__", "ne", "gt", "ge"};
+  return guarded([&] {
+    return is_overridden({self, other}) ? call_overridden(kMethods[relation], self, other)
+                                        : with_operands(self, other, kRelations[relation]);
+  });
 }
 
 /// Runs `body` as a slot that returns a number, or -1 for an error.
@@ -128,19 +150,36 @@ PyObject* iterate(PyObject* self) {
   return guarded([&]() -> nb::object {
     const Tensor& x = to_tensor(self);
     if (x.dim() == 0) fail(ErrorKind::Type, "iteration over a 0-d tensor");
-    return nb::iter(wrap_all(unbind(x)));
+    return nb::iter(is_overridden({self}) ? call_overrides("unbind", {self}) : wrap_all(unbind(x)));
   });
 }
 
 PyObject* subscript(PyObject* self, PyObject* key) {
-  return guarded([&] { return get_item(to_tensor(self), key); });
+  return guarded([&] {
+    return is_overridden({self, key}) ? call_overrides("__getitem__", {self, key}) : get_item(to_tensor(self), key);
+  });
 }
 
 int assign_subscript(PyObject* self, PyObject* key, PyObject* value) {
   return guarded_number<int>([&] {
     if (!value) fail(ErrorKind::Type, "the elements of a tensor cannot be deleted");
-    set_item(to_tensor(self), key, value);
+    if (is_overridden({self, key, value})) {
+      call_overrides("__setitem__", {self, key, value});
+    } else {
+      set_item(to_tensor(self), key, value);
+    }
     return 0;
+  });
+}
+
+/// A subclass's name stands in place of "tensor", and the lines below stay aligned.
+PyObject* describe(PyObject* self) {
+  return guarded([&]() -> nb::object {
+    const nb::str text(to_string(to_tensor(self)).c_str());
+    if (!has_override(self)) return text;
+    const nb::object name = nb::handle(self).type().attr("__name__");
+    const std::string indent = '\n' + std::string(nb::len(name), ' ');
+    return text.attr("replace")("tensor", name, 1).attr("replace")("\n      ", indent.c_str());
   });
 }
 
@@ -154,31 +193,31 @@ Tensor same(const Tensor& x) { return x; }
 
 std::vector<PyType_Slot> operator_slots() {
   return {
-      slot(Py_nb_add, binary<plus>),
-      slot(Py_nb_inplace_add, in_place<plus, PyNumber_Add>),
-      slot(Py_nb_subtract, binary<minus>),
-      slot(Py_nb_inplace_subtract, in_place<minus, PyNumber_Subtract>),
-      slot(Py_nb_multiply, binary<mul>),
-      slot(Py_nb_inplace_multiply, in_place<mul, PyNumber_Multiply>),
-      slot(Py_nb_true_divide, binary<over>),
-      slot(Py_nb_inplace_true_divide, in_place<over, PyNumber_TrueDivide>),
-      slot(Py_nb_floor_divide, binary<floor_divide>),
-      slot(Py_nb_inplace_floor_divide, in_place<floor_divide, PyNumber_FloorDivide>),
-      slot(Py_nb_remainder, binary<remainder>),
-      slot(Py_nb_inplace_remainder, in_place<remainder, PyNumber_Remainder>),
-      slot(Py_nb_power, without_modulus<binary<pow>>),
-      slot(Py_nb_inplace_power, without_modulus<in_place<pow, power>>),
-      slot(Py_nb_and, binary<bitwise_and>),
-      slot(Py_nb_inplace_and, in_place<bitwise_and, PyNumber_And>),
-      slot(Py_nb_or, binary<bitwise_or>),
-      slot(Py_nb_inplace_or, in_place<bitwise_or, PyNumber_Or>),
-      slot(Py_nb_xor, binary<bitwise_xor>),
-      slot(Py_nb_inplace_xor, in_place<bitwise_xor, PyNumber_Xor>),
-      slot(Py_nb_matrix_multiply, binary<matrix_product>),
-      slot(Py_nb_negative, unary<neg>),
-      slot(Py_nb_positive, unary<same>),
-      slot(Py_nb_absolute, unary<abs>),
-      slot(Py_nb_invert, unary<bitwise_not>),
+      slot(Py_nb_add, binary<plus, "add", "add">),
+      slot(Py_nb_inplace_add, in_place<plus, PyNumber_Add, "add_">),
+      slot(Py_nb_subtract, binary<minus, "sub", "__rsub__">),
+      slot(Py_nb_inplace_subtract, in_place<minus, PyNumber_Subtract, "sub_">),
+      slot(Py_nb_multiply, binary<mul, "mul", "mul">),
+      slot(Py_nb_inplace_multiply, in_place<mul, PyNumber_Multiply, "mul_">),
+      slot(Py_nb_true_divide, binary<over, "div", "__rtruediv__">),
+      slot(Py_nb_inplace_true_divide, in_place<over, PyNumber_TrueDivide, "div_">),
+      slot(Py_nb_floor_divide, binary<floor_divide, "__floordiv__", "__rfloordiv__">),
+      slot(Py_nb_inplace_floor_divide, in_place<floor_divide, PyNumber_FloorDivide, "floor_divide_">),
+      slot(Py_nb_remainder, binary<remainder, "remainder", "__rmod__">),
+      slot(Py_nb_inplace_remainder, in_place<remainder, PyNumber_Remainder, "remainder_">),
+      slot(Py_nb_power, without_modulus<binary<pow, "pow", "__rpow__">>),
+      slot(Py_nb_inplace_power, without_modulus<in_place<pow, power, "pow_">>),
+      slot(Py_nb_and, binary<bitwise_and, "__and__", "__rand__">),
+      slot(Py_nb_inplace_and, in_place<bitwise_and, PyNumber_And, "__iand__">),
+      slot(Py_nb_or, binary<bitwise_or, "__or__", "__ror__">),
+      slot(Py_nb_inplace_or, in_place<bitwise_or, PyNumber_Or, "__ior__">),
+      slot(Py_nb_xor, binary<bitwise_xor, "__xor__", "__rxor__">),
+      slot(Py_nb_inplace_xor, in_place<bitwise_xor, PyNumber_Xor, "__ixor__">),
+      slot(Py_nb_matrix_multiply, binary<matrix_product, "matmul", "__rmatmul__">),
+      slot(Py_nb_negative, unary<neg, "neg">),
+      slot(Py_nb_positive, unary<same, "__pos__">),
+      slot(Py_nb_absolute, unary<abs, "abs">),
+      slot(Py_nb_invert, unary<bitwise_not, "__invert__">),
       slot(Py_nb_bool, truth),
       slot(Py_nb_int, to_number<PyNumber_Long>),
       slot(Py_nb_float, to_number<PyNumber_Float>),
@@ -186,16 +225,14 @@ std::vector<PyType_Slot> operator_slots() {
       slot(Py_tp_richcompare, compare),
       slot(Py_tp_hash, PyBaseObject_Type.tp_hash),
       slot(Py_tp_iter, iterate),
-      slot(
-          Py_tp_repr,
-          +[](PyObject* self) { return guarded([&] { return nb::str(to_string(to_tensor(self)).c_str()); }); }),
+      slot(Py_tp_repr, describe),
       slot(Py_mp_length, length),
       slot(Py_sq_length, length),
       slot(Py_mp_subscript, subscript),
       slot(
           Py_sq_item,
           +[](PyObject* self, Py_ssize_t index) {
-            return guarded([&] { return wrap(select(to_tensor(self), 0, index)); });
+            return guarded([&] { return owned(subscript(self, nb::int_(index).ptr())); });
           }),
       slot(Py_mp_ass_subscript, assign_subscript),
   };

@@ -9,8 +9,10 @@
 #include "core_types.hpp"
 #include "engine/op_call.hpp"
 #include "hooks.hpp"
+#include "overrides.hpp"
 #include "tensor/impl.hpp"
 #include "tracing.hpp"
+#include "treadle/ops/indexing.hpp"
 #include "treadle/ops/view.hpp"
 
 // `treadle.Tensor`. Every op makes one, so it is written against Python's C API, which has no registry of instances.
@@ -75,10 +77,15 @@ PyObject* construct(PyTypeObject* type, PyObject* arguments, PyObject* keywords)
 
 template <class Get>
 PyGetSetDef property(const char* name, Get /*get*/, setter set = nullptr) {
-  const getter get = [](PyObject* self, void* /*closure*/) {
-    return guarded([&]() -> nb::object { return Get()(tensor_in(self)); });
+  const getter get = [](PyObject* self, void* name) {
+    return guarded([&]() -> nb::object {
+      if (!is_overridden({self})) [[likely]]
+        return Get()(tensor_in(self));
+      const nb::object descriptor = nb::handle(reinterpret_cast<PyObject*>(tensor_type)).attr(static_cast<char*>(name));
+      return call_overrides(nb::object(descriptor.attr("__get__")), {&self, 1});
+    });
   };
-  return {name, get, set, nullptr, nullptr};
+  return {name, get, set, nullptr, const_cast<char*>(name)};
 }
 
 /// To delete an attribute is to set it to None.
@@ -95,8 +102,11 @@ setter setting(Set /*set*/) {
 
 template <class Get>
 PyMethodDef method(const char* name, const char* doc, Get /*get*/) {
+  static const char* const kName = name;
   const PyCFunction call = [](PyObject* self, PyObject* /*unused*/) {
-    return guarded([&]() -> nb::object { return Get()(tensor_in(self)); });
+    return guarded([&]() -> nb::object {
+      return is_overridden({self}) ? call_overrides(kName, {self}) : nb::object(Get()(tensor_in(self)));
+    });
   };
   return {name, call, METH_NOARGS, doc};
 }
@@ -116,11 +126,19 @@ nb::object stride(const Tensor& x, std::optional<int64_t> dim) {
   return nb::int_(x.strides()[wrap_dim(*dim, x.dim())]);
 }
 
-nb::object make_subclass(nb::handle subclass, nb::handle data, bool requires_grad) {
+PyTypeObject* to_tensor_class(nb::handle subclass) {
   auto* wanted = reinterpret_cast<PyTypeObject*>(subclass.ptr());
   if (!subclass.is_type() || !PyType_IsSubtype(wanted, tensor_type))
     fail(ErrorKind::Type, "expected a subclass of Tensor");
-  return instantiate(wanted, to_tensor(data).detach().requires_grad_(requires_grad));
+  return wanted;
+}
+
+nb::object make_subclass(nb::handle subclass, nb::handle data, bool requires_grad) {
+  return instantiate(to_tensor_class(subclass), to_tensor(data).detach().requires_grad_(requires_grad));
+}
+
+nb::object as_subclass(const Tensor& x, nb::handle subclass) {
+  return instantiate(to_tensor_class(subclass), index(x, {Ellipsis{}}));
 }
 
 PyGetSetDef* properties() {
@@ -167,6 +185,8 @@ PyMethodDef* methods() {
 
 }  // namespace
 
+PyTypeObject* tensor_class() { return tensor_type; }
+
 const Tensor* as_tensor(nb::handle object) {
   return PyObject_TypeCheck(object.ptr(), tensor_type) ? &tensor_in(object.ptr()) : nullptr;
 }
@@ -212,6 +232,8 @@ void define_tensor_type(nb::module_& module) {
   type.attr("stride") =
       nb::cpp_function(stride, nb::is_method(), nb::name("stride"), nb::arg("dim") = nb::none(),
                        "The distance in elements between neighbours along each dimension, or along dim.");
+  type.attr("as_subclass") = nb::cpp_function(as_subclass, nb::is_method(), nb::name("as_subclass"), nb::arg("cls"),
+                                              "A view of this tensor, with its history, as an instance of cls.");
   type.attr("_make_subclass") = owned(PyStaticMethod_New(
       nb::cpp_function(make_subclass, nb::arg("cls"), nb::arg("data"), nb::arg("requires_grad") = false).ptr()));
   module.attr("Tensor") = type;

@@ -23,6 +23,8 @@ using ir::Prim;
 
 constexpr std::size_t kAlignment = 64;
 
+bool is_lstm(Prim prim) { return prim == Prim::Lstm || prim == Prim::LstmGrad; }
+
 TaskPtr make_task(const ir::Graph& graph, const compiler::Step& step) {
   if (step.schedule != compiler::Schedule::Call) return make_fused_task(graph, step);
   const ir::NodeId id = step.node;
@@ -37,7 +39,8 @@ TaskPtr make_task(const ir::Graph& graph, const compiler::Step& step) {
     case Family::Convolution: return make_convolution_task(graph, id);
     case Family::Pooling: return make_pooling_task(graph, id);
     case Family::Factorisation: return make_factorisation_task(graph, id);
-    case Family::Lstm: return make_lstm_task(graph, id);
+    case Family::Composite: return is_lstm(graph[id].prim) ? make_lstm_task(graph, id) : make_attention_task(graph, id);
+    case Family::Fourier:
     case Family::Input:
     case Family::Result:
     case Family::Empty:
@@ -157,9 +160,16 @@ class CpuBackend final : public engine::AddressedBackend, public engine::Platfor
   std::unique_ptr<engine::Executable> compile(const compiler::Plan& plan, ir::Graph graph) override {
     return std::make_unique<CpuExecutable>(*this, plan, std::move(graph));
   }
-  bool supports(Prim /*prim*/, DType /*dtype*/, const Shape& /*shape*/) const override { return true; }
+  bool supports(Prim prim, std::span<const engine::Source> operands, const ir::Attributes& attributes) const override {
+    if (prim == Prim::Attention || prim == Prim::AttentionGrad) return supports_attention(operands, attributes);
+    if (is_lstm(prim)) return supports_lstm(operands);
+    // If it is missing, the op that needs it is the one to say so.
+    if (ir::is_factorisation(prim)) load_openblas();
+    // The other composites' parts fuse with their neighbours.
+    return !ir::is_composite(prim);
+  }
   engine::FlushLimits limits() const override {
-    return {.urgent_work = 3'500'000, .pending_work = 100'000'000, .pending_bytes = int64_t{256} << 20};
+    return {.urgent_work = 3'500'000, .pending_work = 100'000'000, .pending_bytes = int64_t{32} << 20};
   }
   bool has_room(int64_t bytes) override { return cpu::has_room(bytes); }
   ir::Word settings() const override { return num_threads(); }

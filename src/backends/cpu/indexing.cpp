@@ -44,9 +44,9 @@ class RunsTask : public Task {
 };
 
 template <class T>
-class TakeTask final : public RunsTask {
+class GatherTask final : public RunsTask {
  public:
-  TakeTask(const ir::Graph& graph, ir::NodeId id) : RunsTask(graph, id) {}
+  GatherTask(const ir::Graph& graph, ir::NodeId id) : RunsTask(graph, id) {}
 
   void run(const Frame& frame) const override {
     const T* source = frame.operand<T>(node_.operands[0]);
@@ -65,36 +65,11 @@ class TakeTask final : public RunsTask {
   }
 };
 
-/// A Gather of single elements with a second attribute, which only the CPU is given. That is the length of the source's
-/// rows, and each row of starts counts from its own.
-template <class T>
-class TakeFromRowsTask final : public RunsTask {
- public:
-  TakeFromRowsTask(const ir::Graph& graph, ir::NodeId id) : RunsTask(graph, id) {}
-
-  void run(const Frame& frame) const override {
-    const int64_t width = node_.shape.back();
-    const int64_t source_width = node_.attributes[1];
-    constexpr int64_t kPerLine = 64 / sizeof(T);
-    parallel_for(count_ / width, threads(), [&](int64_t first, int64_t last, int /*part*/) {
-      for (int64_t row = first; row < last; ++row) {
-        const T* source = frame.operand<T>(node_.operands[0]) + row * source_width;
-        const int64_t* starts = frame.operand<int64_t>(node_.operands[1]) + row * width;
-        T* result = frame.result<T>(id_) + row * width;
-        // The next row will be read in no order that the processor could foresee.
-        const int64_t fetched = row + 1 < last && 2 * width >= source_width ? source_width : 0;
-        for (int64_t i = 0; i < fetched; i += kPerLine) __builtin_prefetch(source + source_width + i);
-        for (int64_t i = 0; i < width; ++i) result[i] = source[starts[i]];
-      }
-    });
-  }
-};
-
 /// `Write(to, from, length)` assigns or adds one run.
 template <class T, auto Write>
-class PutTask final : public RunsTask {
+class ScatterTask final : public RunsTask {
  public:
-  PutTask(const ir::Graph& graph, ir::NodeId id) : RunsTask(graph, id) {}
+  ScatterTask(const ir::Graph& graph, ir::NodeId id) : RunsTask(graph, id) {}
 
   void run(const Frame& frame) const override {
     const auto* starts = frame.operand<int64_t>(node_.operands[1]);
@@ -132,13 +107,12 @@ TaskPtr make_indexing_task(const ir::Graph& graph, ir::NodeId id) {
   if (node.prim == ir::Prim::Scatter && static_cast<ir::Combine>(node.attributes[1]) == ir::Combine::Add) {
     return visit_arithmetic(node.dtype, [&]<class T>(T) -> TaskPtr {
       using Sum = Wrapping<T>;
-      return std::make_unique<PutTask<Sum, add_run<Sum>>>(graph, id);
+      return std::make_unique<ScatterTask<Sum, add_run<Sum>>>(graph, id);
     });
   }
   return visit_itemsize(itemsize(node.dtype), [&]<class T>(T) -> TaskPtr {
-    if (node.prim == ir::Prim::Scatter) return std::make_unique<PutTask<T, copy_run<T>>>(graph, id);
-    if (node.attributes.size() > 1) return std::make_unique<TakeFromRowsTask<T>>(graph, id);
-    return std::make_unique<TakeTask<T>>(graph, id);
+    if (node.prim == ir::Prim::Scatter) return std::make_unique<ScatterTask<T, copy_run<T>>>(graph, id);
+    return std::make_unique<GatherTask<T>>(graph, id);
   });
 }
 

@@ -6,8 +6,7 @@
 
 namespace treadle::cpu {
 
-/// Throws, and says what to install, if there is no OpenBLAS. A task calls it when it is made, so that running cannot
-/// fail.
+/// Throws, and says what to install, if there is no OpenBLAS. It is called before a factorisation is recorded.
 void load_openblas();
 
 /// "OpenBLAS 0.3.34 (Haswell)", or "no OpenBLAS".

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "compiler/plan.hpp"
+#include "engine/value.hpp"
 
 namespace treadle::cpu {
 
@@ -52,6 +53,11 @@ TaskPtr make_matmul_task(const ir::Graph& graph, ir::NodeId id);
 TaskPtr make_convolution_task(const ir::Graph& graph, ir::NodeId id);
 TaskPtr make_pooling_task(const ir::Graph& graph, ir::NodeId id);
 TaskPtr make_factorisation_task(const ir::Graph& graph, ir::NodeId id);
+
+// The composites that run whole, each with its gradient.
+bool supports_attention(std::span<const engine::Source> operands, const ir::Attributes& attributes);
+TaskPtr make_attention_task(const ir::Graph& graph, ir::NodeId id);
+bool supports_lstm(std::span<const engine::Source> operands);
 TaskPtr make_lstm_task(const ir::Graph& graph, ir::NodeId id);
 
 }  // namespace treadle::cpu

@@ -40,8 +40,10 @@ class CudaBackend final : public engine::AddressedBackend {
     return make_executable(*this, gpu_, plan, graph);
   }
 
-  bool supports(ir::Prim prim, DType /*dtype*/, const Shape& shape) const override {
-    if (!ir::is_factorisation(prim)) return true;
+  bool supports(ir::Prim prim, std::span<const engine::Source> operands,
+                const ir::Attributes& /*attributes*/) const override {
+    if (!ir::is_factorisation(prim)) return !ir::is_composite(prim) && ir::family_of(prim) != ir::Family::Fourier;
+    const Shape& shape = *operands[0].shape;
     const int64_t side = std::min(shape[1], shape[2]);
     // Parts of cuSOLVER count a matrix's elements in 32 bits.
     return side >= (prim == ir::Prim::Eig ? kSmallestEig : kSmallestFactorisation) && shape[1] * shape[2] <= INT32_MAX;

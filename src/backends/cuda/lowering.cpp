@@ -92,7 +92,8 @@ void Lowering::lower_call(ir::NodeId id) {
     case Family::Elementwise:
     case Family::Comparison:
     case Family::Reduction:
-    case Family::Lstm: ir::fail_unhandled(node.prim);
+    case Family::Fourier:
+    case Family::Composite: ir::fail_unhandled(node.prim);
   }
 }
 

@@ -23,7 +23,10 @@ class MetaBackend final : public Backend, public Platform {
   std::unique_ptr<Executable> compile(const compiler::Plan& /*plan*/, ir::Graph /*graph*/) override {
     return std::make_unique<NoWork>();
   }
-  bool supports(ir::Prim /*prim*/, DType /*dtype*/, const Shape& /*shape*/) const override { return true; }
+  bool supports(ir::Prim /*prim*/, std::span<const engine::Source> /*operands*/,
+                const ir::Attributes& /*attributes*/) const override {
+    return true;
+  }
   FlushLimits limits() const override {
     constexpr int64_t kNever = std::numeric_limits<int64_t>::max() / 4;
     return {kNever, kNever, kNever};

@@ -159,7 +159,8 @@ class Lowering {
       case Family::Factorisation: return hlo::lower_factorisation(node, x);
       case Family::Input:
       case Family::Result:
-      case Family::Lstm: break;
+      case Family::Fourier:
+      case Family::Composite: break;
     }
     ir::fail_unhandled(node.prim);
   }

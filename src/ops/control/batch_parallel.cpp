@@ -109,7 +109,7 @@ const Shard* current_shard() { return innermost_shard; }
 Tensors batch_parallel(const Function& fn, const Tensors& inputs, int64_t num_shards,
                        const std::vector<Device>& devices) {
   // A program names no device.
-  if (is_tracing()) return traced("batch_parallel", {fn, inputs, num_shards});
+  if (is_tracing()) return door::call("batch_parallel", {fn, inputs, num_shards});
   constexpr int64_t kMostShards = 1 << 16;
   std::vector<Device> used;
   std::vector<Tensors> tensors;

@@ -154,7 +154,7 @@ class Rounds {
 }  // namespace
 
 Tensors repeat(int64_t count, const Function& body, const Tensors& inputs) {
-  if (is_tracing()) return traced("counted_loop", {count, body, inputs});
+  if (is_tracing()) return door::call("counted_loop", {count, body, inputs});
   return Rounds(count, body, inputs).run();
 }
 

@@ -99,16 +99,14 @@ Tensor unit_phase(const Tensor& x) { return is_complex(x.dtype()) ? where(x == 0
 }  // namespace
 
 Tensor det(const Tensor& a) {
-  if (is_tracing()) return traced("linalg.det", {a});
-  const OpCall call("linalg.det");
+  TREADLE_OP(a);
   const Tensor operand = square_matrices(a);
   const auto rule = [](const Tensor& g, const Tensor& a) { return as_matrix(g) * conj(cofactors(a)); };
   return Derivative("LinalgDetBackward0", prod(signed_pivots(operand), -1)).wrt(operand, rule, operand);
 }
 
 std::array<Tensor, 2> slogdet(const Tensor& a) {
-  if (is_tracing()) return traced("linalg.slogdet", {a});
-  const OpCall call("linalg.slogdet");
+  TREADLE_OP(a);
   const Tensor operand = square_matrices(a);
   const Tensor pivots = signed_pivots(operand);
   const Tensor phase = prod(unit_phase(pivots), -1);
@@ -130,9 +128,9 @@ namespace {
 constexpr const char* kDetDoc = "The determinant of each matrix. Its gradient is right at singular matrices too.";
 
 const table::Rows kRows{
-    table::op<det>("det(A)", kLinalg, kDetDoc),
-    table::op<det>("det(input)", kFunction | kMethod, kDetDoc),
-    table::op<slogdet>("slogdet(A) -> (sign, logabsdet)", kLinalg,
+    table::op<det>("(A)", kLinalg | kFullPrecision, kDetDoc),
+    table::op<det>("(input)", kBoth | kFullPrecision, kDetDoc),
+    table::op<slogdet>("(A) -> (sign, logabsdet)", kLinalg | kFullPrecision,
                        "The sign of each determinant, and the logarithm of its magnitude."),
 };
 

@@ -49,9 +49,9 @@ Tensor apply_refined(const Tensor& p, const Tensor& a, const Tensor& b) {
 Tensor norm_bound(const Tensor& a) { return sqrt(vector_norm(times(adjoint(a), a), 2, {-2, -1})); }
 
 /// The solution through a QR factorisation, which costs a fraction of the singular values. It is undefined unless all
-/// of those are certain to exceed `tolerance` times the largest, and reading that verdict is cheap only on the CPU.
+/// of those are certain to exceed `tolerance` times the largest.
 Tensor solve_at_full_rank(const Tensor& a, const Tensor& b, double tolerance) {
-  if (!a.device().is_cpu() || a.numel() == 0) return {};
+  if (!prim::is_readable(a) || a.numel() == 0) return {};
   const bool is_wide = a.size(-2) < a.size(-1);
   const auto [q, r] = qr(is_wide ? adjoint(a) : a);
   const Tensor inverse = solve_triangular(r.detach(), identity_like(r), /*upper=*/true);
@@ -82,8 +82,7 @@ double default_tolerance(const Tensor& a) {
 }  // namespace
 
 Tensor pinv(const Tensor& a, const std::optional<Operand>& atol, const std::optional<Operand>& rtol, bool hermitian) {
-  if (is_tracing()) return traced("linalg.pinv", {a, atol, rtol, hermitian});
-  const OpCall call("linalg.pinv");
+  TREADLE_OP(a, atol, rtol, hermitian);
   const Tensor operand = matrices(a);
   const Operand absolute = atol.value_or(0.0);
   if (rtol) return Pseudoinverse(operand, absolute, *rtol, hermitian).inverse;
@@ -92,8 +91,7 @@ Tensor pinv(const Tensor& a, const std::optional<Operand>& atol, const std::opti
 }
 
 std::array<Tensor, 4> lstsq(const Tensor& a, const Tensor& b, std::optional<double> rcond, std::string_view driver) {
-  if (is_tracing()) return traced("linalg.lstsq", {a, b, rcond, driver});
-  const OpCall call("linalg.lstsq");
+  TREADLE_OP(a, b, rcond, driver);
   const Tensor coefficients = matrices(a);
   const bool vectors = holds_vectors(a, b);
   const Tensor sides = matrices(vectors ? as_column(b) : b, "B");
@@ -127,10 +125,10 @@ Tensor pinv_with_rcond(const Tensor& a, const Operand& rcond, bool hermitian) { 
 constexpr const char* kPinvDoc = "The pseudoinverse. Singular values up to max(atol, rtol * the largest) count as 0.";
 
 const table::Rows kRows{
-    table::op<pinv>("pinv(input, *, atol=None, rtol=None, hermitian=False)", kLinalg, kPinvDoc),
-    table::op<pinv_with_rcond>("pinv(input, rcond, hermitian=False)", kLinalg, kPinvDoc),
-    table::op<lstsq>("lstsq(input, b, rcond=None, *, driver=None) -> (solution, residuals, rank, singular_values)",
-                     kLinalg, "The shortest X that minimises the length of input @ X - b."),
+    table::op<pinv>("(input, *, atol=None, rtol=None, hermitian=False)", kLinalg | kFullPrecision, kPinvDoc),
+    table::op<pinv_with_rcond>("pinv(input, rcond, hermitian=False)", kLinalg | kFullPrecision, kPinvDoc),
+    table::op<lstsq>("(input, b, rcond=None, *, driver=None) -> (solution, residuals, rank, singular_values)",
+                     kLinalg | kFullPrecision, "The shortest X that minimises the length of input @ X - b."),
 };
 
 }  // namespace

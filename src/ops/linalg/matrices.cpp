@@ -2,9 +2,6 @@
 
 #include "tensor/order.hpp"
 
-#include "backends/cpu/openblas.hpp"
-#include "treadle/ops/matmul.hpp"
-
 namespace treadle::linalg {
 namespace {
 
@@ -20,14 +17,11 @@ Tensor matrices(const Tensor& a, std::string_view name) {
   if (std::max(a.size(-2), a.size(-1)) > INT32_MAX / 2) {
     fail("`{}` has the shape {}, but a matrix may have at most {} rows and columns", name, a.shape(), INT32_MAX / 2);
   }
-  Tensor operand = autocast_full(a);
-  if (is_integral(a.dtype()) || is_half(operand.dtype())) {
+  if (is_integral(a.dtype()) || is_half(a.dtype())) {
     fail(is_half(a.dtype()) ? ErrorKind::NotImplemented : ErrorKind::Runtime,
          "`{}` must be float32, float64, complex64 or complex128, but is {}", name, a.dtype());
   }
-  // If it is missing, say so now: a failure in a flush would take the rest of the batch with it.
-  if (a.device().is_cpu()) cpu::load_openblas();
-  return operand;
+  return a;
 }
 
 Tensor square_matrices(const Tensor& a) {
@@ -76,15 +70,7 @@ SmallVector<Tensor, 4> factorise(Prim prim, const Tensor& a, SmallVector<prim::R
 }
 
 Tensors if_successful(const Tensor& status, std::string_view message, Tensors results) {
-  const Tensor checked = prim::checked(status, status == 0, ErrorKind::LinAlg, message);
-  if (status.device().is_cpu()) return results;
-  // A device runs its check only if something depends on it.
-  for (Tensor& result : results) {
-    Shape per_matrix = status.shape();
-    per_matrix.resize(result.dim(), 1);
-    result = prim::select(prim::reshape(checked, per_matrix) == 0, result, 0, result.dtype());
-  }
-  return results;
+  return prim::after_check(prim::checked(status, status == 0, ErrorKind::LinAlg, message), std::move(results));
 }
 
 Tensor in_column_major(std::string_view name, Tensor result) {
@@ -95,11 +81,6 @@ Tensor in_column_major(std::string_view name, Tensor result) {
   layout.strides[result.dim() - 2] = 1;
   layout.strides.back() = std::max<int64_t>(result.size(-2), 1);
   return with_layout(std::move(result), layout);
-}
-
-Tensor times(const Tensor& a, const Tensor& b) {
-  const Autocast off(a.device().type, std::nullopt);
-  return matmul(a, b);
 }
 
 Tensor diagonal_mask(const Tensor& a) {

@@ -2,12 +2,13 @@
 
 #include "ops/support.hpp"
 #include "treadle/ops/linalg.hpp"
+#include "treadle/ops/matmul.hpp"
 
 // What the files of linear algebra share. A matrix is the last two dimensions of a tensor, and the rest are its batch.
 
 namespace treadle::linalg {
 
-/// `a` as an operand: at least two dimensions, and a dtype of LAPACK's, which autocast supplies.
+/// `a` as an operand: at least two dimensions, and a dtype of LAPACK's.
 Tensor matrices(const Tensor& a, std::string_view name = "A");
 Tensor square_matrices(const Tensor& a);
 
@@ -35,8 +36,7 @@ Tensors if_successful(const Tensor& status, std::string_view message, Tensors re
 Tensor in_column_major(std::string_view name, Tensor result);
 
 inline Tensor adjoint(const Tensor& a) { return conj(matrix_transpose(a)); }
-/// A matrix product that autocast leaves alone.
-Tensor times(const Tensor& a, const Tensor& b);
+inline Tensor times(const Tensor& a, const Tensor& b) { return matmul(a, b); }
 inline Tensor times(const Tensor& a, const Tensor& b, const Tensor& c) { return times(times(a, b), c); }
 
 /// Vectors as matrices of one row or one column. A product with them scales columns or rows.

@@ -31,8 +31,7 @@ Dims or_all(const Dims& dim, const Tensor& a) { return dim.empty() ? wrap_dims({
 }  // namespace
 
 Tensor matrix_norm(const Tensor& a, std::string_view ord, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("linalg.matrix_norm", {a, ord, dim, keepdim, dtype});
-  const OpCall call("linalg.matrix_norm");
+  TREADLE_OP(a, ord, dim, keepdim, dtype);
   if (ord != "fro" && ord != "nuc") fail("the order must be a number, 'fro' or 'nuc', but is '{}'", ord);
   return over_matrices(a, dim, keepdim, [&](const Tensor& a) {
     return ord == "fro" ? vector_norm(a, 2, {-2, -1}, /*keepdim=*/false, dtype) : sum(singular_values(a, dtype), -1);
@@ -40,8 +39,7 @@ Tensor matrix_norm(const Tensor& a, std::string_view ord, const Dims& dim, bool 
 }
 
 Tensor matrix_norm(const Tensor& a, double ord, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("linalg.matrix_norm", {a, ord, dim, keepdim, dtype});
-  const OpCall call("linalg.matrix_norm");
+  TREADLE_OP(a, ord, dim, keepdim, dtype);
   const double size = std::abs(ord);
   if (size != 1 && size != 2 && !std::isinf(size)) fail("a matrix norm's order must be ±1, ±2 or ±inf, but is {}", ord);
   return over_matrices(a, dim, keepdim, [&](const Tensor& a) {
@@ -51,8 +49,7 @@ Tensor matrix_norm(const Tensor& a, double ord, const Dims& dim, bool keepdim, s
 }
 
 Tensor norm(const Tensor& a, std::optional<double> ord, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  if (is_tracing()) return traced("linalg.norm", {a, ord, dim, keepdim, dtype});
-  const OpCall call("linalg.norm");
+  TREADLE_OP(a, ord, dim, keepdim, dtype);
   if (dim.size() > 2) fail("`dim` must name 1 or 2 dimensions, but is {}", dim);
   if (!ord) return vector_norm(a, 2, dim, keepdim, dtype);
   if (dim.empty() && a.dim() != 1 && a.dim() != 2) {
@@ -70,7 +67,6 @@ Tensor last_matrix_norm(const Tensor& a, Order ord, const Dims& dim, bool keepdi
 }
 
 Tensor named_norm(const Tensor& a, std::string_view ord, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  const OpCall call("linalg.norm");
   return matrix_norm(a, ord, or_all(dim, a), keepdim, dtype);
 }
 
@@ -82,7 +78,6 @@ Tensor numbered_p_norm(const Tensor& x, std::optional<double> p, const Dims& dim
 }
 
 Tensor named_p_norm(const Tensor& x, std::string_view p, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  const OpCall call("norm");
   return p == "fro" ? vector_norm(x, 2, dim, keepdim, dtype) : named_norm(x, p, dim, keepdim, dtype);
 }
 
@@ -96,11 +91,10 @@ const table::Rows kRows{
         "matrix_norm(input, ord='fro', dim=None, keepdim=False, *, dtype=None)", kLinalg, kMatrixDoc),
     table::op<last_matrix_norm<double>>("matrix_norm(input, ord, dim=None, keepdim=False, *, dtype=None)", kLinalg,
                                         kMatrixDoc),
-    table::op<norm>("norm(input, ord=None, dim=None, keepdim=False, *, dtype=None)", kLinalg, kNormDoc),
+    table::op<norm>("(input, ord=None, dim=None, keepdim=False, *, dtype=None)", kLinalg, kNormDoc),
     table::op<named_norm>("norm(input, ord, dim=None, keepdim=False, *, dtype=None)", kLinalg, kNormDoc),
-    table::op<numbered_p_norm>("norm(input, p=None, dim=None, keepdim=False, dtype=None)", kFunction | kMethod,
-                               kPNormDoc),
-    table::op<named_p_norm>("norm(input, p, dim=None, keepdim=False, dtype=None)", kFunction | kMethod, kPNormDoc),
+    table::op<numbered_p_norm>("norm(input, p=None, dim=None, keepdim=False, dtype=None)", kBoth, kPNormDoc),
+    table::op<named_p_norm>("norm(input, p, dim=None, keepdim=False, dtype=None)", kBoth, kPNormDoc),
 };
 
 }  // namespace

@@ -67,8 +67,7 @@ Tensor divide_left(const Tensor& a, const Tensor& b, bool must_exist) {
 }
 
 Tensor inv(const Tensor& a) {
-  if (is_tracing()) return traced("linalg.inv", {a});
-  const OpCall call("linalg.inv");
+  TREADLE_OP(a);
   const Tensor operand = square_matrices(a);
   const auto rule = [](const Tensor& g, const Tensor& inverse) {
     return -times(adjoint(inverse), g, adjoint(inverse));
@@ -79,8 +78,7 @@ Tensor inv(const Tensor& a) {
 }
 
 Tensor solve(const Tensor& a, const Tensor& b, bool left) {
-  if (is_tracing()) return traced("linalg.solve", {a, b, left});
-  const OpCall call("linalg.solve");
+  TREADLE_OP(a, b, left);
   const Tensor coefficients = square_matrices(a);
   const bool vectors = holds_vectors(a, b);
   const Tensor sides = matrices(vectors ? as_column(b) : b, "B");
@@ -94,8 +92,7 @@ Tensor solve(const Tensor& a, const Tensor& b, bool left) {
 }
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left, bool unitriangular) {
-  if (is_tracing()) return traced("linalg.solve_triangular", {a, b, upper, left, unitriangular});
-  const OpCall call("linalg.solve_triangular");
+  TREADLE_OP(a, b, upper, left, unitriangular);
   const Tensor coefficients = square_matrices(a);
   const Tensor sides = matrices(b, "B");
   require_system(coefficients, sides, left);
@@ -108,10 +105,10 @@ Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left,
 namespace {
 
 const table::Rows kRows{
-    table::op<inv>("inv(A)", kLinalg, "The inverse of each matrix."),
-    table::op<inv>("inverse(input)", kBoth, "The inverse of each matrix."),
-    table::op<solve>("solve(A, B, *, left=True)", kLinalg, "X with A @ X = B, or X @ A = B unless `left`."),
-    table::op<solve_triangular>("solve_triangular(input, B, *, upper, left=True, unitriangular=False)", kLinalg,
+    table::op<inv>("(A)", kLinalg | kFullPrecision, "The inverse of each matrix."),
+    table::op<inv>("inverse(input)", kBoth | kFullPrecision, "The inverse of each matrix."),
+    table::op<solve>("(A, B, *, left=True)", kLinalg | kFullPrecision, "X with A @ X = B, or X @ A = B unless `left`."),
+    table::op<solve_triangular>("(input, B, *, upper, left=True, unitriangular=False)", kLinalg | kFullPrecision,
                                 "As `solve`, reading one triangle of the matrix."),
 };
 

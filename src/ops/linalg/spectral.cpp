@@ -100,8 +100,7 @@ Tensor lower_triangle_first(const Tensor& a, std::string_view uplo) {
 }  // namespace
 
 std::array<Tensor, 2> eig(const Tensor& a) {
-  if (is_tracing()) return traced("linalg.eig", {a});
-  const OpCall call("linalg.eig");
+  TREADLE_OP(a);
   const Tensor operand = square_matrices(a);
   const DType dtype = complex_dtype(operand.dtype());
   const Tensors results = iterate(Prim::Eig, operand, dtype, {{{a.size(-1), a.size(-1)}, dtype}});
@@ -110,15 +109,13 @@ std::array<Tensor, 2> eig(const Tensor& a) {
 }
 
 Tensor eigvals(const Tensor& a) {
-  if (is_tracing()) return traced("linalg.eigvals", {a});
-  const OpCall call("linalg.eigvals");
+  TREADLE_OP(a);
   if (wants_grad(a)) return eig(a)[0];
   return iterate(Prim::Eig, square_matrices(a), complex_dtype(a.dtype()), {})[0];
 }
 
 std::array<Tensor, 2> eigh(const Tensor& a, std::string_view uplo) {
-  if (is_tracing()) return traced("linalg.eigh", {a, uplo});
-  const OpCall call("linalg.eigh");
+  TREADLE_OP(a, uplo);
   const Tensor operand = lower_triangle_first(a, uplo);
   const DType dtype = operand.dtype();
   const Tensors results = iterate(Prim::Eigh, operand, real_dtype(dtype), {{{a.size(-1), a.size(-1)}, dtype}});
@@ -127,16 +124,14 @@ std::array<Tensor, 2> eigh(const Tensor& a, std::string_view uplo) {
 }
 
 Tensor eigvalsh(const Tensor& a, std::string_view uplo) {
-  if (is_tracing()) return traced("linalg.eigvalsh", {a, uplo});
-  const OpCall call("linalg.eigvalsh");
+  TREADLE_OP(a, uplo);
   if (wants_grad(a)) return eigh(a, uplo)[0];
   const Tensor operand = lower_triangle_first(a, uplo);
   return iterate(Prim::Eigh, operand, real_dtype(operand.dtype()), {})[0];
 }
 
 std::array<Tensor, 3> svd(const Tensor& a, bool full_matrices) {
-  if (is_tracing()) return traced("linalg.svd", {a, full_matrices});
-  const OpCall call("linalg.svd");
+  TREADLE_OP(a, full_matrices);
   const Tensor operand = matrices(a);
   const DType dtype = operand.dtype();
   const int64_t m = a.size(-2);
@@ -149,8 +144,7 @@ std::array<Tensor, 3> svd(const Tensor& a, bool full_matrices) {
 }
 
 Tensor svdvals(const Tensor& a) {
-  if (is_tracing()) return traced("linalg.svdvals", {a});
-  const OpCall call("linalg.svdvals");
+  TREADLE_OP(a);
   if (wants_grad(a)) return svd(a, /*full_matrices=*/false)[1];
   const Tensor operand = matrices(a);
   return iterate(Prim::Svd, operand, real_dtype(operand.dtype()), {})[0];
@@ -159,15 +153,17 @@ Tensor svdvals(const Tensor& a) {
 namespace {
 
 const table::Rows kRows{
-    table::op<eig>("eig(input) -> (eigenvalues, eigenvectors)", kLinalg,
+    table::op<eig>("(input) -> (eigenvalues, eigenvectors)", kLinalg | kFullPrecision,
                    "The complex eigenvalues of each matrix, and its unit eigenvectors as columns."),
-    table::op<eigvals>("eigvals(input)", kLinalg, "The complex eigenvalues of each matrix."),
-    table::op<eigh>("eigh(input, UPLO='L') -> (eigenvalues, eigenvectors)", kLinalg,
+    table::op<eigvals>("(input)", kLinalg | kFullPrecision, "The complex eigenvalues of each matrix."),
+    table::op<eigh>("(input, UPLO='L') -> (eigenvalues, eigenvectors)", kLinalg | kFullPrecision,
                     "The ascending eigenvalues of each Hermitian matrix, and its eigenvectors as columns."),
-    table::op<eigvalsh>("eigvalsh(input, UPLO='L')", kLinalg, "The ascending eigenvalues of each Hermitian matrix."),
-    table::op<svd>("svd(A, full_matrices=True, *, !driver=None) -> (U, S, Vh)", kLinalg,
+    table::op<eigvalsh>("(input, UPLO='L')", kLinalg | kFullPrecision,
+                        "The ascending eigenvalues of each Hermitian matrix."),
+    table::op<svd>("(A, full_matrices=True, *, !driver=None) -> (U, S, Vh)", kLinalg | kFullPrecision,
                    "The singular value decomposition, with U @ diag(S) @ Vh = A."),
-    table::op<svdvals>("svdvals(A, *, !driver=None)", kLinalg, "The descending singular values of each matrix."),
+    table::op<svdvals>("(A, *, !driver=None)", kLinalg | kFullPrecision,
+                       "The descending singular values of each matrix."),
 };
 
 }  // namespace

@@ -47,15 +47,13 @@ Tensors qr_gradient(const Tensors& g, const Needed& /*needed*/, const Tensor& q,
 }  // namespace
 
 Tensor cholesky(const Tensor& a, bool upper) {
-  if (is_tracing()) return traced("linalg.cholesky", {a, upper});
-  const OpCall call("linalg.cholesky");
+  TREADLE_OP(a, upper);
   const Tensor operand = square_matrices(a);
   return upper ? adjoint(lower_cholesky(adjoint(operand))) : in_column_major("cholesky", lower_cholesky(operand));
 }
 
 std::array<Tensor, 2> qr(const Tensor& a, std::string_view mode) {
-  if (is_tracing()) return traced("linalg.qr", {a, mode});
-  const OpCall call("linalg.qr");
+  TREADLE_OP(a, mode);
   const Tensor operand = matrices(a);
   if (mode != "reduced" && mode != "complete" && mode != "r") {
     fail("`mode` must be 'reduced', 'complete' or 'r', but is '{}'", mode);
@@ -72,9 +70,10 @@ std::array<Tensor, 2> qr(const Tensor& a, std::string_view mode) {
 namespace {
 
 const table::Rows kRows{
-    table::op<cholesky>("cholesky(input, *, upper=False)", kLinalg,
+    table::op<cholesky>("(input, *, upper=False)", kLinalg | kFullPrecision,
                         "The lower triangular L with L @ L.mH = input, or its adjoint if `upper`."),
-    table::op<qr>("qr(A, mode='reduced') -> (Q, R)", kLinalg, "Orthonormal Q and upper triangular R with Q @ R = A."),
+    table::op<qr>("(A, mode='reduced') -> (Q, R)", kLinalg | kFullPrecision,
+                  "Orthonormal Q and upper triangular R with Q @ R = A."),
 };
 
 }  // namespace

@@ -170,7 +170,7 @@ MATRICES = [
             raises(RuntimeError, "i is repeated", "ii", T(2, 3)),
             raises(RuntimeError, "k belongs to no operand", "ij->k", T(2, 3)),
             raises(RuntimeError, "i twice", "ij->ii", T(2, 3)),
-            raises(RuntimeError, "dtypes differ", "i,i", T(2), T(2, dtype="float64")),
+            raises(RuntimeError, "same dtype", "i,i", T(2), T(2, dtype="float64")),
         ],
         tolerance=2,
     ),

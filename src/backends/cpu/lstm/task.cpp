@@ -207,6 +207,14 @@ class Backward final : public LstmTask {
 
 }  // namespace
 
+bool supports_lstm(std::span<const engine::Source> operands) {
+  // Packing the weight costs about as much as a few steps.
+  constexpr int64_t kFewestSteps = 3;
+  return (*operands[0].shape)[0] >= kFewestSteps && std::ranges::all_of(operands, [](const engine::Source& x) {
+           return x.dtype == DType::Float32 && (!x.strides || Layout{*x.shape, *x.strides}.is_contiguous());
+         });
+}
+
 TaskPtr make_lstm_task(const ir::Graph& graph, ir::NodeId id) {
   if (graph[id].prim == ir::Prim::Lstm) return std::make_unique<Forward>(graph, id);
   return std::make_unique<Backward>(graph, id);

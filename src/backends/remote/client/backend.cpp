@@ -129,8 +129,12 @@ class RemoteBackend final : public engine::Backend {
   }
 
   /// A CPU has everything. Any other device is asked once.
-  bool supports(ir::Prim prim, DType dtype, const Shape& shape) const override {
+  bool supports(ir::Prim prim, std::span<const engine::Source> operands,
+                const ir::Attributes& /*attributes*/) const override {
+    if (ir::info(prim).wire_id == ir::kNeverSent) return false;
     if (target_.offer.id() == "cpu" || is_forked()) return true;
+    const DType dtype = operands[0].dtype;
+    const Shape& shape = *operands[0].shape;
     std::vector<ir::Word> key{encode(prim), encode(dtype)};
     key.insert(key.end(), shape.begin(), shape.end());
     if (const std::lock_guard guard(mutex_); const bool* known = supported_.find(key)) return *known;

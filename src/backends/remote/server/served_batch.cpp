@@ -80,8 +80,9 @@ int64_t table_bytes(const ir::Graph& graph) {
 void require_support(const ir::Graph& graph, const compiler::Plan& plan, const OfferedDevice& device) {
   for (const compiler::Step& step : plan.steps) {
     const ir::Node& node = graph[step.node];
-    if (ir::is_optional(node.prim) &&
-        !device.backend.supports(node.prim, node.operands[0].dtype, node.operands[0].shape()))
+    if (!ir::is_optional(node.prim)) continue;
+    const engine::Source first{.dtype = node.operands[0].dtype, .shape = &node.operands[0].shape()};
+    if (!device.backend.supports(node.prim, {&first, 1}, node.attributes))
       fail(ErrorKind::NotImplemented, "{} lacks {}", device.device, ir::describe(graph, step.node));
   }
 }

@@ -282,7 +282,8 @@ void Session::answer_supports(Lease& lease, const wire::Supports& command) {
   const Shape shape(command.shape().data(), command.shape().data() + command.shape_size());
   ir::verify_first_operand(prim, dtype, shape);
   wire::Reply reply;
-  reply.set_supported(lease.offered.backend.supports(prim, dtype, shape));
+  const engine::Source first{.dtype = dtype, .shape = &shape};
+  reply.set_supported(lease.offered.backend.supports(prim, {&first, 1}, {}));
   peer_.send(reply);
 }
 

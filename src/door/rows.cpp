@@ -1,30 +1,48 @@
-// From a call of an op in C++ to its row in the table.
+#include "door/rows.hpp"
+
+#include <unordered_map>
 
 #include "core/fail.hpp"
-#include "program/trace_recorder.hpp"
 
-namespace treadle::program {
+namespace treadle::table {
 namespace {
 
-using table::Boxed;
-using table::Op;
-using table::Type;
+struct Overloads {
+  std::vector<const Op*> rows;
+  unsigned traits = 0;
+};
 
-const std::vector<const Op*>& rows_named(std::string_view name) {
+struct NameHash : std::hash<std::string_view> {
+  using is_transparent = void;
+};
+
+const Overloads* overloads_named(std::string_view name) {
   static const auto* const index = [] {
-    auto* rows = new std::unordered_map<std::string, std::vector<const Op*>>;
-    for (const Op& op : table::ops()) {
-      if (op.places != kInit) (*rows)[op.places == kLinalg ? "linalg." + op.name : op.name].push_back(&op);
-      if (op.places != kLinalg && (op.places & kLinalg) != 0) (*rows)["linalg." + op.name].push_back(&op);
+    auto* by_name = new std::unordered_map<std::string, Overloads, NameHash, std::equal_to<>>;
+    const auto add = [&](std::string_view prefix, const Op& op) {
+      Overloads& overloads = (*by_name)[std::string(prefix) + op.name];
+      overloads.rows.push_back(&op);
+      overloads.traits |= op.traits;
+    };
+    for (const Op& op : ops()) {
+      if (op.places == 0 || (op.places & ~(kInNamespace | kInit)) != 0) add("", op);
+      for (const auto& [place, prefix] : kNamespaces) {
+        if ((op.places & place) != 0) add(prefix, op);
+      }
     }
-    return rows;
+    return by_name;
   }();
-  const auto found = index->find(std::string(name));
-  if (found == index->end()) fail_trace(fmt::format("{}, which has no row in the table of ops", name));
-  return found->second;
+  const auto found = index->find(name);
+  return found == index->end() ? nullptr : &found->second;
 }
 
-bool fits(const Boxed& argument, const table::Parameter& parameter) {
+const std::vector<const Op*>& rows_named(std::string_view name) {
+  const Overloads* overloads = overloads_named(name);
+  if (!overloads) fail(ErrorKind::NotImplemented, "{} has no row in the table of ops", name);
+  return overloads->rows;
+}
+
+bool fits(const Boxed& argument, const Parameter& parameter) {
   if (std::holds_alternative<std::monostate>(argument)) return parameter.accepts_none;
   const auto* number = std::get_if<Scalar>(&argument);
   switch (parameter.type) {
@@ -48,7 +66,7 @@ bool fits(const Boxed& argument, const table::Parameter& parameter) {
 
 /// Adds the defaults to `arguments`, if they fit.
 bool complete(const Op& op, std::vector<Boxed>& arguments) {
-  const std::vector<const table::Parameter*> parameters = passed_parameters(op);
+  const std::vector<const Parameter*> parameters = passed_parameters(op);
   if (arguments.size() > parameters.size()) return false;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     if (i < arguments.size() ? !fits(arguments[i], *parameters[i]) : !parameters[i]->has_default) return false;
@@ -56,19 +74,6 @@ bool complete(const Op& op, std::vector<Boxed>& arguments) {
   while (arguments.size() < parameters.size()) arguments.push_back(parameters[arguments.size()]->default_value);
   return true;
 }
-
-struct Boxer {
-  Boxed operator()(const Tensor* tensor) const { return tensor->defined() ? Boxed(*tensor) : Boxed(); }
-  Boxed operator()(std::string_view text) const { return std::string(text); }
-  template <class T>
-  Boxed operator()(const T* value) const {
-    return table::box(*value);
-  }
-  template <class T>
-  Boxed operator()(const T& value) const {
-    return table::box(value);
-  }
-};
 
 }  // namespace
 
@@ -81,16 +86,17 @@ const Op& find_row(std::string_view name, std::vector<Boxed>& arguments) {
   fail(ErrorKind::Type, "{}: the arguments fit none of its forms; is one of them an undefined tensor?", name);
 }
 
-TracedResult Recorder::call(std::string_view name, std::span<const TracedArgument> arguments) {
-  std::vector<Boxed> boxed;
-  for (const TracedArgument& argument : arguments) boxed.push_back(std::visit(Boxer(), argument.value));
-  const Op& op = find_row(name, boxed);
-  Boxed result = record(op, std::move(boxed));
-  if (auto* tensors = std::get_if<Tensors>(&result)) return {.tensors = std::move(*tensors)};
-  if (const auto* truth = std::get_if<Scalar>(&result)) return {.tensors = {}, .truth = truth->as<bool>()};
-  // `Tensor::dim` tells no tracer that it was called.
-  if (name == "squeeze") rank_read(std::get<Tensor>(result));
-  return {.tensors = {std::get<Tensor>(result)}};
+unsigned traits_of(std::string_view name) {
+  const Overloads* overloads = overloads_named(name);
+  return overloads ? overloads->traits : 0;
 }
 
-}  // namespace treadle::program
+std::vector<const Parameter*> passed_parameters(const Op& op) {
+  std::vector<const Parameter*> passed;
+  for (const Parameter& parameter : op.parameters) {
+    if (parameter.use == Parameter::Use::Passed) passed.push_back(&parameter);
+  }
+  return passed;
+}
+
+}  // namespace treadle::table

@@ -1,4 +1,4 @@
-#include "ops/table.hpp"
+#include "door/table.hpp"
 
 #include <charconv>
 
@@ -46,9 +46,16 @@ Boxed parse_default(std::string_view text, Type type) {
   fail("the table of ops has the unknown default {}", text);
 }
 
+/// `instance` ends as "kTarget = treadle::name]".
+std::string_view function_name(std::string_view instance) {
+  instance.remove_suffix(1);
+  return instance.substr(instance.rfind(':') + 1);
+}
+
 Op parse(const Row& row, std::string_view name) {
   const std::string_view signature = row.signature;
-  Op op{std::string(name), row.places, row.doc, {}, row.result, {}, row.call};
+  Op op{std::string(name), row.flags % kAnyOp, row.flags / kAnyOp * kAnyOp | kAnyOp, row.doc, {}, row.result, {},
+        row.call};
   const std::size_t arrow = signature.find(" -> (");
   if (arrow != std::string_view::npos) {
     for (const auto result : split(signature.substr(arrow + 5, signature.size() - arrow - 6), ", "))
@@ -97,7 +104,9 @@ const std::vector<Op>& ops() {
     auto* parsed = new std::vector<Op>;
     for (const Row& row : registered_rows()) {
       const std::string_view signature = row.signature;
-      for (const auto name : split(signature.substr(0, signature.find('(')), "|")) parsed->push_back(parse(row, name));
+      const std::string_view names = signature.substr(0, signature.find('('));
+      for (const auto name : split(names.empty() ? function_name(row.instance) : names, "|"))
+        parsed->push_back(parse(row, name));
     }
     return parsed;
   }();

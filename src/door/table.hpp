@@ -16,7 +16,7 @@
 // ends with its rows:
 //
 //     const table::Rows kRows{
-//         table::op<logsumexp>("logsumexp(input, dim, keepdim=False)", kFunction | kMethod, "log(sum(exp(input)))."),
+//         table::op<logsumexp>("(input, dim, keepdim=False)", kBoth | kFullPrecision, "log(sum(exp(input)))."),
 //     };
 //
 // The types come from the C++ function. The signature is Python's, with one name for each C++ parameter, and:
@@ -28,7 +28,8 @@
 //     -> (values, indices)    after the parameters, names the results
 //
 // A default is None, True, False, a number, inf, a 'string' or (). None gives an undefined tensor, an empty list or
-// string, or an empty optional. Rows of one name are overloads, tried in order. "abs|absolute(...)" gives two names.
+// string, or an empty optional. A row has the name of its function, unless the signature begins with others:
+// "abs|absolute(...)". Rows of one name are overloads, tried in order.
 
 namespace treadle::table {
 
@@ -41,9 +42,29 @@ enum Place : unsigned {  // NOLINT(performance-enum-size): flags are combined as
   kLinalg = 16,          ///< treadle.linalg.name
   kInit = 32,            ///< treadle.nn.init.name
   kPrivate = 64,         ///< for the Python package's own use
+  kFft = 128,            ///< treadle.fft.name
+  kSpecial = 256,        ///< treadle.special.name
 };
+
+/// What the door and its interceptors know of an op. A row gives these with its places.
+enum Trait : unsigned {
+  kAnyOp = 1U << 16,               ///< every row has it
+  kKeepsOrder = 1U << 17,          ///< its results lie in memory as its operands do (`tensor/order.hpp`)
+  kLowPrecision = 1U << 18,        ///< autocast lowers its first three arguments
+  kLowOnAccelerators = 1U << 19,   ///< the same, but not on the CPU
+  kFullPrecision = 1U << 20,       ///< autocast widens its 16-bit arguments
+  kFullOnAccelerators = 1U << 21,  ///< the same, but not on the CPU
+};
+constexpr unsigned operator|(Place place, Trait trait) { return static_cast<unsigned>(place) | trait; }
+
 inline constexpr unsigned kBoth = kFunction | kMethod;
 inline constexpr unsigned kEverywhere = kBoth | kInPlace;
+inline constexpr unsigned kPointwise = kEverywhere | kKeepsOrder;
+
+/// The places whose ops C++ and files know by a prefix too.
+inline constexpr std::pair<Place, std::string_view> kNamespaces[] = {
+    {kLinalg, "linalg."}, {kFft, "fft."}, {kSpecial, "special."}};
+inline constexpr unsigned kInNamespace = kLinalg | kFft | kSpecial;
 
 /// An argument or a result. Bools, integers and floats are all `Scalar`s.
 using Boxed = std::variant<std::monostate, Tensor, Scalar, Dims, Tensors, std::vector<double>, std::string, DType,
@@ -88,6 +109,7 @@ using Thunk = Boxed (*)(const Boxed* arguments);
 struct Op {
   std::string name;
   unsigned places = 0;
+  unsigned traits = 0;
   std::string_view doc;
   std::vector<Parameter> parameters;
   Type result = Type::None;
@@ -104,8 +126,10 @@ struct ParameterType {
 };
 
 struct Row {
+  /// The compiler's text for `op<function>`.
+  const char* instance;
   const char* signature;
-  unsigned places;
+  unsigned flags;
   const char* doc;
   std::span<const ParameterType> parameters;
   Type result;
@@ -192,7 +216,8 @@ Boxed box(std::array<Tensor, N> results) {
 }
 
 template <auto kTarget, class Result, class... Parameters>
-Row make_row(Result (* /*function*/)(Parameters...), const char* signature, unsigned places, const char* doc) {
+Row make_row(Result (* /*function*/)(Parameters...), const char* instance, const char* signature, unsigned flags,
+             const char* doc) {
   static constexpr std::array<ParameterType, sizeof...(Parameters)> kTypes{Boxing<std::decay_t<Parameters>>::kType...};
   const Thunk thunk = [](const Boxed* arguments) {
     return [&]<std::size_t... I>(std::index_sequence<I...>) -> Boxed {
@@ -204,19 +229,21 @@ Row make_row(Result (* /*function*/)(Parameters...), const char* signature, unsi
       }
     }(std::index_sequence_for<Parameters...>());
   };
-  return {signature, places, doc, kTypes, Boxing<std::decay_t<Result>>::kType.type, thunk};
+  return {instance, signature, flags, doc, kTypes, Boxing<std::decay_t<Result>>::kType.type, thunk};
 }
 
 /// `kTarget` is a plain function without overloads; wrap any other in a small one beside the rows.
 template <auto kTarget>
-Row op(const char* signature, unsigned places, const char* doc) {
-  return make_row<kTarget>(kTarget, signature, places, doc);
+Row op(const char* signature, unsigned flags, const char* doc) {
+  return make_row<kTarget>(kTarget, __PRETTY_FUNCTION__, signature, flags, doc);
 }
 
 }  // namespace treadle::table
 
 namespace treadle {
 using enum table::Place;
+using enum table::Trait;
 using table::kBoth;
 using table::kEverywhere;
+using table::kPointwise;
 }  // namespace treadle
