@@ -74,6 +74,7 @@ enum class Prim : std::uint8_t {
   Cosh,
   Tanh,
   Erf,
+  Erfc,
   Atan2,
   Hypot,
 
@@ -283,6 +284,7 @@ inline constexpr PrimitiveInfo kPrimitives[] = {
     {Prim::Cosh, "cosh", 48, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
     {Prim::Tanh, "tanh", 49, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
     {Prim::Erf, "erf", 50, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Erfc, "erfc", 83, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
     {Prim::Atan2, "atan2", 51, Family::Elementwise, 2, Domain::WideFloat, Cost::Function},
     {Prim::Hypot, "hypot", 52, Family::Elementwise, 2, Domain::WideFloat, Cost::Function},
     {Prim::ReduceSum, "reduce_sum", 53, Family::Reduction, 1, Domain::Arithmetic, Cost::Cheap},

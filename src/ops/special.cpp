@@ -66,6 +66,33 @@ Tensor atanh(const Tensor& input) {
       .wrt(input, [](Grad g, const Tensor& x) { return g / (1 - x * x); }, input);
 }
 
+Tensor erfc(const Tensor& input) {
+  TREADLE_OP(input);
+  return Derivative("ErfcBackward0", prim::unary(Prim::Erfc, prim::cast(input, real_result(input.dtype()))))
+      .wrt(input, [](Grad g, const Tensor& x) { return g * exp(-(x * x)) * (-2 * std::numbers::inv_sqrtpi); }, input);
+}
+
+Tensor digamma(const Tensor& input) {
+  TREADLE_OP(input);
+  const DType dtype = real_result(input.dtype());
+  const Tensor x = input.to(DType::Float64);
+  const Tensor is_reflected = x < 0;
+  // The recurrence leads to where the asymptotic series has converged.
+  constexpr int kSteps = 10;
+  const Tensor positive = where(is_reflected, 1 - x, x);
+  const Tensor far = positive + kSteps;
+  const Tensor inverse_square = reciprocal(far * far);
+  Tensor series = inverse_square / 12;
+  for (const double term : {-691.0 / 32760, 1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120, 1.0 / 12})
+    series = (series + term) * inverse_square;
+  Tensor total = log(far) - 0.5 / far - series;
+  for (int step = kSteps - 1; step > 0; --step) total = total - reciprocal(positive + step);
+  total = total - reciprocal(positive);
+  const Tensor turn = where(is_reflected, x - round(x.detach()), 0.25);
+  const Tensor reflected = where(turn == 0, NAN, total - std::numbers::pi / tan(turn * std::numbers::pi));
+  return named("DigammaBackward0", where(is_reflected, reflected, total).to(dtype));
+}
+
 Tensor erfinv(const Tensor& input) {
   TREADLE_OP(input);
   return Derivative("ErfinvBackward0",
@@ -130,6 +157,8 @@ const table::Rows kRows{
     table::op<asinh>("asinh|arcsinh(input)", kPointwise, "The inverse hyperbolic sine."),
     table::op<acosh>("acosh|arccosh(input)", kPointwise, "The inverse hyperbolic cosine."),
     table::op<atanh>("atanh|arctanh(input)", kPointwise, "The inverse hyperbolic tangent."),
+    table::op<erfc>("(input)", kPointwise, "1 - erf(input), with all its digits in the tail."),
+    table::op<digamma>("(input)", kPointwise, "The derivative of the logarithm of the gamma function."),
     table::op<erfinv>("(input)", kPointwise, "The inverse of the error function."),
     table::op<logit>("(input, eps=None)", kPointwise, "log(input / (1 - input)), the inverse of sigmoid."),
     table::op<logaddexp>("(input, other)", kBoth | kKeepsOrder, "log(exp(input) + exp(other)), without overflow."),

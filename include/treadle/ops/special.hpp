@@ -9,6 +9,10 @@ namespace treadle {
 Tensor asinh(const Tensor& input);
 Tensor acosh(const Tensor& input);
 Tensor atanh(const Tensor& input);
+/// 1 - erf(input), with all its digits in the tail.
+Tensor erfc(const Tensor& input);
+/// The derivative of the logarithm of the gamma function.
+Tensor digamma(const Tensor& input);
 Tensor erfinv(const Tensor& input);
 /// The inverse of `sigmoid`. With `eps`, the input is first limited to [eps, 1 - eps].
 Tensor logit(const Tensor& input, std::optional<double> eps = {});

@@ -77,6 +77,7 @@ MapLoop find_typed(Prim prim) {
     case Prim::Atan: return map_vectors<T, sleef::atan>;
     case Prim::Sinh: return map_vectors<T, sleef::sinh>;
     case Prim::Cosh: return map_vectors<T, sleef::cosh>;
+    case Prim::Erfc: return map_vectors<T, sleef::erfc>;
     case Prim::Pow: return map_vectors<T, sleef::pow, 2>;
     case Prim::Atan2: return map_vectors<T, sleef::atan2, 2>;
     case Prim::Hypot: return map_vectors<T, sleef::hypot, 2>;

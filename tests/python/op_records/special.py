@@ -1,6 +1,8 @@
+import math
 from statistics import NormalDist
 
 import numpy as np
+import scipy.special
 
 from . import BOOL, FLOATING, FULL, REAL, Op, T, case, elementwise, inexact, raises, within
 from .analysis import SPECIAL, function, positive, unit
@@ -24,6 +26,8 @@ OPS = [
     function("asinh", np.arcsinh, dtypes=BOOL + REAL, aliases=["arcsinh"]),
     function("acosh", np.arccosh, within(1.1, 5), BOOL + REAL, ["arccosh"]),
     function("atanh", np.arctanh, unit, BOOL + REAL, ["arctanh"]),
+    function("erfc", np.vectorize(math.erfc, otypes=[float]), dtypes=BOOL + REAL),
+    function("digamma", scipy.special.digamma, positive, BOOL + REAL),
     function("erfinv", erfinv, within(-0.999, 0.999), BOOL + REAL),
     function("deg2rad", np.deg2rad, dtypes=BOOL + REAL),
     function("rad2deg", np.rad2deg, dtypes=BOOL + REAL),

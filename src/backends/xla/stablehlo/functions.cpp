@@ -82,4 +82,22 @@ Array error_function(const Array& x) {
   return select(is_below(size, 1), near_zero, map("sign", {x}) * (like(x, 1) - tail));
 }
 
+Array complementary_error_function(const Array& x) {
+  constexpr double kShift = 3;
+  constexpr double kUnderflow = 28;
+  const auto scaled_tail = [](long double t) {
+    const long double size = 1 / t - kShift;
+    return std::erfc(size) * std::exp(size * size) / t;
+  };
+  const Array size = map("minimum", {map("abs", {x}), like(x, kUnderflow)});
+  const Array t = like(x, 1) / (size + like(x, kShift));
+  // The square of `coarse` is exact, so the exponential does not magnify a rounding.
+  const Array coarse = map("floor", {size * like(x, 128)}) * like(x, 1.0 / 128);
+  const Array bell =
+      map("exponential", {map("negate", {coarse * coarse})}) * map("exponential", {(coarse - size) * (coarse + size)});
+  const int terms = x.dtype == DType::Float64 ? 26 : 11;
+  const Array tail = bell * (t * interpolated(scaled_tail, 1 / (kUnderflow + kShift), 1 / kShift, terms, t));
+  return select(is_below(x, 0), like(x, 2) - tail, tail);
+}
+
 }  // namespace treadle::xla::hlo

@@ -15,5 +15,6 @@ Array other_leg(const Array& x);
 Array hyperbolic_sine(const Array& x);
 Array hyperbolic_cosine(const Array& x);
 Array error_function(const Array& x);
+Array complementary_error_function(const Array& x);
 
 }  // namespace treadle::xla::hlo
