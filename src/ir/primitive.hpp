@@ -75,6 +75,7 @@ enum class Prim : std::uint8_t {
   Tanh,
   Erf,
   Erfc,
+  Lgamma,
   Atan2,
   Hypot,
 
@@ -285,6 +286,7 @@ inline constexpr PrimitiveInfo kPrimitives[] = {
     {Prim::Tanh, "tanh", 49, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
     {Prim::Erf, "erf", 50, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
     {Prim::Erfc, "erfc", 83, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
+    {Prim::Lgamma, "lgamma", 84, Family::Elementwise, 1, Domain::WideFloat, Cost::Function},
     {Prim::Atan2, "atan2", 51, Family::Elementwise, 2, Domain::WideFloat, Cost::Function},
     {Prim::Hypot, "hypot", 52, Family::Elementwise, 2, Domain::WideFloat, Cost::Function},
     {Prim::ReduceSum, "reduce_sum", 53, Family::Reduction, 1, Domain::Arithmetic, Cost::Cheap},

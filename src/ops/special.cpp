@@ -72,6 +72,12 @@ Tensor erfc(const Tensor& input) {
       .wrt(input, [](Grad g, const Tensor& x) { return g * exp(-(x * x)) * (-2 * std::numbers::inv_sqrtpi); }, input);
 }
 
+Tensor lgamma(const Tensor& input) {
+  TREADLE_OP(input);
+  return Derivative("LgammaBackward0", prim::unary(Prim::Lgamma, prim::cast(input, real_result(input.dtype()))))
+      .wrt(input, [](Grad g, const Tensor& x) { return g * digamma(x); }, input);
+}
+
 Tensor digamma(const Tensor& input) {
   TREADLE_OP(input);
   const DType dtype = real_result(input.dtype());
@@ -158,6 +164,7 @@ const table::Rows kRows{
     table::op<acosh>("acosh|arccosh(input)", kPointwise, "The inverse hyperbolic cosine."),
     table::op<atanh>("atanh|arctanh(input)", kPointwise, "The inverse hyperbolic tangent."),
     table::op<erfc>("(input)", kPointwise, "1 - erf(input), with all its digits in the tail."),
+    table::op<lgamma>("(input)", kPointwise, "The logarithm of the size of the gamma function."),
     table::op<digamma>("(input)", kPointwise, "The derivative of the logarithm of the gamma function."),
     table::op<erfinv>("(input)", kPointwise, "The inverse of the error function."),
     table::op<logit>("(input, eps=None)", kPointwise, "log(input / (1 - input)), the inverse of sigmoid."),

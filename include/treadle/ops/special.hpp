@@ -11,6 +11,8 @@ Tensor acosh(const Tensor& input);
 Tensor atanh(const Tensor& input);
 /// 1 - erf(input), with all its digits in the tail.
 Tensor erfc(const Tensor& input);
+/// The logarithm of the size of the gamma function.
+Tensor lgamma(const Tensor& input);
 /// The derivative of the logarithm of the gamma function.
 Tensor digamma(const Tensor& input);
 Tensor erfinv(const Tensor& input);

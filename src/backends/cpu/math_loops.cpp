@@ -78,6 +78,7 @@ MapLoop find_typed(Prim prim) {
     case Prim::Sinh: return map_vectors<T, sleef::sinh>;
     case Prim::Cosh: return map_vectors<T, sleef::cosh>;
     case Prim::Erfc: return map_vectors<T, sleef::erfc>;
+    case Prim::Lgamma: return map_vectors<T, sleef::lgamma>;
     case Prim::Pow: return map_vectors<T, sleef::pow, 2>;
     case Prim::Atan2: return map_vectors<T, sleef::atan2, 2>;
     case Prim::Hypot: return map_vectors<T, sleef::hypot, 2>;

@@ -93,6 +93,7 @@ TREADLE_MATH(cosh, 1, u10);
 TREADLE_MATH(tanh, 1, u10);
 TREADLE_MATH(erf, 1, u10);
 TREADLE_MATH(erfc, 1, u15);
+TREADLE_MATH(lgamma, 1, u10);
 TREADLE_MATH(pow, 2, u10);
 TREADLE_MATH(atan2, 2, u10);
 TREADLE_MATH(hypot, 2, u05);

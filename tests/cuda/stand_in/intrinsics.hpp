@@ -26,7 +26,7 @@ static const stand_in::Thread* running;
 extern "C" {
 UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc) UNARY(sqrt) UNARY(exp) UNARY(exp2) UNARY(expm1)
 UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
-UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(erf) UNARY(erfc) BINARY(fmod) BINARY(pow) BINARY(atan2) BINARY(hypot)
+UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(erf) UNARY(erfc) UNARY(lgamma) BINARY(fmod) BINARY(pow) BINARY(atan2) BINARY(hypot)
 }
 // clang-format on
 

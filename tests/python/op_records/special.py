@@ -27,6 +27,7 @@ OPS = [
     function("acosh", np.arccosh, within(1.1, 5), BOOL + REAL, ["arccosh"]),
     function("atanh", np.arctanh, unit, BOOL + REAL, ["arctanh"]),
     function("erfc", np.vectorize(math.erfc, otypes=[float]), dtypes=BOOL + REAL),
+    function("lgamma", lambda x: scipy.special.gammaln(np.where(np.isinf(x), np.inf, x)), positive, BOOL + REAL),
     function("digamma", scipy.special.digamma, positive, BOOL + REAL),
     function("erfinv", erfinv, within(-0.999, 0.999), BOOL + REAL),
     function("deg2rad", np.deg2rad, dtypes=BOOL + REAL),

@@ -106,6 +106,7 @@ Array lower_elementwise(Builder& builder, const ir::Node& node, const Arrays& op
     case Prim::Cosh: return hyperbolic_cosine(a);
     case Prim::Erf: return error_function(a);
     case Prim::Erfc: return complementary_error_function(a);
+    case Prim::Lgamma: return log_gamma(a);
     default: return op(counterpart(node.prim), operands, {node.dtype, node.shape});
   }
 }

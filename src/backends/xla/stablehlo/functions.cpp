@@ -100,4 +100,22 @@ Array complementary_error_function(const Array& x) {
   return select(is_below(x, 0), like(x, 2) - tail, tail);
 }
 
+Array log_gamma(const Array& x) {
+  const bool is_double = x.dtype == DType::Float64;
+  const auto without_zeros = [](long double z) { return std::lgamma(z) / (z - 1) / (z - 2); };
+  const auto beyond_stirling = [](long double t) { return std::lgamma(1 / t) + (1 / t - 0.5L) * std::log(t) + 1 / t; };
+  const Array one = like(x, 1);
+  const Array size = map("abs", {x});
+  const Array log_size = map("log", {size});
+  const Array is_small = is_below(size, 1);
+  const Array middle = (size - one) * select(is_small, size, size - like(x, 2)) *
+                       interpolated(without_zeros, 1, 3, is_double ? 30 : 14, select(is_small, size + one, size));
+  const Array large = (size - like(x, 0.5)) * (log_size - one) - like(x, 0.5) +
+                      interpolated(beyond_stirling, 0, 1.0 / 3, is_double ? 18 : 6, one / size);
+  const Array of_size = select(is_below(size, 3), select(is_small, middle - log_size, middle), large);
+  const Array sine = map("sine", {map("abs", {x - map("round_nearest_even", {x})}) * like(x, std::numbers::pi)});
+  const Array reflected = like(x, std::log(std::numbers::pi)) - map("log", {sine}) - log_size - of_size;
+  return select(compare(size, "EQ", like(x, INFINITY)), size, select(is_below(x, 0), reflected, of_size));
+}
+
 }  // namespace treadle::xla::hlo

@@ -16,5 +16,6 @@ Array hyperbolic_sine(const Array& x);
 Array hyperbolic_cosine(const Array& x);
 Array error_function(const Array& x);
 Array complementary_error_function(const Array& x);
+Array log_gamma(const Array& x);
 
 }  // namespace treadle::xla::hlo
