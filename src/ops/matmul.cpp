@@ -283,6 +283,18 @@ Tensor outer(const Tensor& input, const Tensor& vec2) {
   return unsqueeze(input, 1) * vec2;
 }
 
+Tensor kron(const Tensor& input, const Tensor& other) {
+  TREADLE_OP(input, other);
+  Shape blocks, within, merged;
+  for (int64_t dim = -std::max(input.dim(), other.dim()); dim < 0; ++dim) {
+    const auto size = [&](const Tensor& x) { return -dim <= x.dim() ? x.size(dim) : 1; };
+    for (const int64_t length : {size(input), int64_t{1}}) blocks.push_back(length);
+    for (const int64_t length : {int64_t{1}, size(other)}) within.push_back(length);
+    merged.push_back(size(input) * size(other));
+  }
+  return reshape(reshape(input, blocks) * reshape(other, within), merged);
+}
+
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, const Scalar& beta, const Scalar& alpha) {
   TREADLE_OP(input, mat1, mat2, beta, alpha);
   require_factors(mat1, "mat1", mat2, "mat2", 2);
@@ -332,6 +344,7 @@ const table::Rows kRows{
     table::op<bmm>("(input, mat2)", kBoth | kLowPrecision, "The products of two equal batches of matrices."),
     table::op<mv>("(input, vec)", kBoth | kLowOnAccelerators, "The product of a matrix and a vector."),
     table::op<dot>("(input, tensor)", kBoth | kLowOnAccelerators, "The sum of the products of two vectors' elements."),
+    table::op<kron>("(input, other)", kBoth, "The Kronecker product."),
     table::op<outer>("(input, vec2)", kBoth, "The matrix of all products of two vectors' elements."),
     table::op<addmm>("(input, mat1, mat2, *, beta=1, alpha=1)", kEverywhere | kLowPrecision,
                      "beta * input + alpha * mm(mat1, mat2)."),

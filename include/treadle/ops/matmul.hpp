@@ -21,6 +21,8 @@ Tensor mv(const Tensor& input, const Tensor& vec);
 Tensor dot(const Tensor& input, const Tensor& tensor);
 /// [m] by [n], giving [m, n]. The dtypes promote.
 Tensor outer(const Tensor& input, const Tensor& vec2);
+/// The Kronecker product. The operand with fewer dimensions gains leading ones.
+Tensor kron(const Tensor& input, const Tensor& other);
 
 /// beta * input + alpha * mm(mat1, mat2). If `beta` is 0, the values of `input` are ignored, even NaN.
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, const Scalar& beta = 1,
