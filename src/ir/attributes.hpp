@@ -19,7 +19,8 @@ struct Fold {
   Attributes attributes() const { return {outer, length, inner}; }
 };
 
-enum class Combine : std::uint8_t { Assign, Add };
+/// NaN wins Max and Min.
+enum class Combine : std::uint8_t { Assign, Add, Multiply, Max, Min };
 
 /// The geometry of a convolution or a pooling: heights first, then widths.
 struct Window {
