@@ -52,6 +52,7 @@ struct Step {
   ir::NodeId node = ir::kNone;
   /// The operand of `node` that is a spread row, if that is what gives the domain.
   int operand = ir::kNone;
+  /// `fuse` gives a `Call` none. A back end may give it those of a `Map` over its result, as an epilogue.
   std::vector<Instruction> instructions;
 };
 

@@ -14,6 +14,10 @@ void debug_print(std::string_view text);
 /// The counts of `stats()`, but for flushes and kernels, which the engine keeps for each thread.
 struct Counters {
   std::atomic<std::int64_t> plans{0};
+  std::atomic<std::int64_t> bindings{0};
+  std::atomic<std::int64_t> packings{0};
+  std::atomic<std::int64_t> epilogues{0};
+  std::atomic<std::int64_t> appends{0};
   std::atomic<std::int64_t> compiles{0};
   std::atomic<std::int64_t> fallbacks{0};
   std::atomic<std::int64_t> launches{0};

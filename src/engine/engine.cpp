@@ -328,6 +328,10 @@ void synchronize() { engine::synchronize_all(engine::FlushCause::Synchronize); }
 Stats stats() {
   const Counters& counts = counters();
   Stats totals{.plans = counts.plans,
+               .bindings = counts.bindings,
+               .packings = counts.packings,
+               .epilogues = counts.epilogues,
+               .appends = counts.appends,
                .compiles = counts.compiles,
                .fallbacks = counts.fallbacks,
                .launches = counts.launches,

@@ -39,6 +39,8 @@ class Value final : public Counted {
   Ref<Doubt> doubt;
   /// Under `vmap`, it has these and no elements, and never reaches a batch (`tensor/batching.hpp`).
   Ref<Counted> examples;
+  /// The quantised weights that it was restored from, which a product reads in its place.
+  Ref<Value> codes;
 
   /// While `batch` is set, all of these belong to it.
   ir::NodeId node = ir::kNone;

@@ -169,6 +169,13 @@ enum class Prim : std::uint8_t {
   /// (the gradients of the hidden states and then of the last memory [t + 1, b, s], the weight, the trace) -> the
   /// gradients of the gates [t, b, 4s], of the initial hidden state [b, s] and of the initial memory [b, s]
   LstmGrad,
+  /// (a, b), of any one dtype: the two joined along the dimension `attributes[0]`.
+  Concat,
+  /// (int8 codes [..., bytes]) -> the numbers [..., k] that they stand for, as `ir/quantized.hpp` describes them.
+  /// `attributes[0]` is the bits of each.
+  Dequantize,
+  /// (x [..., k], int8 codes [n, bytes]) -> [..., n]: x times the transpose of those numbers. The same attribute.
+  QuantizedLinear,
 };
 
 inline constexpr int64_t kLstmTraceRows = 6;
@@ -329,6 +336,9 @@ inline constexpr PrimitiveInfo kPrimitives[] = {
     {Prim::CrossEntropy, "cross_entropy", kNeverSent, Family::Composite, 3, Domain::Float, Cost::Cheap},
     {Prim::Lstm, "lstm", kNeverSent, Family::Composite, 3, Domain::Float, Cost::Cheap},
     {Prim::LstmGrad, "lstm_grad", kNeverSent, Family::Composite, 3, Domain::Float, Cost::Cheap},
+    {Prim::Concat, "concat", kNeverSent, Family::Composite, 2, Domain::Any, Cost::Move},
+    {Prim::Dequantize, "dequantize", kNeverSent, Family::Composite, 1, Domain::Own, Cost::Cheap},
+    {Prim::QuantizedLinear, "quantized_linear", kNeverSent, Family::Composite, 2, Domain::Float, Cost::Cheap},
 };
 
 static_assert(

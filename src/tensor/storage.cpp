@@ -22,6 +22,8 @@ void Storage::assign(Ref<engine::Value> value) {
 bool Storage::try_to_expose() {
   const std::lock_guard guard(value_lock_);
   if (value_->size > 0 && !(value_->unique() && value_->buffer->unique())) return false;
+  value_->codes = nullptr;
+  value_->buffer->forget_derived();
   value_->buffer->add_outside_view();
   return true;
 }

@@ -162,6 +162,10 @@ void define_settings(nb::module_& module) {
         named["flushes"] = counts.flushes;
         named["kernels"] = counts.kernels;
         named["plans"] = counts.plans;
+        named["bindings"] = counts.bindings;
+        named["packings"] = counts.packings;
+        named["epilogues"] = counts.epilogues;
+        named["appends"] = counts.appends;
         named["compiles"] = counts.compiles;
         named["fallbacks"] = counts.fallbacks;
         named["launches"] = counts.launches;
