@@ -15,6 +15,12 @@ void after_backward(const void* key, std::function<void()> callback) {
     callbacks.emplace_back(key, std::move(callback));
 }
 
+void after_walk(std::function<void()> callback) { innermost->walk_callbacks_.push_back(std::move(callback)); }
+
+void PassScope::end_walk() {
+  for (const auto& callback : std::exchange(innermost->walk_callbacks_, {})) callback();
+}
+
 PassScope::PassScope() : enclosing_(std::exchange(innermost, this)) {}
 
 PassScope::~PassScope() { innermost = enclosing_; }

@@ -13,7 +13,8 @@ namespace {
 
 using table::Boxed;
 
-thread_local constinit std::string (*locate_caller)() = nullptr;
+using Locate = std::string (*)();
+thread_local constinit Locate locate_caller = nullptr;
 
 std::shared_ptr<const std::string> origin_of(std::string_view op) {
   return std::make_shared<const std::string>(

@@ -4,6 +4,7 @@
 
 #include "autograd/after_backward.hpp"
 #include "autograd/anomaly.hpp"
+#include "autograd/forward_mode.hpp"
 #include "core/blocking.hpp"
 #include "core/pointer_map.hpp"
 #include "ops/support.hpp"
@@ -29,7 +30,7 @@ Lock& lock_of(const Node& sink) {
   return locks[reinterpret_cast<std::uintptr_t>(&sink) / sizeof(Node) % locks.size()].lock;
 }
 
-void accumulate(Node& sink, const Tensor& gradient) {
+void add_to_grad(Node& sink, const Tensor& gradient) {
   const OpCall call("AccumulateGrad");
   if (is_batched(gradient)) fail("vmap: backward() cannot give each example a `grad`; use func.grad");
   const std::lock_guard guard(lock_of(sink));
@@ -40,6 +41,14 @@ void accumulate(Node& sink, const Tensor& gradient) {
     sink.grad = sink.grad + gradient;
   } else {
     sink.grad += gradient;
+  }
+}
+
+void accumulate(Node& sink, const Tensor& gradient) {
+  add_to_grad(sink, gradient);
+  if (!sink.observers) return;
+  for (const auto& hook : std::vector(sink.observers->hooks)) {
+    if (const Hook function = hook->function; function && hook->output == kAccumulated) function(gradient);
   }
 }
 
@@ -92,7 +101,8 @@ bool retains_grad(const Tensor& tensor) {
 class Pass {
  public:
   explicit Pass(const Options& options)
-      : retains_(options.retain_graph.value_or(options.create_graph)), mode_(options.create_graph) {
+      : retains_(forward_levels > 0 || options.retain_graph.value_or(options.create_graph)),
+        mode_(forward_levels > 0 || options.create_graph) {
     forbid_while_tracing("backward() (it does record autograd.grad)");
   }
 
@@ -124,6 +134,7 @@ class Pass {
         throw Error(error.kind(), fmt::format("{}. {}", error.what(), *node.observers->origin));
       }
     }
+    PassScope::end_walk();
     return std::move(collected_);
   }
 
@@ -205,6 +216,7 @@ class Pass {
   void run_hooks(const Node& node, Gradients& gradients) const {
     // Copies, because a hook may add another or remove itself.
     for (const auto& hook : std::vector(node.observers->hooks)) {
+      if (hook->output == kAccumulated) continue;
       const Hook function = hook->function;
       Tensor& gradient = gradients[hook->output];
       if (!gradient.defined() || !function) continue;
@@ -224,7 +236,7 @@ class Pass {
   }
 
   void visit(Node& node, Gradients gradients) {
-    if (node.observers) run_hooks(node, gradients);
+    if (node.observers && !is_transposing) run_hooks(node, gradients);
     if (is_aimed()) {
       const auto [first, last] = target_indices_.equal_range(&node);
       for (auto entry = first; entry != last; ++entry)

@@ -2,6 +2,7 @@
 #include <mutex>
 #include <set>
 
+#include "autograd/after_backward.hpp"
 #include "autograd/anomaly.hpp"
 #include "core/fail.hpp"
 #include "tensor/access.hpp"
@@ -51,13 +52,7 @@ Function as_block(Backward backward, std::ptrdiff_t output_count) {
   };
 }
 
-}  // namespace
-
-std::function<void()> register_hook(const Tensor& tensor, Hook hook) {
-  const tape::Port port = tape::port_of(tensor);
-  if (!port.node) fail("register_hook: cannot register a hook on a tensor that does not require grad");
-  // A weight keeps its hooks, since the program shares it.
-  if (is_tracing() && header_of(tensor).is_traced) door::call("dropped_hook_", {tensor});
+std::function<void()> add_hook(const tape::Port& port, Hook hook) {
   auto entry = std::make_shared<tape::Hook>(tape::Hook{port.output, std::move(hook)});
   auto& hooks = port.node->observe().hooks;
   std::erase_if(hooks, [](const auto& old) { return !old->function; });
@@ -65,6 +60,22 @@ std::function<void()> register_hook(const Tensor& tensor, Hook hook) {
   return [weak = std::weak_ptr(entry)] {
     if (const auto live = weak.lock()) live->function = nullptr;
   };
+}
+
+}  // namespace
+
+std::function<void()> register_hook(const Tensor& tensor, Hook hook) {
+  const tape::Port port = tape::port_of(tensor);
+  if (!port.node) fail("register_hook: cannot register a hook on a tensor that does not require grad");
+  // A weight keeps its hooks, since the program shares it.
+  if (is_tracing() && header_of(tensor).is_traced) door::call("dropped_hook_", {tensor});
+  return add_hook(port, std::move(hook));
+}
+
+std::function<void()> register_accumulation_hook(const Tensor& leaf, Hook hook) {
+  if (!leaf.is_leaf() || !leaf.requires_grad())
+    fail("register_post_accumulate_grad_hook: the tensor must be a leaf that requires grad");
+  return add_hook({tape::port_of(leaf).node, kAccumulated}, std::move(hook));
 }
 
 Tensors with_derivative(const std::string& name, const Tensors& inputs, const Tensors& outputs, const Tensors& saved,

@@ -1,5 +1,6 @@
 #include "treadle/ops/special.hpp"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 

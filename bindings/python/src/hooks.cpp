@@ -1,5 +1,6 @@
 #include "hooks.hpp"
 
+#include "autograd/after_backward.hpp"
 #include "core/fail.hpp"
 #include "core_types.hpp"
 #include "door/door.hpp"
@@ -18,8 +19,9 @@ struct PythonHook {
   std::shared_ptr<PyObject> function;
 };
 
+template <auto kRegister>
 nb::object register_hook(const Tensor& tensor, nb::handle hook) {
-  const std::function<void()> remove = autograd::register_hook(tensor, PythonHook{keep_alive(hook)});
+  const std::function<void()> remove = kRegister(tensor, PythonHook{keep_alive(hook)});
   return nb::cpp_function([remove] { remove(); });
 }
 
@@ -47,7 +49,11 @@ void replace_hooks(const Tensor& tensor, nb::handle table) {
 const Section kSection{[](nb::module_& module) {
   module.attr("Tensor").attr("_backward_hooks") = nb::handle(reinterpret_cast<PyObject*>(&PyProperty_Type))(
       nb::none(), nb::cpp_function(replace_hooks, nb::arg(), nb::arg().none()));
-  module.def("register_hook", register_hook);
+  module.def("register_hook", register_hook<autograd::register_hook>);
+  module.def("register_accumulation_hook", register_hook<autograd::register_accumulation_hook>);
+  module.def("after_walk", [](nb::handle callback) {
+    autograd::after_walk([kept = keep_alive(callback)] { nb::handle(kept.get())(); });
+  });
   module.def("drop_hook", [](const Tensor& tensor) { door::call("dropped_hook_", {tensor}); });
   module.def("shares_storage", [](const Tensor& a, const Tensor& b) { return impl(a).storage == impl(b).storage; });
 }};

@@ -1,11 +1,16 @@
 // What `treadle.func` and `treadle.autograd.graph` are made of.
 
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
+#include "autograd/forward_mode.hpp"
 #include "core/fail.hpp"
 #include "core_types.hpp"
 #include "engine/op_call.hpp"
 #include "tensor/batching.hpp"
+#include "tensor/impl.hpp"
 #include "tensor/saved_hooks.hpp"
 
 namespace treadle::python {
@@ -34,6 +39,7 @@ const Section kSection{[](nb::module_& module) {
            [](Level* self, int64_t size, std::string_view randomness) {
              new (self) Level(open_level(size, to_randomness(randomness)));
            })
+      .def("varies", [](Level self, const Tensor& x) { return std::ranges::count(levels_of(x), self) > 0; })
       .def("close", [](Level /*self*/) { close_level(); })
       .def("batch",
            [](Level self, const Tensor& x, int64_t dim) {
@@ -44,7 +50,14 @@ const Section kSection{[](nb::module_& module) {
         const OpCall call("vmap");
         return stack_examples(x, dim, self);
       });
-  module.def("is_batched", is_batched);
+  module.def("has_other_leaves", autograd::has_other_leaves);
+  module.def("tangents_of",
+             [](const Tensors& outputs, const Tensors& inputs, const Tensors& tangents, bool create_graph) {
+               return wrap_all(autograd::tangents_of(outputs, inputs, tangents, create_graph));
+             });
+  module.def("count_forward_levels", [](int change) { return autograd::forward_levels += change; });
+  module.def("is_transposing", [] { return autograd::is_transposing; });
+  module.def("snapshot", snapshot);
   module.def("push_saved_hooks", push_hooks, "pack"_a.none());
   module.def("pop_saved_hooks", tape::pop_saved_hooks);
 }};

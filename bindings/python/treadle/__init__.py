@@ -106,15 +106,19 @@ _LAZY_NAMES = {
     "get_autocast_dtype": "_settings",
     "get_float32_matmul_precision": "_settings",
     "get_num_interop_threads": "_settings",
+    "is_anomaly_check_nan_enabled": "autograd",
+    "is_anomaly_enabled": "autograd",
     "is_autocast_enabled": "_settings",
     "is_storage": "_buffers",
     "load": "serialization",
     "repeat": "_control",
     "save": "serialization",
+    "set_anomaly_enabled": "autograd",
     "set_default_tensor_type": "_settings",
     "set_float32_matmul_precision": "_settings",
     "set_num_interop_threads": "_settings",
     "use_deterministic_algorithms": "_settings",
+    "vmap": "func",
 }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -148,6 +149,16 @@ class Members:
         """Calls `hook` with this tensor's gradient; a tensor that it returns is used instead."""
         return RemovableHandle(_C.register_hook(self, hook))
 
+    def register_post_accumulate_grad_hook(self: Any, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        """Calls `hook` with this leaf whenever a backward pass has added to its `grad`."""
+        leaf = weakref.ref(self)
+
+        def call(_gradient: Tensor) -> None:
+            if (alive := leaf()) is not None and hook(alive) is not None:
+                raise RuntimeError("register_post_accumulate_grad_hook: the hook must return None")
+
+        return RemovableHandle(_C.register_accumulation_hook(self, call))
+
     def new_tensor(
         self: Any, data: Any, *, dtype: _C.dtype | None = None, device: Any = None, requires_grad: bool = False
     ) -> Tensor:
@@ -172,6 +183,12 @@ class Members:
             if dtype in (f"torch.{word}Tensor", f"torch.cuda.{word}Tensor"):
                 return self.to("cuda" if ".cuda." in dtype else "cpu", candidate)
         raise ValueError(f"type: {dtype!r} names no tensor type")
+
+    @classmethod
+    def __torch_function__(cls: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        from treadle.overrides import _keep_class
+
+        return _keep_class(cls, func, types, args, kwargs)
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
         array = self.resolve_conj().resolve_neg().numpy()

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 #include "compiler/plan.hpp"
 #include "engine/value.hpp"

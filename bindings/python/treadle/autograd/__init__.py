@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from treadle import _C
 from treadle._C import Tensor
 from treadle._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from treadle.autograd.function import Function
-from treadle.autograd.gradcheck import gradcheck
+from treadle.autograd.gradcheck import gradcheck, gradgradcheck
 
 __all__ = [
     "Function",
@@ -21,11 +22,18 @@ __all__ = [
     "enable_grad",
     "grad",
     "gradcheck",
+    "gradgradcheck",
     "inference_mode",
     "no_grad",
     "set_detect_anomaly",
     "set_grad_enabled",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("forward_ad", "functional", "graph", "profiler"):
+        return importlib.import_module(f"treadle.autograd.{name}")
+    raise AttributeError(f"module 'treadle.autograd' has no attribute {name!r}")
 
 
 def _listed(tensors: Tensor | Iterable[Tensor | None] | None) -> list[Any]:
@@ -61,11 +69,13 @@ def grad(
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     """The gradients of `outputs` with respect to `inputs`. No `grad` attribute changes."""
-    if is_grads_batched or not only_inputs:
-        raise NotImplementedError(
-            f"grad: `{'is_grads_batched' if is_grads_batched else 'only_inputs'}` is not supported"
-        )
+    if not only_inputs:
+        raise NotImplementedError("grad: `only_inputs` is not supported")
     targets = _listed(inputs)
+    if is_grads_batched:
+        return _batched_grad(
+            outputs, targets, grad_outputs, retain_graph, create_graph, allow_unused, materialize_grads
+        )
     unused = bool(allow_unused or materialize_grads)
     found = _C.grad(_listed(outputs), _listed(grad_outputs), targets, retain_graph, bool(create_graph), unused)
     if materialize_grads:
@@ -73,20 +83,51 @@ def grad(
     return found
 
 
+def _batched_grad(
+    outputs: Any, inputs: list[Tensor], weights: Any, retain: bool | None, create: bool, unused: Any, materialize: bool
+) -> tuple[Any, ...]:
+    from treadle.func import vmap
+
+    def present(*each: Tensor) -> dict[int, Tensor]:
+        found = grad(outputs, inputs, each, retain, create, allow_unused=unused, materialize_grads=materialize)
+        return {i: gradient for i, gradient in enumerate(found) if gradient is not None}
+
+    return tuple(map(vmap(present)(*_listed(weights)).get, range(len(inputs))))
+
+
+_anomaly_mode = (False, True)
+
+
+def is_anomaly_enabled() -> bool:
+    return _anomaly_mode[0]
+
+
+def is_anomaly_check_nan_enabled() -> bool:
+    return _anomaly_mode[1]
+
+
+def set_anomaly_enabled(enabled: bool, check_nan: bool = True) -> None:
+    global _anomaly_mode
+    _anomaly_mode = (enabled, check_nan)
+    _C.detect_anomalies(enabled, enabled and check_nan)
+
+
 class set_detect_anomaly:
     """Makes a backward pass raise at the first derivative that gives NaN, on every thread. Each one is then waited for.
 
-    It takes effect at once. As a scope, it puts the old setting back afterwards.
+    An error in a derivative then shows where this thread called its op. It takes effect at once. As a scope, it puts
+    the old setting back afterwards.
     """
 
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
-        self._outer = _C.set_checks_for_nan(bool(mode and check_nan))
+        self._outer = _anomaly_mode
+        set_anomaly_enabled(bool(mode), bool(check_nan))
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *_exception: object) -> None:
-        _C.set_checks_for_nan(self._outer)
+        set_anomaly_enabled(*self._outer)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 import treadle
 from treadle import Tensor
 
-__all__ = ["GradcheckError", "gradcheck"]
+__all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 
 
 class GradcheckError(RuntimeError):
@@ -42,41 +42,79 @@ def gradcheck(
     gives a gradient its input's dtype and never sends only undefined gradients to a derivative, so that
     `check_grad_dtypes` and `check_undefined_grad` always hold.
     """
-    unsupported = {
-        "check_batched_grad": check_batched_grad,
-        "check_batched_forward_grad": check_batched_forward_grad,
-        "check_forward_ad": check_forward_ad,
-        "check_backward_ad=False": not check_backward_ad,
-        "masked": masked,
-    }
-    for name, asked in unsupported.items():
-        if asked:
-            raise NotImplementedError(f"gradcheck: `{name}` is not supported")
-    arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    if masked:
+        raise NotImplementedError("gradcheck: `masked` is not supported")
+    arguments = _as_tuple(inputs)
     variables = {i: x for i, x in enumerate(arguments) if isinstance(x, Tensor) and x.requires_grad}
     if not variables:
         raise ValueError("gradcheck: no input has requires_grad=True")
 
     def outputs() -> Tensor:
-        results = func(*arguments)
-        return _real_vector(results if isinstance(results, tuple | list) else [results])
+        return _real_vector(_as_tuple(func(*arguments)))
 
     for position, x in variables.items():
         if x.dtype not in (treadle.float64, treadle.complex128):
             warnings.warn(f"gradcheck: input {position} is {x.dtype}, too coarse for finite differences", stacklevel=2)
         numerical = _numerical_jacobian(outputs, x, eps)
         y = outputs()
-        analytical, again = _analytical_jacobian(y, x), _analytical_jacobian(y, x)
-        if not treadle.allclose(analytical, numerical, rtol, atol):
-            problem = f"Jacobian mismatch for input {position}:\nnumerical: {numerical}\nanalytical: {analytical}"
-        elif not treadle.allclose(analytical, again, 0, nondet_tol):
-            problem = f"two backward passes gave different gradients for input {position}"
-        else:
-            continue
-        if raise_exception:
-            raise GradcheckError(f"gradcheck: {problem}")
-        return False
+        found = {}
+        if check_backward_ad:
+            found["analytical"] = _analytical_jacobian(y, x)
+        if check_batched_grad:
+            found["batched"] = _batched_jacobian(y, x)
+        if check_forward_ad:
+            found["forward mode"] = _forward_jacobian(func, arguments, position, check_batched_forward_grad, len(y))
+        problems = [
+            f"Jacobian mismatch for input {position}:\nnumerical: {numerical}\n{how}: {jacobian}"
+            for how, jacobian in found.items()
+            if not treadle.allclose(jacobian, numerical, rtol, atol)
+        ]
+        if check_backward_ad and not treadle.allclose(found["analytical"], _analytical_jacobian(y, x), 0, nondet_tol):
+            problems.append(f"two backward passes gave different gradients for input {position}")
+        if problems and raise_exception:
+            raise GradcheckError(f"gradcheck: {problems[0]}")
+        if problems:
+            return False
     return True
+
+
+def gradgradcheck(
+    func: Callable[..., Any],
+    inputs: Tensor | Sequence[Any],
+    grad_outputs: Tensor | Sequence[Tensor] | None = None,
+    *,
+    gen_non_contig_grad_outputs: bool = False,
+    check_fwd_over_rev: bool = False,
+    check_rev_over_rev: bool = True,
+    **options: Any,
+) -> bool:
+    """`gradcheck` of the gradient of `func`, by `inputs` and by `grad_outputs`, which are random unless given."""
+    arguments = _as_tuple(inputs)
+
+    def outputs(given: Sequence[Any]) -> list[Tensor]:
+        return [y for y in _as_tuple(func(*given)) if isinstance(y, Tensor) and y.requires_grad]
+
+    def random_like(y: Tensor) -> Tensor:
+        pairs = treadle.randn(*y.shape, 2, dtype=y.dtype, device=y.device)[..., 0]
+        return (pairs if gen_non_contig_grad_outputs else pairs.contiguous()).requires_grad_()
+
+    def gradients(*both: Any) -> tuple[Tensor, ...]:
+        given, weights = both[: len(arguments)], both[len(arguments) :]
+        variables = [x for x in given if isinstance(x, Tensor) and x.requires_grad]
+        return treadle.autograd.grad(outputs(given), variables, weights, create_graph=True, materialize_grads=True)
+
+    weights = tuple(map(random_like, outputs(arguments))) if grad_outputs is None else _as_tuple(grad_outputs)
+    return gradcheck(
+        gradients,
+        arguments + weights,
+        check_forward_ad=check_fwd_over_rev,
+        check_backward_ad=check_rev_over_rev,
+        **options,
+    )
+
+
+def _as_tuple(items: Any) -> tuple[Any, ...]:
+    return tuple(items) if isinstance(items, tuple | list) else (items,)
 
 
 def _real_vector(items: Sequence[Any]) -> Tensor:
@@ -118,3 +156,25 @@ def _analytical_jacobian(y: Tensor, x: Tensor) -> Tensor:
             (gradient,) = treadle.autograd.grad(element, x, retain_graph=True, allow_unused=True)
         rows.append(_real_vector([treadle.zeros_like(x) if gradient is None else gradient]))
     return _matrix(rows, len(_real_vector([x])))
+
+
+def _batched_jacobian(y: Tensor, x: Tensor) -> Tensor:
+    basis = treadle.eye(len(y), dtype=y.dtype, device=y.device)
+    (rows,) = treadle.autograd.grad(y, x, basis, retain_graph=True, is_grads_batched=True, materialize_grads=True)
+    return _matrix([_real_vector([row]) for row in rows], len(_real_vector([x])))
+
+
+def _forward_jacobian(
+    func: Callable[..., Any], arguments: tuple[Any, ...], position: int, is_batched: bool, height: int
+) -> Tensor:
+    x = arguments[position]
+
+    def column(direction: Tensor) -> Tensor:
+        def of_one(dual: Tensor) -> Tensor:
+            return _real_vector(_as_tuple(func(*(dual if given is x else given for given in arguments))))
+
+        return treadle.func.jvp(of_one, (x,), (direction,))[1]
+
+    basis = treadle.eye(x.numel(), dtype=x.dtype, device=x.device).view(x.numel(), *x.shape)
+    basis = treadle.cat([basis, basis * 1j]) if x.is_complex() else basis
+    return _matrix(list(treadle.vmap(column)(basis) if is_batched else map(column, basis)), height).t()

@@ -6,15 +6,27 @@ from copy import deepcopy
 from typing import Any
 
 import treadle
-from treadle import Tensor
+from treadle import _C, Tensor
 
 __all__ = ["Buffer", "Parameter"]
 
 
-class Parameter(Tensor):
-    """A tensor that is trained. It shares the elements of `data`."""
+class _OrMarkedSubclass(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        is_marked = cls is Parameter and isinstance(instance, Tensor) and getattr(instance, "_is_param", False)
+        return is_marked or super().__instancecheck__(instance)
+
+
+class Parameter(Tensor, metaclass=_OrMarkedSubclass):
+    """A tensor that is trained. It shares the elements of `data`, and keeps its class if that overrides ops."""
+
+    __torch_function__ = _C._disabled_torch_function_impl
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Parameter:
+        if cls is Parameter and isinstance(data, Tensor) and _C.has_override(data):
+            marked: Any = Tensor._make_subclass(type(data), data, requires_grad)
+            vars(marked).update(vars(data), _is_param=True)
+            return marked
         return Tensor._make_subclass(cls, treadle.empty(0) if data is None else data, requires_grad)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
@@ -30,6 +42,7 @@ class Parameter(Tensor):
 class Buffer(Tensor):
     """A tensor that is moved with its module, and saved with it if it is `persistent`, but not trained."""
 
+    __torch_function__ = _C._disabled_torch_function_impl
     persistent: bool
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Buffer:

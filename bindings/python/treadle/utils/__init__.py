@@ -9,6 +9,6 @@ __all__ = ["data"]
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("dlpack", "hooks", "tensorboard"):
+    if name in ("checkpoint", "dlpack", "hooks", "tensorboard"):
         return importlib.import_module(f"treadle.utils.{name}")
     raise AttributeError(f"module 'treadle.utils' has no attribute '{name}'")

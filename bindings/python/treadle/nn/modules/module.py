@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import treadle
 from treadle import Tensor
+from treadle._C import call_as_one
 from treadle._handle import RemovableHandle
 from treadle.nn.modules import _state
 from treadle.nn.modules._hooks import Hooks, HooksOf
@@ -61,9 +62,9 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._call_hooks is None and not _tracers:
-            return self.forward(*args, **kwargs)
+            return call_as_one(self.forward, args, kwargs)
         tracer = _tracers.get(get_ident())
-        return tracer(self, args, kwargs) if tracer else self._call_with_hooks(args, kwargs)
+        return tracer(self, args, kwargs) if tracer else call_as_one(self._call_with_hooks, (args, kwargs), {})
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self.forward(*args, **kwargs) if self._call_hooks is None else self._call_hooks.call(self, args, kwargs)
