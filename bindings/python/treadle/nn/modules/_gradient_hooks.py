@@ -48,9 +48,11 @@ def _tap(values: tuple[Any, ...], observe: Callable[[Gradients], Gradients]) -> 
 class GradientWatcher:
     """Runs the backward hooks of one call, once the gradients of its outputs and its inputs are known."""
 
-    def __init__(self, module: Any, hooks: Iterable[Callable[..., Any]]) -> None:
+    def __init__(
+        self, module: Any, pre_hooks: Iterable[Callable[..., Any]], hooks: Iterable[Callable[..., Any]]
+    ) -> None:
         self._module = module
-        self._hooks = list(hooks)
+        self._pre_hooks, self._hooks = list(pre_hooks), list(hooks)
         self._of_outputs: Gradients = ()
         # Set if no input has a gradient to wait for.
         self._of_inputs: Gradients | None = None
@@ -88,14 +90,17 @@ class GradientWatcher:
                 f"{type(self._module).__name__} returns a view of its input, which was then modified inplace. Its "
                 "backward hook kept that write from the input; write to a clone instead"
             )
-        self._of_outputs = gradients
+        gradients = self._of_outputs = self._through(self._pre_hooks, gradients)
         if self._of_inputs is not None:
             self._run_hooks(self._of_inputs)
         return gradients
 
     def _run_hooks(self, gradients: Gradients) -> Gradients:
-        for hook in self._hooks:
-            changed = hook(self._module, gradients, self._of_outputs)
+        return self._through(self._hooks, gradients, self._of_outputs)
+
+    def _through(self, hooks: list[Callable[..., Any]], gradients: Gradients, *more: Gradients) -> Gradients:
+        for hook in hooks:
+            changed = hook(self._module, gradients, *more)
             if changed is None:
                 continue
             if len(changed) != len(gradients):

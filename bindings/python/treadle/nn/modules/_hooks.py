@@ -26,6 +26,7 @@ class Hooks:
         self.before: HookTable = OrderedDict()
         self.after: HookTable = OrderedDict()
         self.backward: HookTable = OrderedDict()
+        self.before_backward: HookTable = OrderedDict()
         #: The ids of the hooks that have these options.
         self.with_kwargs: set[int] = set()
         self.always_call: set[int] = set()
@@ -34,7 +35,7 @@ class Hooks:
         self, kind: str, hook: Callable[..., Any], prepend: bool, with_kwargs: bool = False, always_call: bool = False
     ) -> RemovableHandle:
         # A pickle brings the ids of another process.
-        taken = self.before, self.after, self.backward, self.with_kwargs, self.always_call
+        taken = self.before, self.after, self.backward, self.before_backward, self.with_kwargs, self.always_call
         key = next(key for key in _ids if not any(key in keys for keys in taken))
         table = getattr(self, kind)
         later = list(table) if prepend else []
@@ -48,7 +49,8 @@ class Hooks:
         return RemovableHandle(functools.partial(discard_hook, table, key), key)
 
     def call(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not (self.before or self.after or self.backward):
+        watches_gradients = self.backward or self.before_backward
+        if not (self.before or self.after or watches_gradients):
             return module.forward(*args, **kwargs)
         waiting = list(self.after.items())
         output = None
@@ -71,10 +73,12 @@ class Hooks:
                     args, kwargs = hook(module, args, kwargs) or (args, kwargs)
                 elif (changed := hook(module, args)) is not None:
                     args = as_tuple(changed)
-            if self.backward and treadle._C.is_tracing():
+            if watches_gradients and treadle._C.is_tracing():
                 return with_dropped_hooks(forward(args))
-            if self.backward and treadle.is_grad_enabled():
-                return GradientWatcher(module, self.backward.values()).call(forward, args)
+            if watches_gradients and treadle.is_grad_enabled():
+                return GradientWatcher(module, self.before_backward.values(), self.backward.values()).call(
+                    forward, args
+                )
             return forward(args)
         except Exception:
             for key, hook in waiting:
@@ -83,11 +87,17 @@ class Hooks:
             raise
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        Hooks.__init__(self)
         if "with_kwargs" in state:
             return vars(self).update(state)
-        Hooks.__init__(self)
         for kind in _KINDS:
             state[kind][:] = [(hook, self.add(kind, hook.function, False, *hook[1:])) for hook in state[kind]]
+
+
+def add_hook(table: HookTable, hook: Callable[..., Any]) -> RemovableHandle:
+    key = next(key for key in _ids if key not in table)
+    table[key] = hook
+    return RemovableHandle(functools.partial(discard_hook, table, key), key)
 
 
 def discard_hook(table: HookTable, key: int) -> None:

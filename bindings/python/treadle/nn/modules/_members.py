@@ -5,6 +5,7 @@ They are ordinary attributes, so that `self.weight` costs no more than any other
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
@@ -71,3 +72,25 @@ class MembersOf:
         view = self.__get__(module)
         view.clear()
         view.update(replacements)
+
+
+class WeakMembers(Members):
+    """The view that lies in `vars(module)`, where wrappers look for it. A strong one would make a cycle, and keep the
+    weights until the next collection."""
+
+    __slots__ = ("_list", "_module")
+
+    def __init__(self, module: Any, names: str) -> None:
+        self._module, self._list = weakref.ref(module), names
+
+    @property
+    def _attributes(self) -> dict[str, Any]:  # type: ignore[override]
+        return vars(self._module())
+
+    @property
+    def _names(self) -> dict[str, None]:  # type: ignore[override]
+        return self._attributes[self._list]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only for a subclass whose `__getstate__` does not call that of `Module`."""
+        return (WeakMembers, (self._module(), self._list)) if self._module() is not None else (dict, ())

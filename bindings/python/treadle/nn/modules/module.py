@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import copy
 from _thread import get_ident
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import treadle
 from treadle import Tensor
@@ -14,14 +13,16 @@ from treadle._C import call_as_one
 from treadle._handle import RemovableHandle
 from treadle.nn.modules import _state
 from treadle.nn.modules._hooks import Hooks, HooksOf
-from treadle.nn.modules._members import MembersOf
+from treadle.nn.modules._members import MembersOf, WeakMembers
 from treadle.nn.parameter import Buffer, Parameter
 
 __all__ = ["Module"]
 
 _M = TypeVar("_M", bound="Module")
 
-_NAME_LISTS = ("_parameter_names", "_buffer_names", "_module_names")
+#: Each mapping of members, and the attribute that lists their names.
+_VIEWS = {"_parameters": "_parameter_names", "_buffers": "_buffer_names", "_modules": "_module_names"}
+_NAME_LISTS = tuple(_VIEWS.values())
 
 #: By thread: what calls each module while `jit.trace` runs there.
 _tracers: dict[int, Callable[[Module, tuple[Any, ...], dict[str, Any]], Any]] = {}
@@ -35,7 +36,11 @@ def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-class Module:
+def _add_views(module: Module) -> None:
+    vars(module).update({view: WeakMembers(module, names) for view, names in _VIEWS.items()})
+
+
+class Module(_state.Stateful):
     """A part of a network. Parameters and modules that are assigned to its attributes become its members."""
 
     training: bool
@@ -50,8 +55,7 @@ class Module:
     _forward_pre_hooks = HooksOf("before")
     _forward_hooks = HooksOf("after")
     _backward_hooks = HooksOf("backward")
-    #: A subclass raises it when its state changes form. `_load_from_state_dict` is told which one saved a state.
-    _version: int = 1
+    _backward_pre_hooks = HooksOf("before_backward")
 
     forward: Callable[..., Any] = _unimplemented
 
@@ -59,6 +63,7 @@ class Module:
         self.__dict__.update(
             {names: {} for names in _NAME_LISTS}, training=True, _call_hooks=None, _non_persistent_buffers_set=set()
         )
+        _add_views(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._call_hooks is None and not _tracers:
@@ -71,9 +76,12 @@ class Module:
 
     # Members.
 
-    if TYPE_CHECKING:  # Defining it would slow down every attribute.
-
-        def __getattr__(self, name: str) -> Any: ...
+    def __getattr__(self, name: str) -> Any:
+        """Members are found without this, but programs call it, and subclasses build on it."""
+        attributes = self.__dict__
+        if name in attributes and any(name in attributes.get(names, ()) for names in _NAME_LISTS):
+            return attributes[name]
+        raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
 
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = self.__dict__
@@ -101,15 +109,17 @@ class Module:
             self._release_name(name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return dict(self.__dict__)
+        return {name: value for name, value in self.__dict__.items() if name not in _VIEWS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
+        _add_views(self)
 
     def __copy__(self: _M) -> _M:
         twin = type(self).__new__(type(self))
         lists = {names: self.__dict__[names].copy() for names in (*_NAME_LISTS, "_non_persistent_buffers_set")}
         twin.__dict__.update(self.__dict__, **lists, _call_hooks=copy.copy(self._call_hooks))
+        _add_views(twin)
         return twin
 
     def _require_init(self, name: str) -> None:
@@ -169,6 +179,16 @@ class Module:
     def get_submodule(self, target: str) -> Module:
         return self._member_at(target, Module)
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Puts `module` at a dotted path. With `strict`, there must be one already."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(f"set_submodule: expected a path and a module, but got {target!r} and {type(module)}")
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent.get_submodule(name)
+        setattr(parent, name, module)
+
     def get_parameter(self, target: str) -> Parameter:
         return self._member_at(target, Parameter)
 
@@ -213,6 +233,17 @@ class Module:
                     if once:
                         seen[id(tensor)] = tensor
                     yield _join(path, name), tensor
+
+    def _named_members(
+        self, get_members_fn: Callable[[Module], Any], prefix: str = "", recurse: bool = True
+    ) -> Iterator[tuple[str, Any]]:
+        """Private in PyTorch too, but libraries call it. `get_members_fn` gives a module's pairs of name and value."""
+        seen: dict[int, Any] = {}
+        for path, module in self.named_modules(prefix=prefix) if recurse else [(prefix, self)]:
+            for name, value in get_members_fn(module):
+                if value is not None and id(value) not in seen:
+                    seen[id(value)] = value
+                    yield _join(path, name), value
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
@@ -333,50 +364,6 @@ class Module:
     def bfloat16(self: _M) -> _M:
         return self._floats_to(treadle.bfloat16)
 
-    # State. A subclass adds state of any type by defining `get_extra_state()` and `set_extra_state(state)`.
-
-    def state_dict(
-        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
-    ) -> dict[str, Any]:
-        """Parameters and persistent buffers by their dotted names. They share their elements with the module."""
-        if destination is None:
-            destination = OrderedDict()
-            vars(destination)["_metadata"] = OrderedDict()
-        if (metadata := getattr(destination, "_metadata", None)) is not None:
-            metadata[prefix[:-1]] = {"version": self._version}
-        self._save_to_state_dict(destination, prefix, keep_vars)
-        for name, child in self._modules.items():
-            if child is not None:
-                child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
-        return destination
-
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> _state.IncompatibleKeys:
-        """Copies the values in, or with `assign` takes the given tensors themselves."""
-        return _state.load_tree(self, state_dict, strict, assign)
-
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        for name, tensor in _state.own_tensors(self).items():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
-        if hasattr(self, "get_extra_state"):
-            destination[prefix + _state.EXTRA_STATE] = self.get_extra_state()
-
-    def _load_from_state_dict(
-        self,
-        state_dict: dict[str, Any],
-        prefix: str,
-        local_metadata: dict[str, Any],
-        strict: bool,
-        missing_keys: list[str],
-        unexpected_keys: list[str],
-        error_msgs: list[str],
-    ) -> None:
-        """Loads this module without its children. Subclasses override it to read older checkpoints."""
-        assign = local_metadata.get(_state.ASSIGN, False)
-        missing, unexpected = (missing_keys, unexpected_keys) if strict else ([], [])
-        _state.load_own(self, state_dict, prefix, assign, missing, unexpected, error_msgs)
-
     # Hooks. What a hook returns, unless it is None, replaces what it was shown.
 
     def _all_hooks(self) -> Hooks:
@@ -399,6 +386,10 @@ class Module:
     def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
         """Calls `hook(module, grad_input, grad_output)` with the gradients of the positional inputs and the outputs."""
         return self._all_hooks().add("backward", hook, prepend)
+
+    def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(module, grad_output)` before the gradients of the outputs go on into the module."""
+        return self._all_hooks().add("before_backward", hook, prepend)
 
     register_backward_hook = register_full_backward_hook
 
