@@ -165,7 +165,7 @@ def test_a_random_state_of_pytorchs_starts_a_stream_that_repeats():
 
     assert draws(state) == draws(state) != draws(later)
     assert treadle.rand(4, generator=treadle.Generator().set_state(state)).tolist() == draws(state)
-    own = treadle.get_rng_state()
+    own = treadle.cuda.get_rng_state()
     assert draws(treadle.cat([treadle.full((800,), 255, dtype=treadle.uint8), own])) == draws(own)
     with pytest.raises(RuntimeError, match="but is none"):
         treadle.set_rng_state(treadle.zeros_like(state))

@@ -4,7 +4,10 @@
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
+#include <array>
+#include <cstddef>
 #include <cstring>
+#include <random>
 
 #include "core/fail.hpp"
 #include "core/stable_hash.hpp"
@@ -30,22 +33,45 @@ Tensor state_of(const Generator& generator) {
   return from_host(&state, {sizeof state}, DType::UInt8);
 }
 
-/// PyTorch's twister cannot be continued here. Its state keeps its seed, and the rest picks a place in that seed's
+/// The state of PyTorch's generator for the CPU. It no longer uses two of the fields, and Treadle's place goes there.
+struct Twister {
+  static constexpr std::uint64_t kMark = 0x3f74726561646c65;
+
+  std::uint64_t seed = 0;
+  std::int32_t words_left = 1;
+  std::int32_t is_seeded = 1;
+  std::uint64_t next_word = 0;
+  std::array<std::uint64_t, 624> words{};
+  std::uint64_t counter = 0;
+  std::uint64_t spare_normal = 0;
+  std::uint64_t mark = kMark;
+  std::uint64_t has_spare_normal = 0;
+  /// Older versions end before this.
+  std::uint64_t spare_float_normal = 0;
+};
+
+/// A state that PyTorch accepts, and goes on from with a stream of its own.
+Tensor twister_of(const Generator& generator) {
+  const Generator::State state = generator.state();
+  Twister twister{.seed = state.seed, .counter = state.counter};
+  std::mt19937_64 words(stable_hash({reinterpret_cast<const char*>(&state), sizeof state}));
+  for (std::uint64_t& word : twister.words) word = words() >> 32;
+  return from_host(&twister, {sizeof twister}, DType::UInt8);
+}
+
+/// PyTorch's own twister cannot be continued here. Its state keeps its seed, and the rest picks a place in that seed's
 /// stream.
 Generator::State from_twister(const std::vector<std::uint8_t>& bytes) {
-  struct {
-    std::uint64_t seed;
-    std::int32_t words_left;
-    std::int32_t is_seeded;
-  } head{};
-  std::memcpy(&head, bytes.data(), sizeof head);
-  if (head.is_seeded != 1) fail("set_state: this has the size of PyTorch's random state, but is none");
+  Twister twister;
+  std::memcpy(&twister, bytes.data(), bytes.size());
+  if (twister.is_seeded != 1) fail("set_state: this has the size of PyTorch's random state, but is none");
+  if (twister.mark == Twister::kMark) return {twister.seed, twister.counter};
   // Far from the counter's end, and so from wrapping.
-  return {head.seed, stable_hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()}) >> 2};
+  return {twister.seed, stable_hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()}) >> 2};
 }
 
 void restore(const Generator& generator, nb::handle bytes) {
-  constexpr int64_t kTwisterBytes[] = {5048, 5056};
+  constexpr int64_t kTwisterBytes[] = {offsetof(Twister, spare_float_normal), sizeof(Twister)};
   // Older versions of PyTorch put that many unused bytes before the seed and the offset of a GPU.
   constexpr int64_t kCudaFiller = 800;
   Tensor saved = to_tensor(bytes);
@@ -55,7 +81,8 @@ void restore(const Generator& generator, nb::handle bytes) {
     saved = narrow(saved, 0, kCudaFiller, sizeof(Generator::State));
   Generator::State state;
   if (saved.dtype() != DType::UInt8 || saved.numel() != sizeof state) {
-    fail("set_state: a random state is {} uint8 values, not {} {}", sizeof state, saved.dtype(), saved.shape());
+    fail("set_state: a random state is {} or {} uint8 values, not {} {}", sizeof(Twister), sizeof state, saved.dtype(),
+         saved.shape());
   }
   saved.read(&state, DType::UInt8);
   generator.set_state(state);
@@ -84,7 +111,7 @@ void define_generator(nb::module_& module) {
              return self.state().seed;
            })
       .def("initial_seed", [](const Generator& self) { return self.state().seed; })
-      .def("get_state", state_of)
+      .def("get_state", twister_of)
       .def(
           "set_state",
           [](nb::handle self, nb::handle state) {

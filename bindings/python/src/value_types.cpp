@@ -22,7 +22,15 @@ struct DTypeObject {
 
 struct DeviceObject {
   Device device;
+  /// If not empty, the type is this one of `kForeignTypes`, and `device` only gives the index.
+  std::string_view foreign_type = {};
+
+  std::string type() const { return std::string(foreign_type.empty() ? to_string(device.type) : foreign_type); }
+  std::string name() const { return device.index < 0 ? type() : fmt::format("{}:{}", type(), device.index); }
 };
+
+/// PyTorch's types of device that Treadle lacks. Libraries make such devices, to compare others with.
+constexpr std::string_view kForeignTypes[] = {"hip", "hpu", "ipu", "maia", "mps", "mtia", "vulkan", "xpu"};
 
 std::array<PyObject*, kDTypeCount> dtype_objects;
 PyObject* cpu_object = nullptr;
@@ -48,11 +56,26 @@ void define_dtype(nb::module_& module) {
   }
 }
 
+DeviceObject named_device(nb::handle object) {
+  if (nb::isinstance<DeviceObject>(object)) return *nb::inst_ptr<DeviceObject>(object);
+  const std::string name = PyUnicode_Check(object.ptr()) ? nb::cast<std::string>(object) : "";
+  for (const std::string_view type : kForeignTypes) {
+    if (name.substr(0, name.find(':')) == type) return {Device("meta" + name.substr(type.size())), type};
+  }
+  return {to_device(object)};
+}
+
+Device usable(const DeviceObject& object) {
+  if (!object.foreign_type.empty()) fail("Treadle has no back end for the device '{}'", object.name());
+  return object.device;
+}
+
 void construct_device(DeviceObject* self, nb::handle type, std::optional<int> index) {
-  Device device = to_device(type);
-  if (index && (*index < 0 || *index > INT16_MAX || device.index >= 0))
-    fail("{} cannot take the index {}", device, *index);
-  new (self) DeviceObject{index ? Device(device.type, *index) : device};
+  DeviceObject named = named_device(type);
+  if (index && (*index < 0 || *index > INT16_MAX || named.device.index >= 0))
+    fail("{} cannot take the index {}", named.name(), *index);
+  if (index) named.device = Device(named.device.type, *index);
+  new (self) DeviceObject(named);
 }
 
 /// What each open `with device:` puts back.
@@ -61,7 +84,7 @@ thread_local std::vector<Device> outer_default_devices;
 void define_device(nb::module_& module) {
   nb::class_<DeviceObject>(module, "device", "Where a tensor lives: 'cpu', 'cuda' or 'cuda:1'.")
       .def("__init__", construct_device, "type"_a, "index"_a = nb::none())
-      .def_prop_ro("type", [](const DeviceObject& self) { return std::string(to_string(self.device.type)); })
+      .def_prop_ro("type", &DeviceObject::type)
       .def_prop_ro("index",
                    [](const DeviceObject& self) {
                      return self.device.index < 0 ? std::nullopt : std::optional<int>(self.device.index);
@@ -69,7 +92,7 @@ void define_device(nb::module_& module) {
       .def("__enter__",
            [](const DeviceObject& self) {
              const Device outer = default_device();
-             set_default_device(self.device);
+             set_default_device(usable(self));
              outer_default_devices.push_back(outer);
              return self;
            })
@@ -79,14 +102,17 @@ void define_device(nb::module_& module) {
              set_default_device(outer_default_devices.back());
              outer_default_devices.pop_back();
            })
-      .def("__str__", [](const DeviceObject& self) { return to_string(self.device); })
+      .def("__str__", &DeviceObject::name)
       .def("__repr__",
            [](const DeviceObject& self) {
              const std::string index = self.device.index < 0 ? "" : fmt::format(", index={}", self.device.index);
-             return fmt::format("device(type='{}'{})", to_string(self.device.type), index);
+             return fmt::format("device(type='{}'{})", self.type(), index);
            })
       .def(
-          "__eq__", [](const DeviceObject& a, const DeviceObject& b) { return a.device == b.device; },
+          "__eq__",
+          [](const DeviceObject& a, const DeviceObject& b) {
+            return a.device == b.device && a.foreign_type == b.foreign_type;
+          },
           nb::is_operator())
       .def("__hash__",
            [](const DeviceObject& self) {
@@ -94,7 +120,7 @@ void define_device(nb::module_& module) {
            })
       .def("__reduce__",
            [](const DeviceObject& self) {
-             return nb::make_tuple(nb::type<DeviceObject>(), nb::make_tuple(to_string(self.device)));
+             return nb::make_tuple(nb::type<DeviceObject>(), nb::make_tuple(self.name()));
            })
       .attr("__module__") = "treadle";
   cpu_object = nb::cast(DeviceObject{kCpu}).release().ptr();
@@ -187,7 +213,7 @@ std::optional<DType> as_dtype(nb::handle object) {
 nb::object wrap(DType dtype) { return nb::borrow(dtype_objects[static_cast<int>(dtype)]); }
 
 std::optional<Device> as_device(nb::handle object) {
-  if (nb::isinstance<DeviceObject>(object)) return nb::inst_ptr<DeviceObject>(object)->device;
+  if (nb::isinstance<DeviceObject>(object)) return usable(*nb::inst_ptr<DeviceObject>(object));
   if (PyUnicode_Check(object.ptr())) return Device(nb::cast<std::string>(object));
   if (!PyLong_CheckExact(object.ptr())) return std::nullopt;
   return Device(fmt::format("cuda:{}", integer_of(object.ptr())));

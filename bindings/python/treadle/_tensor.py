@@ -31,7 +31,7 @@ class Members:
 
     # NumPy then leaves `array * tensor` to the tensor.
     __array_priority__ = 1000
-    is_mps = is_nested = is_quantized = is_sparse = False
+    is_mps = is_xpu = is_nested = is_quantized = is_sparse = False
     layout = _types.strided
     nonzero = _searching.nonzero
     unique = _searching.unique

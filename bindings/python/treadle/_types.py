@@ -66,6 +66,8 @@ contiguous_format, preserve_format, channels_last, channels_last_3d = map(
     memory_format, ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 )
 
+legacy_contiguous_format = contiguous_format
+
 #: The word in a name such as 'torch.FloatTensor'.
 TYPE_WORDS = {
     _C.bool: "Bool", _C.uint8: "Byte", _C.int8: "Char", _C.int16: "Short", _C.int32: "Int", _C.int64: "Long",
@@ -121,3 +123,12 @@ BoolTensor, ByteTensor, CharTensor, ShortTensor, IntTensor, LongTensor = tensor_
 HalfTensor, BFloat16Tensor, FloatTensor, DoubleTensor = tensor_types(
     "cpu", _C.float16, _C.bfloat16, _C.float32, _C.float64
 )
+
+
+def typename(obj: Any, /) -> str:
+    """The name of a tensor's type, such as "torch.FloatTensor", or the dotted name of anything else or of its class."""
+    if isinstance(obj, Tensor):
+        return obj.type()
+    named = obj if hasattr(obj, "__qualname__") else type(obj)
+    module = getattr(named, "__module__", None)
+    return named.__qualname__ if module in (None, "builtins") else f"{module}.{named.__qualname__}"

@@ -2,14 +2,34 @@
 
 from treadle import _C, cuda
 from treadle.cuda import current_device as current_device_index
-from treadle.cuda import device_count, is_available, synchronize
+from treadle.cuda import (
+    current_stream,
+    device_count,
+    empty_cache,
+    is_available,
+    max_memory_allocated,
+    memory_allocated,
+    memory_reserved,
+    memory_stats,
+    reset_peak_memory_stats,
+    synchronize,
+)
+from treadle.cuda import mem_get_info as get_memory_info
 from treadle.cuda import set_device as set_device_index
 
 __all__ = [
     "current_accelerator",
     "current_device_index",
+    "current_stream",
     "device_count",
+    "empty_cache",
+    "get_memory_info",
     "is_available",
+    "max_memory_allocated",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_stats",
+    "reset_peak_memory_stats",
     "set_device_index",
     "synchronize",
 ]

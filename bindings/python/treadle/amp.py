@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import treadle
 from treadle import _C
 from treadle._C import Tensor
+from treadle._settings import OWN_DEVICE_TYPES
 
 if TYPE_CHECKING:
     from treadle.optim import Optimizer
 
-__all__ = ["GradScaler", "autocast"]
+__all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
 
 class _Scopes(threading.local):
@@ -29,7 +30,7 @@ _scopes = _Scopes()
 
 
 def _is_present(device_type: str, name: str) -> bool:
-    present = _C.device_count(device_type) > 0
+    present = device_type in OWN_DEVICE_TYPES and _C.device_count(device_type) > 0
     if not present:
         warnings.warn(f"{name} is off, since there is no {device_type} device", stacklevel=3)
     return present
@@ -55,12 +56,14 @@ class autocast:
             self._enabled = False
 
     def __enter__(self) -> autocast:
-        _scopes.outer_dtypes.append(_C.autocast_dtype(self.device))
-        _C.set_autocast_dtype(self.device, self.fast_dtype if self._enabled else None)
+        if self.device in OWN_DEVICE_TYPES:
+            _scopes.outer_dtypes.append(_C.autocast_dtype(self.device))
+            _C.set_autocast_dtype(self.device, self.fast_dtype if self._enabled else None)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _C.set_autocast_dtype(self.device, _scopes.outer_dtypes.pop())
+        if self.device in OWN_DEVICE_TYPES:
+            _C.set_autocast_dtype(self.device, _scopes.outer_dtypes.pop())
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
@@ -69,6 +72,50 @@ class autocast:
                 return function(*args, **kwargs)
 
         return under_autocast
+
+
+def is_autocast_available(device_type: str) -> bool:
+    return treadle.device(device_type).type != "meta"
+
+
+def _cast(value: Any, device_type: str, dtype: _C.dtype) -> Any:
+    """`value` with its floating tensors on that type of device in `dtype`, unless they are float64."""
+    if isinstance(value, Tensor):
+        is_eligible = value.is_floating_point() and value.dtype != treadle.float64
+        return value.to(dtype) if is_eligible and value.device.type == device_type else value
+    if isinstance(value, dict):
+        return {key: _cast(item, device_type, dtype) for key, item in value.items()}
+    return type(value)(_cast(item, device_type, dtype) for item in value) if type(value) in (list, tuple) else value
+
+
+def custom_fwd(fwd: Callable[..., Any] | None = None, *, device_type: str, cast_inputs: _C.dtype | None = None) -> Any:
+    """Decorates the `forward` of a `Function`. With `cast_inputs`, under autocast it runs without, in that dtype."""
+    if fwd is None:
+        return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
+
+    @functools.wraps(fwd)
+    def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        is_on = treadle.is_autocast_enabled(device_type)
+        ctx._autocast = autocast(device_type, treadle.get_autocast_dtype(device_type), is_on and cast_inputs is None)
+        if is_on and cast_inputs is not None:
+            args, kwargs = _cast((args, kwargs), device_type, cast_inputs)
+        with ctx._autocast:
+            return fwd(ctx, *args, **kwargs)
+
+    return forward
+
+
+def custom_bwd(bwd: Callable[..., Any] | None = None, *, device_type: str) -> Any:
+    """Decorates the `backward` of a `Function`, which then runs under the autocast that its `custom_fwd` ran under."""
+    if bwd is None:
+        return functools.partial(custom_bwd, device_type=device_type)
+
+    @functools.wraps(bwd)
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        with ctx._autocast:
+            return bwd(ctx, *gradients)
+
+    return backward
 
 
 class GradScaler:

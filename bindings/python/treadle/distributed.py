@@ -7,6 +7,7 @@ one has exited, the call raises on every rank. There is one group, that of all r
 from __future__ import annotations
 
 import enum
+import os
 import pickle
 from datetime import timedelta
 from typing import Any
@@ -35,6 +36,7 @@ __all__ = [
     "init_process_group",
     "is_available",
     "is_initialized",
+    "is_torchelastic_launched",
     "reduce",
 ]
 
@@ -43,6 +45,9 @@ class ReduceOp(enum.Enum):
     """How `all_reduce` combines tensors."""
 
     SUM, AVG, PRODUCT, MIN, MAX, BAND, BOR, BXOR = range(8)
+
+
+ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]
 
 
 class Backend:
@@ -77,6 +82,10 @@ def _require_world(caller: str, given: object) -> None:
 
 def is_available() -> bool:
     return True
+
+
+def is_torchelastic_launched() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
 
 
 def is_initialized() -> bool:

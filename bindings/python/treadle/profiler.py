@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,16 @@ from typing import Any
 import treadle
 from treadle import _C
 
-__all__ = ["Event", "ProfilerActivity", "profile", "record_function"]
+__all__ = [
+    "Event",
+    "ProfilerAction",
+    "ProfilerActivity",
+    "kineto_available",
+    "profile",
+    "record_function",
+    "schedule",
+    "tensorboard_trace_handler",
+]
 
 
 class ProfilerActivity(enum.Enum):
@@ -19,6 +29,43 @@ class ProfilerActivity(enum.Enum):
     CPU = 0
     CUDA = 1
     XPU = 2
+
+
+class ProfilerAction(enum.Enum):
+    """What a schedule asks of a step."""
+
+    NONE, WARMUP, RECORD, RECORD_AND_SAVE = range(4)
+
+
+def schedule(
+    *, wait: int, warmup: int, active: int, repeat: int = 0, skip_first: int = 0
+) -> Callable[[int], ProfilerAction]:
+    """After `skip_first` steps, `repeat` cycles, or with 0 any number, that each end with `active` watched steps."""
+    if min(wait, warmup, active - 1, repeat, skip_first) < 0:
+        raise ValueError("schedule: `active` must be above 0, and no other count below it")
+    phases = [ProfilerAction.NONE] * wait + [ProfilerAction.WARMUP] * warmup + [ProfilerAction.RECORD] * active
+    phases[-1] = ProfilerAction.RECORD_AND_SAVE
+
+    def action(step: int) -> ProfilerAction:
+        cycle, phase = divmod(step - skip_first, len(phases))
+        return ProfilerAction.NONE if cycle < 0 or 0 < repeat <= cycle else phases[phase]
+
+    return action
+
+
+def tensorboard_trace_handler(dir_name: str, worker_name: str | None = None) -> Callable[["profile"], None]:
+    """An `on_trace_ready` that writes each trace into the folder."""
+
+    def write(finished: "profile") -> None:
+        os.makedirs(dir_name, exist_ok=True)
+        name = worker_name or f"{os.uname().nodename}_{os.getpid()}"
+        finished.export_chrome_trace(os.path.join(dir_name, f"{name}.{time.time_ns()}.pt.trace.json"))
+
+    return write
+
+
+def kineto_available() -> bool:
+    return False
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +96,7 @@ class _EventList(list[Event]):
 
     def __init__(self, fields: Iterable[tuple[Any, ...]], owner: "profile") -> None:
         super().__init__(Event(*event) for event in fields)
-        self.table = owner.table
+        self.table, self.key_averages = owner.table, owner.key_averages
 
     def __str__(self) -> str:
         return self.table()
@@ -58,6 +105,7 @@ class _EventList(list[Event]):
 class profile:
     """Watches all threads and devices in a `with` block, or from `start` to `stop`. Both ends wait for pending work.
 
+    With a `schedule`, only the steps that it chooses are watched, and each run of them is a profile of its own.
     `on_trace_ready` is called with the profile when it stops. PyTorch's other options change nothing.
     """
 
@@ -65,6 +113,7 @@ class profile:
         self,
         *,
         activities: Iterable[ProfilerActivity] | None = None,
+        schedule: Callable[[int], ProfilerAction] | None = None,
         on_trace_ready: Callable[["profile"], object] | None = None,
         record_shapes: bool = False,
         profile_memory: bool = False,
@@ -72,17 +121,24 @@ class profile:
         with_flops: bool = False,
         with_modules: bool = False,
     ) -> None:
-        self._on_trace_ready = on_trace_ready
+        self._schedule, self._on_trace_ready = schedule, on_trace_ready
+        self.step_num = 0
         self._running: _C.Profile | None = None
         self._finished: _C.ProfileReport | None = None
 
     def start(self) -> None:
         """There can be one profile at a time."""
-        self._running, self._finished = _C.Profile(), None
+        if self._is_watched():
+            self._running, self._finished = _C.Profile(), None
+
+    def _is_watched(self) -> bool:
+        return not self._schedule or self._schedule(self.step_num).value >= ProfilerAction.RECORD.value
 
     def stop(self) -> None:
         """Finishes pending work, and ends the profile."""
         if self._running is None:
+            if self._schedule:
+                return
             raise RuntimeError("profile: it is not running")
         try:
             self._finished = self._running.stop()
@@ -92,7 +148,13 @@ class profile:
             self._on_trace_ready(self)
 
     def step(self) -> None:
-        """For programs written for PyTorch; every step is watched."""
+        """Ends a step of the schedule."""
+        saves = self._schedule and self._schedule(self.step_num) is ProfilerAction.RECORD_AND_SAVE
+        self.step_num += 1
+        if saves or not self._is_watched():
+            self.stop()
+        if self._schedule and self._running is None:
+            self.start()
 
     def __enter__(self) -> "profile":
         self.start()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import treadle
 from treadle import Tensor
 
-__all__ = ["assert_close"]
+__all__ = ["assert_close", "make_tensor"]
 
 #: Relative and absolute; other dtypes must match exactly.
 _TOLERANCES = {
@@ -128,3 +129,45 @@ def _unravel(position: int, shape: Sequence[int]) -> tuple[int, ...]:
         position, remainder = divmod(position, size)
         index.append(remainder)
     return tuple(reversed(index))
+
+
+def make_tensor(
+    *shape: Any,
+    dtype: treadle.dtype,
+    device: Any,
+    low: float | None = None,
+    high: float | None = None,
+    requires_grad: bool = False,
+    noncontiguous: bool = False,
+    exclude_zero: bool = False,
+    memory_format: Any = None,
+) -> Tensor:
+    """Uniform random values in [low, high), by default from -9 (or 0) to 9, or for integers to 10."""
+    size = tuple(shape[0]) if len(shape) == 1 and isinstance(shape[0], Sequence) else shape
+    is_fractional = dtype.is_floating_point or dtype.is_complex
+    if noncontiguous and memory_format is not None:
+        raise ValueError("make_tensor: `noncontiguous` and `memory_format` are mutually exclusive")
+    if requires_grad and not is_fractional:
+        raise ValueError(f"make_tensor: {dtype} cannot require a gradient")
+    low, high = -9 if low is None else low, (9 if is_fractional else 10) if high is None else high
+    if not low <= high:
+        raise ValueError(f"make_tensor: `low` must not exceed `high`, but they are {low} and {high}")
+
+    result = treadle.empty(size, dtype=dtype, device=device)
+    if is_fractional:
+        limits = treadle.finfo(dtype)
+        parts = treadle.view_as_real(result) if dtype.is_complex else result
+        parts.copy_(
+            treadle.empty_like(parts, dtype=treadle.float64).uniform_(max(low, limits.min), min(high, limits.max))
+        )
+    else:
+        least, most = (0, 1) if dtype == treadle.bool else (treadle.iinfo(dtype).min, treadle.iinfo(dtype).max)
+        bounds = math.ceil(max(low, least)), math.ceil(min(high, most + (most < 2**62)))
+        result.copy_(treadle.randint(*bounds, size, device=device))
+    if exclude_zero:
+        result = result.masked_fill(result == 0, treadle.finfo(dtype).tiny if is_fractional else 1)
+    if noncontiguous and result.numel() > 1:
+        result = result.repeat_interleave(2, -1)[..., ::2]
+    elif memory_format is not None:
+        result = result.clone(memory_format=memory_format)
+    return result.requires_grad_(requires_grad)

@@ -1,8 +1,9 @@
 """The precision of matrix products on a GPU."""
 
+from treadle import _C
 from treadle.backends._tf32 import Tf32Switch
 
-__all__ = ["enable_cudnn_sdp", "enable_flash_sdp", "enable_math_sdp", "enable_mem_efficient_sdp", "matmul"]
+__all__ = ["enable_cudnn_sdp", "enable_flash_sdp", "enable_math_sdp", "enable_mem_efficient_sdp", "is_built", "matmul"]
 
 
 class _Matmul(Tf32Switch):
@@ -16,6 +17,11 @@ class _Matmul(Tf32Switch):
 
 
 matmul = _Matmul()
+
+
+def is_built() -> bool:
+    """Whether there is a usable GPU."""
+    return _C.device_count("cuda") > 0
 
 
 def enable_math_sdp(enabled: bool) -> None:

@@ -6,12 +6,12 @@ A `device` argument is a `treadle.device`, its name, the index of a GPU, or `Non
 from __future__ import annotations
 
 import importlib
-import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from treadle import _C, _functions, _types
+from treadle import _C, _functions, _streams, _types
 from treadle._C import OutOfMemoryError
+from treadle._streams import StreamContext, stream
 
 __all__ = [
     "BoolTensor",
@@ -23,7 +23,12 @@ __all__ = [
     "IntTensor",
     "LongTensor",
     "OutOfMemoryError",
+    "Stream",
+    "StreamContext",
     "current_device",
+    "current_stream",
+    "default_generators",
+    "default_stream",
     "device",
     "device_count",
     "empty_cache",
@@ -34,18 +39,24 @@ __all__ = [
     "get_rng_state_all",
     "is_available",
     "is_bf16_supported",
+    "is_current_stream_capturing",
     "manual_seed",
     "manual_seed_all",
     "max_memory_allocated",
     "mem_get_info",
     "memory_allocated",
     "memory_reserved",
+    "memory_stats",
     "reset_peak_memory_stats",
     "set_device",
     "set_rng_state",
     "set_rng_state_all",
+    "stream",
     "synchronize",
 ]
+
+#: One for each GPU, and all the same. Made on demand, since counting the GPUs loads their driver.
+default_generators: tuple[_C.Generator, ...]
 
 _DeviceLike = _C.device | str | int | None
 
@@ -57,6 +68,8 @@ BoolTensor, ByteTensor, IntTensor, LongTensor, HalfTensor, FloatTensor, DoubleTe
 def __getattr__(name: str) -> Any:
     if name == "amp":
         return importlib.import_module(f"{__name__}.amp")
+    if name == "default_generators":
+        return (_C.default_generator,) * device_count()
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
@@ -151,7 +164,7 @@ manual_seed_all = manual_seed
 
 def get_rng_state(device: _DeviceLike = "cuda") -> _C.Tensor:
     """The state of the one random stream that all devices share."""
-    return _functions.get_rng_state()
+    return _C.default_generator.__getstate__()
 
 
 def set_rng_state(new_state: _C.Tensor, device: _DeviceLike = "cuda") -> None:
@@ -185,6 +198,15 @@ def memory_reserved(device: _DeviceLike = None) -> int:
     return use.allocated + use.cached
 
 
+def memory_stats(device: _DeviceLike = None) -> dict[str, int]:
+    """The three counts above, under PyTorch's keys."""
+    return {
+        "allocated_bytes.all.current": memory_allocated(device),
+        "allocated_bytes.all.peak": max_memory_allocated(device),
+        "reserved_bytes.all.current": memory_reserved(device),
+    }
+
+
 def reset_peak_memory_stats(device: _DeviceLike = None) -> None:
     _C.reset_peak_memory(_gpu(device))
 
@@ -201,43 +223,28 @@ def mem_get_info(device: _DeviceLike = None) -> tuple[int, int]:
     return info.free_memory, info.total_memory
 
 
-class Event:
-    """A point in the work of the current GPU.
-
-    Recording one waits for all earlier work, so the time between two includes the host's share of it.
-    """
+class Event(_streams.Event):
+    """A point in the work of the current GPU."""
 
     def __init__(self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> None:
-        if interprocess:
-            raise NotImplementedError("Event: `interprocess` is not supported")
-        self._enable_timing = enable_timing
-        self._seconds: float | None = None
-
-    def record(self, stream: None = None) -> None:
-        _refuse_stream(stream)
-        synchronize()
-        self._seconds = time.perf_counter()
-
-    def query(self) -> bool:
-        """Whether the work before the event is done, as it always is."""
-        return True
-
-    def synchronize(self) -> None:
-        """Returns at once, since `record` has waited."""
-
-    def wait(self, stream: None = None) -> None:
-        """Returns at once, since `record` has waited."""
-        _refuse_stream(stream)
-
-    def elapsed_time(self, end_event: Event) -> float:
-        """The milliseconds from this event to `end_event`."""
-        if not (self._enable_timing and end_event._enable_timing):
-            raise ValueError("elapsed_time: both events must be created with enable_timing=True")
-        if self._seconds is None or end_event._seconds is None:
-            raise ValueError("elapsed_time: both events must be recorded first")
-        return (end_event._seconds - self._seconds) * 1e3
+        super().__init__("cuda", enable_timing=enable_timing, blocking=blocking, interprocess=interprocess)
 
 
-def _refuse_stream(stream: object) -> None:
-    if stream is not None:
-        raise NotImplementedError("Event: `stream` is not supported; a GPU has one stream of work")
+class Stream(_streams.Stream):
+    """Another name for a GPU's one stream of work."""
+
+    def __init__(self, device: _DeviceLike = None, priority: int = 0) -> None:
+        index = _gpu(device).index
+        super().__init__(_gpu(current_device() if index is None else index), priority)
+
+
+def current_stream(device: _DeviceLike = None) -> Stream:
+    return Stream(device)
+
+
+default_stream = current_stream
+
+
+def is_current_stream_capturing() -> bool:
+    """A program cannot capture a graph of its own."""
+    return False

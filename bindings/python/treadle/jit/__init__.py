@@ -13,6 +13,7 @@ from treadle.jit._trace import TracerWarning, TracingCheckError, trace
 __all__ = [
     "Final",
     "Program",
+    "ScriptFunction",
     "ScriptModule",
     "TracerWarning",
     "TracingCheckError",
@@ -32,7 +33,7 @@ __all__ = [
 _T = TypeVar("_T")
 
 #: PyTorch's name for what `trace` and `load` give.
-ScriptModule = Program
+ScriptModule = ScriptFunction = Program
 
 
 def is_tracing() -> bool:

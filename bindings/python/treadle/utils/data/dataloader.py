@@ -86,9 +86,10 @@ class DataLoader(Generic[_Sample]):
         self.persistent_workers, self.multiprocessing_context = persistent_workers, multiprocessing_context
         self.pin_memory, self.pin_memory_device, self.in_order = pin_memory, pin_memory_device, in_order
         self._pool: WorkerPool | None = None
+        self.__initialized = True  # Subclasses clear this, by PyTorch's name for it, to replace a sampler.
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_made = "_pool" in vars(self)
+        is_made = vars(self).get("_DataLoader__initialized")
         _refuse(is_made and name in _FIXED, f"`{name}` should not be set after the loader is made; make a new one")
         super().__setattr__(name, value)
 

@@ -18,6 +18,7 @@ __all__ = [
     "ConcatDataset",
     "Dataset",
     "IterableDataset",
+    "StackDataset",
     "Subset",
     "TensorDataset",
     "random_split",
@@ -62,6 +63,27 @@ class ChainDataset(IterableDataset[Any]):
 
     def __len__(self) -> int:
         return sum(map(len, self.datasets))
+
+
+class StackDataset(Dataset[Any]):
+    """Data sets of one length side by side. A sample is a tuple of theirs, or a dict if they are given by keyword."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if bool(args) == bool(kwargs):
+            raise ValueError("StackDataset: give data sets either by position or by keyword")
+        self.datasets: Any = args or kwargs
+        lengths = set(map(len, args or kwargs.values()))
+        if len(lengths) > 1:
+            raise ValueError(f"StackDataset: the data sets must have one size, but have {sorted(lengths)}")
+        self._length = lengths.pop()
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(self.datasets, dict):
+            return {key: dataset[index] for key, dataset in self.datasets.items()}
+        return tuple(dataset[index] for dataset in self.datasets)
+
+    def __len__(self) -> int:
+        return self._length
 
 
 def _batch_reader_of(dataset: Any) -> _BatchReader | None:

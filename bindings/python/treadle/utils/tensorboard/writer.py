@@ -8,12 +8,14 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import treadle
 from treadle._C import summary
 from treadle.utils.tensorboard import _graph, _projector
-from treadle.utils.tensorboard._values import as_number, as_picture, as_setting, as_tensor, bin_arguments, rendered
+from treadle.utils.tensorboard._values import as_number, as_picture, as_tensor, bin_arguments, rendered
+from treadle.utils.tensorboard.summary import hparams
 
 __all__ = ["SummaryWriter"]
 
@@ -64,6 +66,16 @@ class SummaryWriter:
 
     def _add(self, values: bytes, step: Any, walltime: float | None, run: str = "") -> None:
         self._file(run).add(values, 0 if step is None else int(step), walltime)
+
+    def _get_file_writer(self) -> SimpleNamespace:
+        """Its `add_summary` takes what the module `summary` makes."""
+
+        def add_summary(summary: bytes, global_step: int | None = None, walltime: float | None = None) -> None:
+            self._add(summary, global_step, walltime)
+
+        return SimpleNamespace(add_summary=add_summary, flush=self.flush)
+
+    file_writer = property(_get_file_writer)
 
     def add_scalar(
         self,
@@ -245,12 +257,7 @@ class SummaryWriter:
         global_step: int | None = None,
     ) -> None:
         """A row of the table of hyperparameters, with its results, as a run in the subfolder `run_name`."""
-        settings = {name: as_setting(name, value) for name, value in hparam_dict.items() if value is not None}
-        domains = {
-            name: [as_setting(name, value) for value in values]
-            for name, values in (hparam_domain_discrete or {}).items()
-        }
-        parts = summary.hyperparameters(settings, domains, list(metric_dict))
+        parts = hparams(hparam_dict, metric_dict, hparam_domain_discrete)
         results = [summary.scalar(name, as_number(value)) for name, value in metric_dict.items()]
         with SummaryWriter(self._folder / (run_name or str(time.time()))) as run:
             for part in parts + results:
