@@ -30,4 +30,7 @@ add_custom_command(TARGET _C POST_BUILD
 if(SKBUILD)
   install(TARGETS _C DESTINATION treadle)
   install(DIRECTORY ${root}/treadle/_C DESTINATION treadle)
+  # The facade, where only `python -m treadle` finds it.
+  install(DIRECTORY ../torch/ DESTINATION treadle/_runner/site
+    PATTERN __pycache__ EXCLUDE PATTERN pyproject.toml EXCLUDE)
 endif()

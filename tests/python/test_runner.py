@@ -36,7 +36,7 @@ def test_every_form_of_import_gives_treadles_own_modules(run):
         from torchvision import datasets
         import treadle
 
-        assert torch is treadle is sys.modules["torch"] and torch.__name__ == torch.__spec__.name == "treadle"
+        assert torch.Tensor is treadle.Tensor and torch.add is treadle.add and torch.__name__ == "torch"
         assert nn is treadle.nn and F is treadle.nn.functional and cudnn is treadle.backends.cudnn
         assert (Linear, Parameter, Dataset) == (nn.Linear, nn.Parameter, treadle.utils.data.Dataset)
         assert StepLR is treadle.optim.lr_scheduler.StepLR
@@ -51,7 +51,7 @@ def test_every_form_of_import_gives_treadles_own_modules(run):
 
 def test_tensorflow_and_torch_xla_mean_treadle_too(run):
     source = """
-        import tensorflow, tensorflow.compat.v1 as tf, tensorflow.compat.v1.nn as nn, tensorflow.contrib.slim as slim
+        import tensorflow, tensorflow.compat.v1 as tf, tensorflow.compat.v1.nn as nn
         import torch_xla, torch_xla.core.xla_model as xm
         from tensorflow.contrib import tpu
         from tensorflow.examples.tutorials.mnist import input_data
@@ -62,40 +62,17 @@ def test_tensorflow_and_torch_xla_mean_treadle_too(run):
         assert torch_xla is treadle.xla and xm is treadle.xla.core.xla_model
         tf.disable_eager_execution()
         print(tf.placeholder(tf.float32, [None, 2]))
-        slim.conv2d()
+        import tensorflow.contrib.slim
     """
     status, output, errors = run(source)
     assert (status, output) == (1, 'Tensor("Placeholder:0", shape=(None, 2), dtype=float32)\n')
-    assert "tensorflow.contrib.slim.conv2d is absent from Treadle; docs/static-graphs.md" in errors
-
-
-def test_absent_submodules_import_and_say_so_when_used(run):
-    source = """
-        import torch.onnx, torch.some.novelty
-        from torch import quantization
-        from torch.distributed.fsdp import FullyShardedDataParallel as FSDP
-        from torchvision import models
-
-        def wrap(model: FSDP | None): ...
-
-        torch._dynamo.config.suppress_errors = True
-        assert not torch.xpu.is_available() and not isinstance(torch.nn.ReLU(), FSDP)
-        assert not hasattr(torch, "no_such_function")
-        uses = ["torch.onnx.export()", "torch.fft.fft(1)", "class A(FSDP): ...", "models.vit()"]
-        for use in uses:
-            try:
-                exec(use)
-            except NotImplementedError as error:
-                print(str(error).partition(" is absent from Treadle")[0])
-    """
-    names = "torch.onnx.export torch.fft.fft torch.distributed.fsdp.FullyShardedDataParallel torchvision.models.vit"
-    status, output, errors = run(source)
-    assert (status, output.split(), errors) == (0, names.split(), "")
+    assert "Treadle does not have tensorflow.contrib.slim; docs/static-graphs.md" in errors
 
 
 SURROUNDINGS = """
     import atexit, sys
-    print(__name__, globals().get("__file__"), __package__, __spec__ and __spec__.name, sys.argv, sys.path)
+    print(__name__, globals().get("__file__"), __package__, __spec__ and __spec__.name, sys.argv)
+    print([entry for entry in sys.path if not entry.endswith(("bindings/torch", "_runner/site"))])
     print(sorted(globals()))
     atexit.register(lambda: print(vars(sys.modules["__main__"]) is globals()))
     sys.exit(3)
@@ -139,7 +116,7 @@ def test_children_see_treadle_however_they_start(run):
         import torch.multiprocessing as mp
 
         def work(x):
-            return torch.__name__, (x * 2).tolist()
+            return torch.__version__.partition("+")[2], (x * 2).tolist()
 
         if __name__ == "__main__":
             mp.set_sharing_strategy("file_system")

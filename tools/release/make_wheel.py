@@ -1,4 +1,4 @@
-"""Builds a wheel into dist/ that needs none of the build's libraries where it is installed. `make wheel` runs it."""
+"""Builds into dist/ a wheel that needs none of the build's libraries, and the facade's. `make wheel` runs it."""
 
 import importlib.metadata
 import os
@@ -72,6 +72,7 @@ def main() -> None:
         if size > MOST_BYTES:
             sys.exit(f"the wheel has {size / 1e6:.1f} MB; the limit is {MOST_BYTES / 1e6:.0f}")
         (ROOT / "dist").mkdir(exist_ok=True)
+        run_module("pip", "wheel", "--no-deps", "--wheel-dir", ROOT / "dist", ROOT / "bindings" / "torch")
         print(f"{shutil.copy(wheel, ROOT / 'dist')}: {size / 1e6:.1f} MB")
 
 

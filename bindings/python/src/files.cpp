@@ -21,8 +21,19 @@ int open_memory_file() {
   throw nb::python_error();
 }
 
+/// Gives `fill` a function that writes bytes, and is of no use once `fill` has returned.
+void fill_sink(const Sink& sink, nb::handle fill) {
+  const auto open = std::make_shared<Sink>(sink);
+  const std::unique_ptr<Sink, void (*)(Sink*)> closer(open.get(), [](Sink* done) { *done = nullptr; });
+  fill(nb::cpp_function([open](const nb::bytes& data) { (*open)(data.data(), data.size()); }));
+}
+
 const Section kSection{[](nb::module_& module) {
   module.def("open_memory_file", open_memory_file, "The descriptor of a new file that has no name, in memory.");
+  module.def("replace_file", [](const nb::bytes& path, nb::handle fill) {
+    replace_file(to_path(path), [&](const Sink& sink) { fill_sink(sink, fill); });
+  });
+  module.def("fill_file", [](nb::handle file, nb::handle fill) { fill_sink(python_sink(file), fill); });
 }};
 
 }  // namespace

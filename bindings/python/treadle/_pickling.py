@@ -14,19 +14,28 @@ from treadle.storage import _storage_of, _view_of
 Layout = tuple[int, tuple[int, ...], tuple[int, ...]]
 
 
-def rebuild(cls: type[Tensor], data: bytes, device: str, dtype: _C.dtype, layout: Layout, wants_grad: bool) -> Tensor:
+def rebuild(
+    cls: type[Tensor] | None, data: bytes, device: str, dtype: _C.dtype, layout: Layout, wants_grad: bool
+) -> Tensor:
     """Pickles call this by name, so it must not move."""
     elements = _C.from_bytes(data, _C.uint8 if len(data) % dtype.itemsize else dtype).to(device)
-    return Tensor._make_subclass(cls, _view_of(_storage_of(elements), dtype, *layout), wants_grad)
+    return Tensor._make_subclass(cls or Tensor, _view_of(_storage_of(elements), dtype, *layout), wants_grad)
 
 
-def _attach(cls: type[Tensor], handle: Any, size: int, dtype: _C.dtype, layout: Layout, wants_grad: bool) -> Tensor:
+def _attach(
+    cls: type[Tensor] | None, handle: Any, size: int, dtype: _C.dtype, layout: Layout, wants_grad: bool
+) -> Tensor:
     descriptor = handle.detach()
     try:
         storage = _storage_of(_C.map_shared(descriptor, size))
     finally:
         os.close(descriptor)
-    return Tensor._make_subclass(cls, _view_of(storage, dtype, *layout), wants_grad)
+    return Tensor._make_subclass(cls or Tensor, _view_of(storage, dtype, *layout), wants_grad)
+
+
+def subclass_of(tensor: Tensor) -> type[Tensor] | None:
+    """None for `Tensor` itself, which under the facade has a name that other processes may not know."""
+    return None if type(tensor) is Tensor else type(tensor)
 
 
 def is_for_another_process(caller: FrameType) -> bool:
@@ -49,12 +58,12 @@ def reduce(tensor: Tensor, *, shares: bool) -> tuple[Any, ...]:
     if shares and not tensor.is_leaf:
         raise RuntimeError("a tensor that is no leaf cannot take its history to another process; detach() it first")
     if not (shares and tensor.is_cpu and whole.numel()):
-        return rebuild, (type(tensor), _C.to_bytes(whole), str(tensor.device), *view), vars(tensor) or None
+        return rebuild, (subclass_of(tensor), _C.to_bytes(whole), str(tensor.device), *view), vars(tensor) or None
 
     from multiprocessing.reduction import DupFd
 
     _C.share_with_processes(whole)
-    return _attach, (type(tensor), DupFd(_C.shared_descriptor(whole)), whole.nbytes, *view), vars(tensor) or None
+    return _attach, (subclass_of(tensor), DupFd(_C.shared_descriptor(whole)), whole.nbytes, *view), vars(tensor) or None
 
 
 class ElementPickler(pickle.Pickler):

@@ -11,13 +11,14 @@ import sys
 import types
 from typing import Any, NoReturn
 
-from treadle._runner import aliases
+from treadle._runner import aliases, facade
 
 USAGE = """\
 usage: python -m treadle (script.py | -m module | -c command) [args]
 
-Runs a PyTorch or TensorFlow 1 program on Treadle: `torch` means `treadle`, `torchvision` means `treadle.vision`,
-`torch_xla` means `treadle.xla`, and `tensorflow` means `treadle.graph`."""
+Runs a PyTorch or TensorFlow 1 program on Treadle: `torch` means `treadle`, there and in the Pythons that it starts.
+`torch_xla` means `treadle.xla`, `tensorflow` means `treadle.graph`, and `torchvision`, unless it is installed, means
+`treadle.vision`."""
 
 
 def main() -> None:
@@ -29,6 +30,7 @@ def main() -> None:
     if option not in (None, "--", "-m", "-c") or not arguments:
         _refuse(USAGE)
 
+    facade.put_in_front()
     aliases.install()
     program = types.ModuleType("__main__")
     vars(program)["__builtins__"] = builtins

@@ -60,9 +60,8 @@ def load(
     Tensors return to the devices that they were saved from, unless `map_location` is a device, a dict from saved
     devices' names to new ones, or a function of a CPU tensor and such a name. No code from the file runs unless
     `weights_only=False`: pass that only for a file that you trust. `safe_globals` allows single classes instead.
+    Under `mmap=True` too the tensors are read, so that they do not change when the file does.
     """
-    if mmap:
-        raise NotImplementedError("load: mmap=True")
     if pickle_module is not None and weights_only:
         raise RuntimeError("load: `pickle_module` can run code from the file, which weights_only=True forbids")
     trusted = pickle_module is not None or (weights_only is not None and not weights_only)

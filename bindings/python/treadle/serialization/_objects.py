@@ -7,6 +7,7 @@ import pickle
 from typing import Any, NamedTuple
 
 from treadle._C import Tensor
+from treadle._pickling import subclass_of
 from treadle.nn import Parameter
 
 
@@ -34,16 +35,16 @@ def pickled(obj: object, reason: str, pickle_module: Any, protocol: int) -> Pick
         def reducer_override(self, part: object) -> Any:
             if not isinstance(part, Tensor):
                 return NotImplemented
-            return _subclassed, (type(part), part.detach(), part.requires_grad), vars(part)
+            return _subclassed, (subclass_of(part), part.detach(), part.requires_grad), vars(part)
 
     program = io.BytesIO()
     Pickler(program, protocol).dump(obj)
     return Pickled(reason, program.getvalue(), tensors)
 
 
-def _subclassed(cls: type, data: Tensor, requires_grad: bool) -> Tensor:
+def _subclassed(cls: type | None, data: Tensor, requires_grad: bool) -> Tensor:
     """Saved files call this by name, so it must not move."""
-    return Tensor._make_subclass(cls, data, requires_grad)
+    return Tensor._make_subclass(cls or Tensor, data, requires_grad)
 
 
 def unpickled(state: Pickled, pickle_module: Any, arguments: dict[str, Any]) -> Any:

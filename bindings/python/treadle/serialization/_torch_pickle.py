@@ -7,11 +7,14 @@ from typing import IO, Any
 
 import treadle
 from treadle import _C
+from treadle._absent import absence
 from treadle._C import Tensor
-from treadle.nn import Parameter
+from treadle._types import _Constant
+from treadle.nn import Module, Parameter
+from treadle.serialization import _objects, _torch_modules
 from treadle.serialization._unpickler import Unpickler
 
-_STORAGE_DTYPES = {
+STORAGE_DTYPES = {
     "BoolStorage": "bool",
     "ByteStorage": "uint8",
     "CharStorage": "int8",
@@ -40,6 +43,7 @@ def _tensor(storage: Tensor, offset: int, shape: Any, strides: Any, *more: Any) 
 def _tensor_over_bytes(storage: Tensor, offset: int, shape: Any, strides: Any, *more: Any) -> Tensor:
     """For the dtypes that have no class of storage."""
     requires_grad, hooks, dtype, *flags = more
+    storage = storage.view(_C.uint8)
     whole_elements = storage[: len(storage) - len(storage) % dtype.itemsize]
     return _tensor(whole_elements.view(dtype), offset, shape, strides, requires_grad, hooks, *flags)
 
@@ -49,6 +53,17 @@ def _with_attributes(tensor: Tensor, attributes: dict[str, Any] | None) -> Tenso
         raise TypeError(f"attributes are given to a {type(tensor).__name__}")
     vars(tensor).update(attributes or {})
     return tensor
+
+
+def _of_class(make: Callable[..., Tensor], cls: type | None, arguments: Any, state: Any) -> Tensor:
+    tensor = make(*arguments)
+    return _with_attributes(
+        tensor if cls in (None, Tensor) else Tensor._make_subclass(cls, tensor, tensor.requires_grad), state
+    )
+
+
+def _on_meta(dtype: _C.dtype, shape: Any, strides: Any, requires_grad: bool) -> Tensor:
+    return treadle.empty_strided(shape, strides, dtype=dtype, device="meta", requires_grad=requires_grad)
 
 
 def _parameter(data: Tensor, requires_grad: bool, _hooks: Any, attributes: Any = None) -> Tensor:
@@ -73,9 +88,8 @@ _TORCH: dict[str, Any] = {
     "torch.autograd.variable.Variable": _Blank,
     "torch.device": _C.device,
     "torch.nn.parameter.Parameter": _BlankParameter,
-    "torch._tensor._rebuild_from_type_v2": lambda make, _cls, arguments, state: _with_attributes(
-        make(*arguments), state
-    ),
+    "torch._tensor._rebuild_from_type_v2": _of_class,
+    "torch._utils._rebuild_meta_tensor_no_storage": _on_meta,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
     "torch._utils._rebuild_tensor": _tensor,
@@ -84,8 +98,8 @@ _TORCH: dict[str, Any] = {
     "torch.storage.UntypedStorage": _C.uint8,
     "torch.torch_version.TorchVersion": str,
     **{str(dtype): dtype for dtype in vars(_C).values() if isinstance(dtype, _C.dtype)},
-    **{f"torch.{storage}": getattr(treadle, name) for storage, name in _STORAGE_DTYPES.items()},
-    **{f"torch.{storage.replace('Storage', 'Tensor')}": _Blank for storage in _STORAGE_DTYPES},
+    **{f"torch.{storage}": getattr(treadle, name) for storage, name in STORAGE_DTYPES.items()},
+    **{f"torch.{storage.replace('Storage', 'Tensor')}": _Blank for storage in STORAGE_DTYPES},
 }
 
 #: Gives the flat tensor of a storage from its key, dtype, number of elements and the name of its device.
@@ -107,20 +121,24 @@ class TorchUnpickler(Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         qualified = f"{'torch' if module == 'torch.cuda' else module}.{name}"
+        if qualified == "torch.Tensor" and self._trusted:
+            return Tensor
         if qualified in _TORCH:
             return _TORCH[qualified]
-        if module.partition(".")[0] == "torch":
-            raise NotImplementedError(
-                f"load: {self._name} needs PyTorch's own {module}.{name}. From torch.save's files Treadle reads dense "
-                "tensors of its own dtypes, and no modules: save the model's state_dict()"
-            )
-        return super().find_class(module, name)
+        if module.partition(".")[0] != "torch" or qualified in self._allowed:
+            return super().find_class(module, name)
+        found = _torch_modules.counterpart(module, name)
+        if found is None:
+            raise NotImplementedError(f"load: {self._name} needs PyTorch's own {qualified}. {absence('that')}")
+        if self._trusted or isinstance(found, _Constant) or any(found is each for each in self._allowed.values()):
+            return found
+        raise _objects.untrusted(self._name, f"a call of {qualified}")
 
     def persistent_load(self, reference: Any) -> Tensor:
         if not isinstance(reference, tuple):
             return self.numbered[int(reference)]
-        if as_text(reference[0]) != "storage":
-            raise NotImplementedError(f"load: {self._name} holds a whole module: save the model's state_dict()")
+        if as_text(reference[0]) == "module":  # a class, with its source for PyTorch to compare
+            return reference[1]
         _kind, dtype, key, origin, count, *view = map(as_text, reference)
         if key not in self._storages:
             self._storages[key] = self._fetch(key, dtype, count, origin)
@@ -130,6 +148,9 @@ class TorchUnpickler(Unpickler):
         return _tensor(self._storages[key], offset, [length], [1])
 
     def _set_state(self, target: Any, state: Any) -> bool:
+        if isinstance(target, Module) and _torch_modules.is_pytorchs_state(state):
+            self.stack[-1] = _torch_modules.in_own_form(state)
+            return False
         if type(target) not in (Tensor, Parameter) or not isinstance(state, tuple):
             return super()._set_state(target, state)
         # A Variable had (data, grad, hooks, requires_grad, volatile), and a tensor its storage and its layout.

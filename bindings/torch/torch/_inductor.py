@@ -1,0 +1,1 @@
+from treadle.compiler import cudagraph_mark_step_begin as cudagraph_mark_step_begin

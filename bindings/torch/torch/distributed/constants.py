@@ -1,0 +1,3 @@
+from datetime import timedelta as _timedelta
+
+default_pg_timeout = _timedelta(minutes=30)

@@ -1,0 +1,1 @@
+"""torchvision imports this for functions that only PyTorch's exporter calls."""
