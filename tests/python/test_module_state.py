@@ -64,6 +64,12 @@ def test_members_are_found_where_wrappers_look(lib, twin_of):
     twin = twin_of(lib.nn.Sequential(lib.nn.Linear(1, 1)))
     assert vars(twin)["_modules"]["0"] is twin[0] is twin.__getattr__("0")
     assert list(vars(twin[0])["_parameters"]) == ["weight", "bias"]
+    assert type(vars(twin)["_modules"])({"a": 1}) == {"a": 1}
+
+
+@pytest.mark.parametrize("name", ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList"])
+def test_an_empty_container_calls_no_method_that_a_subclass_may_redefine(lib, name):
+    assert len(type("Collection", (getattr(lib.nn, name),), {"update": None, "extend": None})()) == 0
 
 
 def test_a_module_is_freed_without_a_collection():

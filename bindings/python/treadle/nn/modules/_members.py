@@ -80,6 +80,10 @@ class WeakMembers(Members):
 
     __slots__ = ("_list", "_module")
 
+    def __new__(cls, module: Any, names: str | None = None) -> Any:
+        """Code that maps over `vars(module)` rebuilds each mapping as `type(mapping)(items)`, and gets a dict."""
+        return dict(module) if names is None else super().__new__(cls)
+
     def __init__(self, module: Any, names: str) -> None:
         self._module, self._list = weakref.ref(module), names
 

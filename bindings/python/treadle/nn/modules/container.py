@@ -141,7 +141,8 @@ class Sequential(_ListOfModules):
 class ModuleList(_ListOfModules):
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
-        self.extend(() if modules is None else modules)
+        if modules is not None:
+            self.extend(modules)
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList([*self, *other])
@@ -202,7 +203,8 @@ class _Dict(Module):
 class ModuleDict(_Dict):
     def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
         super().__init__()
-        self.update(() if modules is None else modules)
+        if modules is not None:
+            self.update(modules)
 
 
 class _OfParameters(Module):
@@ -227,13 +229,15 @@ class _OfParameters(Module):
 class ParameterList(_OfParameters, _List):
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         super().__init__()
-        self.extend(() if values is None else values)
+        if values is not None:
+            self.extend(values)
 
 
 class ParameterDict(_OfParameters, _Dict):
     def __init__(self, parameters: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None = None) -> None:
         super().__init__()
-        self.update(() if parameters is None else parameters)
+        if parameters is not None:
+            self.update(parameters)
 
     def __setitem__(self, key: str, item: Any) -> None:
         self._put(key, item)
