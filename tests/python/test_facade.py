@@ -58,7 +58,10 @@ def test_every_part_imports():
         import importlib, sys
         from torch import _declared, _regrouped
         for name in [*sys.argv[1:], *_declared._NAMES, *_regrouped._NAMES]:
+            parent, _, last = name.rpartition(".")
+            replaced = vars(importlib.import_module(parent)).get(last) if parent else None
             module = importlib.import_module(name)
+            assert replaced in (None, module), f"importing {name} has replaced a name that Treadle uses"
             for member in _declared.names_in(name) | _regrouped.names_in(name):
                 getattr(module, member)
             hasattr(module, "whatever")  # fills a shared module's part
@@ -123,6 +126,16 @@ def test_foreach_ops_are_those_of_each_tensor():
         assert [x.tolist() for x in torch._foreach_add(xs, ys, alpha=-1)] == [[4, 4], [12]]
         with pytest.raises(RuntimeError, match="one length"):
             torch._foreach_mul(xs, ys[:1])
+    """)
+
+
+def test_print_options_return_after_a_block():
+    under_runner("""
+        import torch
+        torch.set_printoptions(precision=1)
+        with torch._tensor_str.printoptions(precision=3):
+            assert str(torch.tensor(0.5)) == "tensor(0.500)"
+        assert str(torch.tensor(0.5)) == "tensor(0.5)"
     """)
 
 

@@ -15,6 +15,7 @@
 #include "treadle/modes.hpp"
 #include "treadle/ops/creation.hpp"
 #include "treadle/ops/view.hpp"
+#include "treadle/printing.hpp"
 
 // Devices, settings, counts and random streams.
 
@@ -211,6 +212,15 @@ const Section kSection{[](nb::module_& module) {
   define_generator(module);
   define_devices(module);
   define_settings(module);
+  module.def(
+      "print_options",
+      [] {
+        const PrintOptions now = print_options();
+        return nb::module_::import_("builtins")
+            .attr("dict")("precision"_a = now.precision, "threshold"_a = now.threshold, "edgeitems"_a = now.edge_items,
+                          "linewidth"_a = now.line_width, "sci_mode"_a = now.scientific);
+      },
+      "The arguments of set_printoptions that restore the present options.");
 }};
 
 }  // namespace

@@ -102,6 +102,7 @@ def _share(module: ModuleType) -> None:
             raise AttributeError(attribute)
         return part()[attribute]
 
+    vars(module).pop("annotations", None)  # that of `__future__` would hide `jit.annotations`
     _complete(vars(module), name, from_part)
     sys.modules[name] = module
 

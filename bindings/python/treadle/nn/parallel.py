@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from treadle import Tensor
-from treadle._C import distributed, is_grad_enabled
+from treadle._C import distributed as _native
+from treadle._C import is_grad_enabled
 from treadle.nn.modules.module import Module
 
 __all__ = ["DataParallel", "DistributedDataParallel"]
@@ -85,8 +86,8 @@ class DistributedDataParallel(Module):
     def _tensors(self) -> tuple[list[Tensor], list[Tensor]]:
         return list(self.module.parameters()), list(self.module.buffers()) if self.broadcast_buffers else []
 
-    def _replicate(self, init_sync: bool) -> distributed.DataParallel:
-        return distributed.DataParallel(*self._tensors(), init_sync, self.bucket_bytes_cap)
+    def _replicate(self, init_sync: bool) -> _native.DataParallel:
+        return _native.DataParallel(*self._tensors(), init_sync, self.bucket_bytes_cap)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_replica": None}
