@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/reads.hpp"
+#include "compiler/resize_slots.hpp"
 #include "core/base.hpp"
 
 namespace treadle::compiler {
@@ -73,7 +75,10 @@ class MemoryPlanner {
         ++reads_[use.node];
       });
       const Step& step = plan_.steps[step_];
-      step.schedule == Schedule::Call ? place_call(step.node) : place_kernel(step.instructions);
+      const bool is_call = step.schedule == Schedule::Call;
+      // An epilogue reads the call's result, which has thus been given a slot.
+      if (is_call && step.instructions.empty()) place_call(step.node);
+      place_kernel(step.instructions, is_call ? step.node : kNone);
       for_each_read([&](const ir::Use& use) { reads_[use.node] = 0; });
     }
     lay_out_arena(alignment);
@@ -90,14 +95,7 @@ class MemoryPlanner {
 
   template <class Visitor>
   void for_each_read(const Visitor& visit) const {
-    const Step& step = plan_.steps[step_];
-    for (const Instruction& instruction : step.instructions) {
-      if (instruction.kind == Kind::Load) visit(view_of(instruction));
-    }
-    if (step.schedule != Schedule::Call) return;
-    for (const ir::Use& use : graph_[step.node].operands) {
-      if (!use.is_scalar()) visit(use);
-    }
+    compiler::for_each_read(plan_.steps[step_], graph_, visit);
   }
 
   void occupy(NodeId id, int slot) {
@@ -132,7 +130,8 @@ class MemoryPlanner {
     for (int result = 0, count = ir::result_count(graph_, id); result < count; ++result) open_slot(id + result);
   }
 
-  void place_kernel(const std::vector<Instruction>& code) {
+  /// The epilogue of a `call` overwrites nothing but its result, so that the call may start again.
+  void place_kernel(const std::vector<Instruction>& code, NodeId call) {
     const int count = static_cast<int>(code.size());
     // For each load that may be overwritten, the last instruction that uses it.
     std::vector<int> free_after(count, count);
@@ -140,7 +139,7 @@ class MemoryPlanner {
       for (const int source : code[i].sources) {
         if (source == kNone || code[source].kind != Kind::Load) continue;
         const ir::Use& view = view_of(code[source]);
-        if (view.is_whole() && dies_here(view.node, 1)) free_after[source] = i;
+        if (view.is_whole() && dies_here(view.node, 1) && (call == kNone || view.node == call)) free_after[source] = i;
       }
     }
     const auto overwrite = [&](int result, int load) {
@@ -197,6 +196,16 @@ class MemoryPlanner {
 
 MemoryPlan plan_memory(const Plan& plan, const ir::Graph& graph, std::size_t alignment) {
   return MemoryPlanner(plan, graph).run(alignment);
+}
+
+bool resize_slots(MemoryPlan& memory, const ir::Graph& graph) {
+  for (Slot& slot : memory.slots) {
+    if (slot.first == kNone) continue;
+    const std::size_t bytes = graph[slot.first].bytes();
+    if (slot.kind != Slot::Kind::Arena) slot.bytes = bytes;
+    if (bytes > slot.bytes) return false;
+  }
+  return true;
 }
 
 }  // namespace treadle::compiler

@@ -14,7 +14,8 @@ ir::Fold domain(const Step& step, const ir::Graph& graph) {
 }
 
 std::string summarise(const Step& step, const ir::Graph& graph) {
-  if (step.schedule == Schedule::Call) return ir::describe(graph, step.node);
+  if (step.schedule == Schedule::Call)
+    return ir::describe(graph, step.node) + (step.instructions.empty() ? "" : " with an epilogue");
   constexpr std::string_view kSchedules[] = {"call", "map", "short rows", "long rows", "columns"};
   const ir::Fold fold = domain(step, graph);
   std::string text = fmt::format("{} {}:", kSchedules[static_cast<int>(step.schedule)],

@@ -47,6 +47,8 @@ extern const Definition kRmsNorm;
 extern const Definition kBatchNorm;
 extern const Definition kCrossEntropy;
 extern const Definition kLstm;
+extern const Definition kDequantize;
+extern const Definition kQuantizedLinear;
 
 /// The hidden state and the memory after one step of `kLstm`.
 Tensors lstm_step(const Tensor& all_gates, const Tensor& memory);

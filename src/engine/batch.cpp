@@ -15,7 +15,6 @@ namespace treadle::engine {
 namespace {
 
 constexpr std::size_t kPendingNodes = 4096;
-constexpr std::size_t kMostExecutables = 512;
 constexpr std::size_t kMostLoops = 64;
 constexpr std::size_t kMostKeyWords = 1 << 19;
 /// Less work than this is over before another of the host's threads could make use of the time.
@@ -44,7 +43,6 @@ Batch::Batch(Device device)
       usual_limits_(backend_.limits()),
       limits_(usual_limits_),
       allowance_(kFirstAllowance),
-      executables_(kMostExecutables, kMostKeyWords),
       loops_(kMostLoops, kMostKeyWords) {}
 
 ir::NodeId Batch::node_of(Value& value) {
@@ -316,7 +314,7 @@ Batch::Outcome Batch::execute() {
     const bool is_new = compiled == nullptr;
     if (is_new) {
       const int64_t start = clock_now();
-      compiled = &executables_.insert(key, compile(backend_, recording_.decode()));
+      compiled = &executables_.bind(backend_, recording_, key);
       note_event(profiler::Event::Kind::Compile, "compile", device_, start);
     }
     if (debug_level() > 0) [[unlikely]]

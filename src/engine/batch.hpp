@@ -8,7 +8,7 @@
 #include "engine/bounded_cache.hpp"
 #include "engine/doubts.hpp"
 #include "engine/engine.hpp"
-#include "engine/planner.hpp"
+#include "engine/executables.hpp"
 #include "engine/profiling.hpp"
 #include "engine/recording.hpp"
 #include "engine/recovery.hpp"
@@ -132,7 +132,7 @@ class Batch {
   /// By node, in a profile.
   std::vector<std::string> op_names_;
 
-  BoundedCache<Compiled> executables_;
+  Executables executables_;
   BoundedCache<std::shared_ptr<CompiledLoop>> loops_;
   std::vector<Ref<Buffer>*> buffers_;
   std::atomic<int64_t> flushes_{0};

@@ -24,6 +24,10 @@ class Recording {
   std::span<const ir::Word> key(ir::Word settings);
   std::span<const ir::Word> arguments() const { return arguments_; }
   ir::Graph decode() const;
+  /// By node, whether it differs from that of the older `key`; empty if any differs in more than sizes and attributes.
+  std::vector<bool> resized_since(std::span<const ir::Word> key) const;
+  /// Replaces some nodes of that older graph.
+  void decode_again(ir::Graph& graph, const std::vector<bool>& is_changed) const;
   void clear();
 
  private:

@@ -23,6 +23,7 @@ void RunMemory::commit() {
   Ref<Buffer>* output = outputs_.begin();
   for (const Slot& slot : plan_.slots) {
     if (slot.result == ir::kNone) continue;
+    if (slot.kind == Slot::Kind::Input) (*buffers_[slot.first])->forget_derived();
     *buffers_[slot.result] = std::move(slot.kind == Slot::Kind::Input ? *buffers_[slot.first] : *output++);
   }
 }

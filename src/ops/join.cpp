@@ -33,6 +33,24 @@ Tensors with_joined_gradient(const char* name, const Tensor& input, Tensors part
   return parts;
 }
 
+/// The result of `cat`, outside the graph. `first` is the first tensor that counts.
+Tensor joined(const Tensors& tensors, int64_t dim, const Shape& sizes, const prim::ResultType& type,
+              const Tensor& first) {
+  const MemoryFormat format = format_of(first);
+  const bool keeps_format = format != MemoryFormat::Contiguous && !RowMajorResults::is_active() &&
+                            std::ranges::all_of(tensors, [&](const Tensor& x) { return format_of(x) == format; });
+  if (tensors.size() == 2 && tensors[0].dtype() == tensors[1].dtype() && !keeps_format) {
+    const prim::Composite whole(Prim::Concat, tensors, {dim});
+    if (whole.is_supported()) return whole.record({type})[0];
+  }
+  Tensor result = prim::empty(type.shape, type.dtype, first.device());
+  if (keeps_format) result = prim::alias(result, dense_in_format(type.shape, format));
+  for (int64_t i = 0, start = 0; i < std::ssize(sizes); start += sizes[i++]) {
+    prim::write(prim::alias(result, part_of(layout_of(result), dim, start, sizes[i])), tensors[i]);
+  }
+  return result;
+}
+
 int64_t size_to_split(const Tensor& input, int64_t dim) {
   if (input.dim() == 0) fail("expects a tensor of at least one dimension");
   return input.size(dim);
@@ -66,15 +84,7 @@ Tensor cat(const Tensors& tensors, int64_t dim) {
   shape[dim] = 0;
   for (const int64_t size : sizes) shape[dim] += size;
 
-  Tensor result = prim::empty(shape, dtype, first.device());
-  const MemoryFormat format = format_of(first);
-  if (format != MemoryFormat::Contiguous && !RowMajorResults::is_active() &&
-      std::ranges::all_of(tensors, [&](const Tensor& x) { return format_of(x) == format; })) {
-    result = prim::alias(result, dense_in_format(shape, format));
-  }
-  for (int64_t i = 0, start = 0; i < std::ssize(sizes); start += sizes[i++]) {
-    prim::write(prim::alias(result, part_of(layout_of(result), dim, start, sizes[i])), tensors[i]);
-  }
+  Tensor result = joined(tensors, dim, sizes, {shape, dtype}, first);
   Needed skipped;
   for (const Tensor& x : tensors) skipped.push_back(!counts(x));
   joint_derivative("CatBackward0", tensors, {result},

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/product.hpp"
+#include "ops/quantized.hpp"
 #include "tensor/whereabouts.hpp"
 #include "treadle/runtime.hpp"
 
@@ -327,6 +328,8 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
       fail("`bias` has the shape {}, which does not broadcast to the result's {}", bias.shape(), shape);
     }
   }
+  if (const auto [codes, bits] = codes_behind(weight); codes.defined())
+    return quantized_linear(input, codes, bits, bias);
   if (input.dim() > 1 && weight.dim() == 2 && !is_complex(input.dtype())) {
     if (input.dim() == 2) return affine(input, weight, bias, bias.defined() ? "AddmmBackward0" : "MmBackward0");
     return affine(input, weight, bias, bias.defined() ? "ViewBackward0" : "UnsafeViewBackward0");

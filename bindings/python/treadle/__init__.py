@@ -121,6 +121,7 @@ _LAZY_NAMES = {
     "is_storage": "_buffers",
     "load": "serialization",
     "ops": "_operators",
+    "quantize": "quantized",
     "repeat": "_control",
     "save": "serialization",
     "set_anomaly_enabled": "autograd",

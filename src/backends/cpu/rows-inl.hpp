@@ -44,6 +44,32 @@ HWY_INLINE void with_vector_within(int64_t width, const Visitor& visit) {
   visit(hn::CappedTag<T, kLimit>());
 }
 
+/// The first `count` lanes, and zeros. No memory beyond them is touched.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_first(D d, const T* from, int64_t count) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+#else
+  HWY_ALIGN T lanes[kLanesOf<D>]{};
+  std::copy_n(from, count, lanes);
+  return hn::Load(d, lanes);
+#endif
+}
+
+template <class D, class T>
+HWY_INLINE void store_first(hn::Vec<D> vector, D d, T* to, int64_t count) {
+#if HWY_TARGET != HWY_AVX3
+  if (count == kLanesOf<D>) return hn::StoreU(vector, d, to);
+#endif
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  hn::BlendedStore(vector, hn::FirstN(d, count), d, to);
+#else
+  HWY_ALIGN T lanes[kLanesOf<D>];
+  hn::Store(vector, d, lanes);
+  std::copy_n(lanes, count, to);
+#endif
+}
+
 /// Copies `width` elements, at least one, from each `source(row)` to rows that are `stride` apart.
 template <class T, class Source>
 HWY_INLINE void copy_rows(const Source& source, int64_t rows, int64_t width, T* target, int64_t stride) {

@@ -9,6 +9,8 @@
 
 namespace treadle::cpu {
 
+class Finisher;
+
 /// Where the values of one run are.
 struct Frame {
   const std::int32_t* slot_of;
@@ -16,6 +18,10 @@ struct Frame {
   const ir::Word* arguments;
   /// `Task::workspace_bytes()` of scratch memory, aligned to 64 bytes.
   std::byte* workspace;
+  /// By node, as `Executable::run` has them.
+  Ref<Buffer>* const* buffers;
+  /// For a task that `uses_finisher()`; may be null.
+  const Finisher* finisher = nullptr;
 
   /// The first element of an operand, which may be a scalar. It is aligned only to its item size.
   template <class T = std::byte>
@@ -37,6 +43,7 @@ class Task {
  public:
   virtual ~Task() = default;
   virtual std::size_t workspace_bytes() const { return 0; }
+  virtual bool uses_finisher() const { return false; }
   /// Allocates nothing large: a plan has all its memory before its first write.
   virtual void run(const Frame& frame) const = 0;
 };
@@ -60,5 +67,9 @@ bool supports_attention(std::span<const engine::Source> operands, const ir::Attr
 TaskPtr make_attention_task(const ir::Graph& graph, ir::NodeId id);
 bool supports_lstm(std::span<const engine::Source> operands);
 TaskPtr make_lstm_task(const ir::Graph& graph, ir::NodeId id);
+TaskPtr make_concat_task(const ir::Graph& graph, ir::NodeId id);
+/// Dequantize and QuantizedLinear.
+bool supports_quantized(std::span<const engine::Source> operands, const ir::Attributes& attributes);
+TaskPtr make_quantized_task(const ir::Graph& graph, ir::NodeId id);
 
 }  // namespace treadle::cpu

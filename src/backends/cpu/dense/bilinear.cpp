@@ -11,20 +11,26 @@ namespace {
 
 class BilinearTask final : public Task {
  public:
-  BilinearTask(const ir::Node& node, ir::NodeId id, BilinearPtr kernel)
-      : node_(node), id_(id), kernel_(std::move(kernel)) {}
+  BilinearTask(const ir::Graph& graph, ir::NodeId id, BilinearPtr kernel)
+      : node_(graph[id]), id_(id), kernel_(std::move(kernel)) {
+    const ir::Node& weights = graph[node_.operands[1].node];
+    has_lasting_weights_ = weights.prim == ir::Prim::Input && weights.held;
+  }
 
   std::size_t workspace_bytes() const override { return kernel_->workspace_bytes(); }
+  bool uses_finisher() const override { return kernel_->uses_finisher(); }
 
   void run(const Frame& frame) const override {
-    kernel_->run(frame.operand(node_.operands[0]), frame.operand(node_.operands[1]), frame.result(id_),
-                 frame.workspace);
+    Buffer* weights = has_lasting_weights_ ? frame.buffers[node_.operands[1].node]->get() : nullptr;
+    kernel_->run(frame.operand(node_.operands[0]), frame.operand(node_.operands[1]), frame.result(id_), frame.workspace,
+                 {frame.finisher, weights && !weights->is_exposed() ? weights : nullptr});
   }
 
  private:
   const ir::Node& node_;
   ir::NodeId id_;
   BilinearPtr kernel_;
+  bool has_lasting_weights_;
 };
 
 /// Copies the distinct elements of a 16-bit operand to a float32 array without gaps, keeping a matrix's orientation.
@@ -99,7 +105,8 @@ class HalfBilinearTask final : public Task {
     for (int i = 0; i < 2; ++i) {
       widenings_[i].run(node_.dtype, frame.operand<std::uint16_t>(node_.operands[i]), floats(operands_at_[i]));
     }
-    kernel_->run(floats(operands_at_[0]), floats(operands_at_[1]), floats(result_at_), frame.workspace + kernel_at_);
+    kernel_->run(floats(operands_at_[0]), floats(operands_at_[1]), floats(result_at_), frame.workspace + kernel_at_,
+                 {});
     const int64_t count = numel(node_.shape);
     parallel_for(count, threads_for(count, count / 4), [&](int64_t first, int64_t last, int /*part*/) {
       cast_loop(node_.dtype, DType::Float32)(frame.result<std::uint16_t>(id_) + first, floats(result_at_) + first,
@@ -122,7 +129,7 @@ class HalfBilinearTask final : public Task {
 
 TaskPtr make_bilinear_task(const ir::Graph& graph, ir::NodeId id, BilinearPtr (*make)(const ir::Node&)) {
   const ir::Node& node = graph[id];
-  if (BilinearPtr kernel = make(node)) return std::make_unique<BilinearTask>(node, id, std::move(kernel));
+  if (BilinearPtr kernel = make(node)) return std::make_unique<BilinearTask>(graph, id, std::move(kernel));
   return std::make_unique<HalfBilinearTask>(node, id, make);
 }
 

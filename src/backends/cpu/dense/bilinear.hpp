@@ -7,12 +7,21 @@
 
 namespace treadle::cpu {
 
+/// What a kernel is given beside its arrays. Either may be null.
+struct Extras {
+  /// Only for a kernel that `uses_finisher()`, which must then apply it to all of its result.
+  const Finisher* finisher = nullptr;
+  /// The buffer of `b`, if that outlasts the run unchanged, and so can keep what is derived from it.
+  Buffer* weights = nullptr;
+};
+
 /// A matrix product or a convolution of fixed sizes.
 class Bilinear {
  public:
   virtual ~Bilinear() = default;
   virtual std::size_t workspace_bytes() const = 0;
-  virtual void run(const void* a, const void* b, void* result, std::byte* workspace) const = 0;
+  virtual bool uses_finisher() const { return false; }
+  virtual void run(const void* a, const void* b, void* result, std::byte* workspace, const Extras& extras) const = 0;
 };
 
 using BilinearPtr = std::unique_ptr<Bilinear>;

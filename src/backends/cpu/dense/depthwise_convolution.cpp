@@ -8,6 +8,7 @@
 #include "backends/cpu/dense/convolution.hpp"
 #include "backends/cpu/dense/depthwise.hpp"
 #include "backends/cpu/dense/gemm.hpp"
+#include "backends/cpu/dense/planar_depthwise.hpp"
 #include "backends/cpu/parallel.hpp"
 
 namespace treadle::cpu {
@@ -170,7 +171,8 @@ class Forward final : public DepthwiseKernel {
  public:
   using DepthwiseKernel::DepthwiseKernel;
 
-  void run(const void* source, const void* weight, void* target, std::byte* workspace) const override {
+  void run(const void* source, const void* weight, void* target, std::byte* workspace,
+           const Extras& /*extras*/) const override {
     parallel_for(bands_, threads_, [&](int64_t first, int64_t last, int part) {
       for (int64_t index = first; index < last; ++index) {
         const Band band = gather_band(index, static_cast<const float*>(source), workspace, part);
@@ -191,7 +193,8 @@ class WeightGradient final : public DepthwiseKernel {
  public:
   explicit WeightGradient(const Convolution& convolution) : DepthwiseKernel(convolution, /*is_transposed=*/false) {}
 
-  void run(const void* input, const void* gradient, void* result, std::byte* workspace) const override {
+  void run(const void* input, const void* gradient, void* result, std::byte* workspace,
+           const Extras& /*extras*/) const override {
     const int64_t count = blocks_ * filter_size_ * kPixel;
     parallel_for(bands_, threads_, [&](int64_t first, int64_t last, int part) {
       std::fill_n(filters_of(workspace, part), count, 0.0F);
@@ -212,6 +215,43 @@ class WeightGradient final : public DepthwiseKernel {
   }
 };
 
+/// The convolution on the planes as they lie, which the common windows allow.
+class PlanarForward final : public Bilinear {
+ public:
+  PlanarForward(const Convolution& convolution, depthwise::PlanesLoop loop)
+      : conv_(convolution),
+        loop_(loop),
+        // Few enough planes to be finished from the cache, and enough to repay the calls.
+        planes_(conv_.output_plane() > 4096 ? 1 : round_up(4096 / conv_.output_plane(), Finisher::kRows)),
+        bands_(ceil_div(conv_.groups, planes_)),
+        threads_(threads_for(conv_.batch * bands_, gemm_nanoseconds(conv_.multiplications() * 4))) {}
+
+  std::size_t workspace_bytes() const override { return 0; }
+  bool uses_finisher() const override { return true; }
+
+  void run(const void* source, const void* weight, void* result, std::byte* /*workspace*/,
+           const Extras& extras) const override {
+    parallel_for(conv_.batch * bands_, threads_, [&](int64_t first, int64_t last, int /*part*/) {
+      for (int64_t band = first; band < last; ++band) {
+        const int64_t channel = band % bands_ * planes_;
+        const int64_t plane = band / bands_ * conv_.groups + channel;
+        const int64_t count = std::min(planes_, conv_.groups - channel);
+        float* target = static_cast<float*>(result) + plane * conv_.output_plane();
+        loop_({conv_.rows, conv_.columns, static_cast<const float*>(source) + plane * conv_.input_plane(),
+               static_cast<const float*>(weight) + channel * conv_.filter_size(), target, count});
+        if (extras.finisher) extras.finisher->finish(target, count, conv_.output_plane());
+      }
+    });
+  }
+
+ private:
+  Convolution conv_;
+  depthwise::PlanesLoop loop_;
+  int64_t planes_;
+  int64_t bands_;
+  int threads_;
+};
+
 }  // namespace
 
 bool suits_depthwise(const Convolution& c) {
@@ -224,6 +264,8 @@ bool suits_depthwise(const Convolution& c) {
 
 BilinearPtr make_depthwise_convolution(ir::Prim prim, const Convolution& convolution) {
   if (prim == ir::Prim::ConvWeightGrad) return std::make_unique<WeightGradient>(convolution);
+  const depthwise::PlanesLoop loop = depthwise::planes_loop(convolution.rows, convolution.columns);
+  if (prim == ir::Prim::Conv && loop) return std::make_unique<PlanarForward>(convolution, loop);
   return std::make_unique<Forward>(convolution, /*is_transposed=*/prim == ir::Prim::ConvInputGrad);
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/dense/convolution.hpp"
+#include "backends/cpu/dense/grid.hpp"
 #include "backends/cpu/dense/unfolding.hpp"
 #include "backends/cpu/parallel.hpp"
 
@@ -42,9 +43,16 @@ class UnfoldingKernel : public DirectKernel {
   std::size_t workspace_bytes() const override { return threads_ * own_.bytes(); }
 
  protected:
-  UnfoldingKernel(const Convolution& convolution, bool divides_bands)
+  /// What the threads divide of one image.
+  enum class Division : std::uint8_t { Bands, Filters, Either };
+
+  UnfoldingKernel(const Convolution& convolution, Division division)
       : DirectKernel(convolution),
-        unfolding_(conv_.inputs, conv_.rows, conv_.columns, divides_bands ? threads_per_image() : 1),
+        filter_parts_(division == Division::Either
+                          ? Grid(images_, conv_.outputs, conv_.output_plane(), threads_, Finisher::kRows).row_blocks()
+                          : 1),
+        unfolding_(conv_.inputs, conv_.rows, conv_.columns,
+                   division == Division::Filters ? 1 : ceil_div(threads_per_image(), filter_parts_)),
         sheets_at_(own_.add(unfolding_.size() * sizeof(T))) {
     const int64_t longest = std::max({conv_.outputs, conv_.output_plane(), unfolding_.depth()});
     scratch_at_ = own_.add(gemm_scratch_bytes(longest, longest, sizeof(T)));
@@ -77,6 +85,7 @@ class UnfoldingKernel : public DirectKernel {
     return {static_cast<const T*>(gradient) + band.offset, true, conv_.output_plane()};
   }
 
+  int64_t filter_parts_;
   Unfolding unfolding_;
   std::size_t sheets_at_;
   std::size_t scratch_at_ = 0;
@@ -86,18 +95,26 @@ class UnfoldingKernel : public DirectKernel {
 template <class T>
 class Forward final : public UnfoldingKernel<T> {
  public:
-  explicit Forward(const Convolution& convolution) : UnfoldingKernel<T>(convolution, /*divides_bands=*/true) {}
+  explicit Forward(const Convolution& convolution)
+      : UnfoldingKernel<T>(convolution, UnfoldingKernel<T>::Division::Either) {}
 
-  void run(const void* input, const void* weight, void* output, std::byte* workspace) const override {
+  bool uses_finisher() const override { return true; }
+
+  void run(const void* input, const void* weight, void* output, std::byte* workspace,
+           const Extras& extras) const override {
     const Convolution& conv = this->conv_;
     const int64_t depth = conv.filter_size();
-    parallel_for(this->band_count(), this->threads_, [&](int64_t first, int64_t last, int part) {
+    const int64_t bands = this->band_count();
+    parallel_for(this->filter_parts_ * bands, this->threads_, [&](int64_t first, int64_t last, int part) {
       for (int64_t index = first; index < last; ++index) {
-        const auto band = this->unfold_band(index, input, workspace, part);
-        const Matrix<T> filters{static_cast<const T*>(weight) + band.group * conv.outputs * depth, true, depth};
-        T* target = static_cast<T*>(output) + band.offset;
-        multiply(Gemm<T>{conv.outputs, band.positions, depth, filters, band.patches, target, conv.output_plane()},
-                 band.scratch);
+        const auto band = this->unfold_band(index % bands, input, workspace, part);
+        const Span own = even_part(conv.outputs, this->filter_parts_, index / bands, Finisher::kRows);
+        const T* filters = static_cast<const T*>(weight) + (band.group * conv.outputs + own.first) * depth;
+        T* target = static_cast<T*>(output) + band.offset + own.first * conv.output_plane();
+        Gemm<T> gemm{own.size(), band.positions,     depth, {filters, true, depth}, band.patches,
+                     target,     conv.output_plane()};
+        gemm.finisher = extras.finisher;
+        multiply(gemm, band.scratch);
       }
     });
   }
@@ -113,9 +130,11 @@ class WeightGradientByBands final : public UnfoldingKernel<T> {
 
  public:
   explicit WeightGradientByBands(const Convolution& convolution)
-      : UnfoldingKernel<T>(convolution, /*divides_bands=*/true), sums_at_(own_.add(conv_.weight_count() * sizeof(T))) {}
+      : UnfoldingKernel<T>(convolution, UnfoldingKernel<T>::Division::Bands),
+        sums_at_(own_.add(conv_.weight_count() * sizeof(T))) {}
 
-  void run(const void* input, const void* gradient, void* result, std::byte* workspace) const override {
+  void run(const void* input, const void* gradient, void* result, std::byte* workspace,
+           const Extras& /*extras*/) const override {
     const int64_t depth = conv_.filter_size();
     parallel_for(this->band_count(), threads_, [&](int64_t first, int64_t last, int part) {
       T* sums = part_at<T>(workspace, part * own_.bytes() + sums_at_);
@@ -157,11 +176,12 @@ template <class T>
 class WeightGradientByFilters final : public UnfoldingKernel<T> {
  public:
   explicit WeightGradientByFilters(const Convolution& convolution)
-      : UnfoldingKernel<T>(convolution, /*divides_bands=*/false) {
+      : UnfoldingKernel<T>(convolution, UnfoldingKernel<T>::Division::Filters) {
     this->threads_ = threads_for(ceil_div(convolution.outputs, 16), gemm_nanoseconds(convolution.multiplications()));
   }
 
-  void run(const void* input, const void* gradient, void* result, std::byte* workspace) const override {
+  void run(const void* input, const void* gradient, void* result, std::byte* workspace,
+           const Extras& /*extras*/) const override {
     const int64_t outputs = this->conv_.outputs;
     const int64_t depth = this->conv_.filter_size();
     const int64_t bands = this->unfolding_.bands();
@@ -222,7 +242,8 @@ class InputGradient final : public DirectKernel {
 
   std::size_t workspace_bytes() const override { return weights_bytes_ + threads_ * own_.bytes(); }
 
-  void run(const void* gradient, const void* weight, void* result, std::byte* workspace) const override {
+  void run(const void* gradient, const void* weight, void* result, std::byte* workspace,
+           const Extras& /*extras*/) const override {
     const T* weights = static_cast<const T*>(weight);
     if (!is_arranged_already()) {
       for (const Phase& phase : phases_) arrange(phase, weights, part_at<T>(workspace, 0) + phase.weights_at);

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backends/cpu/dense/stored_rows.hpp"
+
 // The product of two matrices on one thread. Matmul and the direct convolutions divide their work into these.
 
 namespace treadle::cpu {
@@ -29,7 +31,20 @@ struct Matrix {
   Matrix transposed() const { return {data, !by_rows, stride, starts}; }
 };
 
-/// c [m, n] = a [m, k] times b [k, n]. `c` is row-major, and `a` has `starts` only if it is stored by rows.
+/// What is done to each part of a result as soon as that is complete, while it is in the cache.
+class Finisher {
+ public:
+  /// It is fastest on a multiple of this many rows.
+  static constexpr std::int64_t kRows = 8;
+
+  virtual void finish(const void* corner, std::int64_t rows, std::int64_t columns) const = 0;
+
+ protected:
+  ~Finisher() = default;
+};
+
+/// c [m, n] = a [m, k] times b [k, n]. Only `b` is copied, so it should be the smaller. `a` has `starts` only if it is
+/// stored by rows.
 template <class T>
 struct Gemm {
   std::int64_t m = 0;
@@ -44,10 +59,15 @@ struct Gemm {
   /// A hint for the cache: if not null, the data of a like product that follows this one.
   const T* next_a = nullptr;
   const T* next_b = nullptr;
+  const Finisher* finisher = nullptr;
+  /// `c` is row-major unless this is set. The finisher sees it as it is stored.
+  bool c_by_columns = false;
+  /// If not null, the rows of a float32 `a`, in place of its data.
+  const StoredRows* stored_a = nullptr;
 };
 
 /// The scratch memory for any product with at most these sizes; a multiple of 64.
-std::size_t gemm_scratch_bytes(std::int64_t n, std::int64_t k, std::size_t itemsize);
+std::size_t gemm_scratch_bytes(std::int64_t n, std::int64_t k, std::size_t itemsize, bool c_by_columns = false);
 
 /// About how long one thread takes for this many multiplications, in nanoseconds.
 constexpr std::int64_t gemm_nanoseconds(double multiplications) {

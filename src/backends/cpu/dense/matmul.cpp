@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <optional>
 #include <type_traits>
 
 #include "backends/cpu/dense/bilinear.hpp"
 #include "backends/cpu/dense/gemm.hpp"
+#include "backends/cpu/dense/grid.hpp"
+#include "backends/cpu/dense/linear.hpp"
 #include "backends/cpu/dense/onednn.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/base.hpp"
@@ -68,17 +71,18 @@ class BlockedMatmul final : public Bilinear {
 
     // A thin product is bound by reading its operands, and so costs as much as one with a few more rows.
     const double work = 1.0 * batch_ * (whole_.m + 4) * (whole_.n + 4) * whole_.k;
-    threads_ = threads_for(batch_ * whole_.m * ceil_div(whole_.n, kColumnUnit),
+    threads_ = threads_for(batch_ * whole_.m * ceil_div(whole_.n, Grid::kColumnUnit),
                            gemm_nanoseconds(work * (std::is_integral_v<T> ? 20 : 1)) + 20 * batch_);
-    choose_grid();
+    grid_ = Grid(batch_, whole_.m, whole_.n, threads_);
     scratch_bytes_ = gemm_scratch_bytes(whole_.n, whole_.k, sizeof(T));
   }
 
   std::size_t workspace_bytes() const override { return threads_ * scratch_bytes_; }
+  bool uses_finisher() const override { return true; }
 
-  void run(const void* a, const void* b, void* result, std::byte* workspace) const override {
+  void run(const void* a, const void* b, void* result, std::byte* workspace, const Extras& extras) const override {
     if (is_swapped_) std::swap(a, b);
-    const int64_t blocks = row_blocks_ * column_blocks_;
+    const int64_t blocks = grid_.blocks();
     parallel_for(batch_ * blocks, threads_, [&](int64_t first, int64_t last, int part) {
       const auto operand = [&](const void* data, const Layout& layout, int64_t index) {
         return static_cast<const T*>(data) + offset_of(layout, batch_rank_, index);
@@ -96,48 +100,30 @@ class BlockedMatmul final : public Bilinear {
               product.next_a = operand(a, a_, index + 1);
               product.next_b = operand(b, b_, index + 1);
             }
+            product.finisher = extras.finisher;
             multiply(product, workspace + part * scratch_bytes_);
             continue;
           }
         }
         multiply_plainly(product);
+        if (extras.finisher) extras.finisher->finish(product.c, product.m, product.n);
       }
     });
   }
 
  private:
-  /// Threads share no cache line of a row, and no vector.
-  static constexpr int64_t kColumnUnit = 16;
   static constexpr int64_t kTiny = 100;
 
-  /// The grid whose busiest thread has the least to multiply and to read.
-  void choose_grid() {
-    const int64_t units = ceil_div(whole_.n, kColumnUnit);
-    double best = -1;
-    for (int64_t rows = 1; rows <= std::min<int64_t>(threads_, whole_.m); ++rows) {
-      for (int64_t columns = 1; columns <= std::min(threads_ / rows, units); ++columns) {
-        const double height = ceil_div(whole_.m, rows);
-        const double width = std::min(whole_.n, ceil_div(units, columns) * kColumnUnit);
-        const double cost = ceil_div(batch_ * rows * columns, threads_) * (height * width + 4 * height + 8 * width);
-        if (best >= 0 && cost >= best) continue;
-        best = cost;
-        row_blocks_ = rows;
-        column_blocks_ = columns;
-      }
-    }
-  }
-
   Gemm<T> block_of(const Gemm<T>& g, int64_t block) const {
-    const auto row_at = [&](int64_t i) { return g.m * i / row_blocks_; };
-    const auto column_at = [&](int64_t j) {
-      return std::min(g.n, ceil_div(g.n, kColumnUnit) * j / column_blocks_ * kColumnUnit);
-    };
-    const int64_t i = block / column_blocks_;
-    const int64_t j = block % column_blocks_;
-    const int64_t row = row_at(i);
-    const int64_t column = column_at(j);
-    return {row_at(i + 1) - row, column_at(j + 1) - column,       g.k,       g.a.from(row, 0),
-            g.b.from(0, column), g.c + row * g.c_stride + column, g.c_stride};
+    const Span rows = grid_.rows_of(block);
+    const Span columns = grid_.columns_of(block);
+    return {rows.size(),
+            columns.size(),
+            g.k,
+            g.a.from(rows.first, 0),
+            g.b.from(0, columns.first),
+            g.c + rows.first * g.c_stride + columns.first,
+            g.c_stride};
   }
 
   Layout a_;
@@ -147,23 +133,33 @@ class BlockedMatmul final : public Bilinear {
   Gemm<T> whole_;
   bool is_swapped_ = false;
   int threads_ = 1;
-  int64_t row_blocks_ = 1;
-  int64_t column_blocks_ = 1;
+  Grid grid_;
   std::size_t scratch_bytes_ = 0;
 };
 
-/// In float32 oneDNN is ahead only once no operand fits the cache. In bfloat16 it has instructions of its own, and
-/// widens nothing. Either way, making a primitive should cost little beside running it.
+/// oneDNN has instructions of its own for bfloat16, which repay its packing once there are enough rows.
 bool suits_onednn(const ir::Node& node) {
-  if (node.shape.size() != 2) return false;
-  const int64_t m = node.shape[0];
-  const int64_t n = node.shape[1];
-  const int64_t k = node.operands[0].shape()[1];
-  if (node.dtype == DType::BFloat16) return 1.0 * (m + 32) * n * k >= 8e6 && multiplies_bfloat16();
-  return node.dtype == DType::Float32 && std::min({m, n, k}) >= 640 && m * n >= 1000 * 1000;
+  if (node.shape.size() != 2 || node.dtype != DType::BFloat16) return false;
+  const double multiplications = 1.0 * (node.shape[0] + 32) * node.shape[1] * node.operands[0].shape()[1];
+  return multiplications >= 8e6 && multiplies_bfloat16();
+}
+
+/// The product as a linear layer's, if it is laid out as one and copying the weights would cost more than not to.
+std::optional<Linear> as_linear(const ir::Node& node) {
+  if (node.shape.size() != 2 || (node.dtype != DType::Float32 && !is_half(node.dtype))) return std::nullopt;
+  const Layout& x = node.operands[0].layout;
+  const Layout& weights = node.operands[1].layout;
+  const auto [m, n, k] = std::tuple(node.shape[0], node.shape[1], x.shape[1]);
+  if (x.strides[1] != 1 || weights.strides[0] != 1 || k < 64 || n < 16) return std::nullopt;
+  // The result is transposed instead.
+  const bool saves_copying = 2.0 * (n - m) * k > 1.0 * m * n;
+  if (is_half(node.dtype) ? m > 48 && suits_onednn(node) : !saves_copying) return std::nullopt;
+  const int64_t stride_bytes = weights.strides[1] * static_cast<int64_t>(itemsize(node.dtype));
+  return Linear{node.dtype, m, n, x.strides[0], {encoding_of(node.dtype), nullptr, stride_bytes, k}};
 }
 
 BilinearPtr make_matmul(const ir::Node& node) {
+  if (const std::optional<Linear> linear = as_linear(node)) return make_linear(*linear);
   if (suits_onednn(node)) {
     if (BilinearPtr kernel = make_onednn_matmul(node.dtype, node.operands[0].layout, node.operands[1].layout))
       return kernel;

@@ -57,7 +57,8 @@ class LibraryKernel final : public Bilinear {
 
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
 
-  void run(const void* a, const void* b, void* result, std::byte* workspace) const override try {
+  void run(const void* a, const void* b, void* result, std::byte* workspace, const Extras& /*extras*/) const override
+      try {
     use_our_threads();
     dnnl::stream stream(cpu_engine());
     const std::array addresses{const_cast<void*>(a), const_cast<void*>(b), result};

@@ -11,6 +11,7 @@
 #include "backends/cpu/dense/channels_last.hpp"
 #include "backends/cpu/dense/convolution.hpp"
 #include "backends/cpu/dense/gemm.hpp"
+#include "backends/cpu/dense/kept_weights.hpp"
 #include "backends/cpu/dense/winograd.hpp"
 #include "backends/cpu/parallel.hpp"
 
@@ -64,10 +65,10 @@ class WinogradKernel : public Bilinear {
     return std::max(shared_bytes_ + threads_ * own_.bytes(), fallback_->workspace_bytes());
   }
 
-  void run(const void* a, const void* b, void* result, std::byte* workspace) const final {
-    if (!try_to_run(static_cast<const float*>(a), static_cast<const float*>(b), static_cast<float*>(result),
-                    workspace)) {
-      fallback_->run(a, b, result, workspace);
+  void run(const void* a, const void* b, void* result, std::byte* workspace, const Extras& extras) const final {
+    if (!try_to_run(static_cast<const float*>(a), static_cast<const float*>(b), static_cast<float*>(result), workspace,
+                    extras)) {
+      fallback_->run(a, b, result, workspace, extras);
     }
   }
 
@@ -94,7 +95,8 @@ class WinogradKernel : public Bilinear {
     outputs_at_ = own_.add(output_points_.bytes());
   }
 
-  virtual bool try_to_run(const float* a, const float* b, float* result, std::byte* workspace) const = 0;
+  virtual bool try_to_run(const float* a, const float* b, float* result, std::byte* workspace,
+                          const Extras& extras) const = 0;
 
   /// One thread's place in the grid, and its memory.
   struct Worker {
@@ -217,24 +219,32 @@ class Forward final : public WinogradKernel {
     shared_bytes_ = (blocks_ == 1 ? threads_ : panels_) * weight_points_.bytes();
   }
 
+  bool uses_finisher() const override { return !is_reversed_; }
+
  private:
-  bool try_to_run(const float* input, const float* weight, float* output, std::byte* workspace) const override {
-    // Weights that serve a single block are transformed when they are needed, and never leave the cache.
-    if (blocks_ > 1) {
+  bool try_to_run(const float* input, const float* weight, float* output, std::byte* workspace,
+                  const Extras& extras) const override {
+    const auto transform_all = [&](std::byte* points) {
       std::atomic<bool> suits = true;
       parallel_for(panels_, threads_, [&](int64_t first, int64_t last, int part) {
         float* taps = worker(part, workspace).band;
         for (int64_t panel = first; panel < last && suits; ++panel) {
-          if (!transform_weight(weight, panel, taps, weight_slot(workspace, panel))) suits = false;
+          if (!transform_weight(weight, panel, taps, weight_slot(points, panel))) suits = false;
         }
       });
-      if (!suits) return false;
-    }
+      return suits.load();
+    };
+    const KeptWeights* kept =
+        KeptWeights::of(is_reversed_ ? nullptr : extras.weights, {weight, conv_.inputs, conv_.outputs},
+                        panels_ * weight_points_.bytes(), transform_all);
+    // Weights that serve a single block are transformed when they are needed, and never leave the cache.
+    const bool is_ready = kept || blocks_ > 1;
+    if (kept ? !kept->data() : is_ready && !transform_all(workspace)) return false;
     return all_of_grid(input, workspace, [&](int64_t block, int64_t panel, const Worker& own) {
-      float* weights = weight_slot(workspace, blocks_ == 1 ? own.part : panel);
-      if (blocks_ == 1 && !transform_weight(weight, panel, own.band, weights)) return false;
+      float* weights = weight_slot(kept ? kept->data() : workspace, is_ready ? panel : own.part);
+      if (!is_ready && !transform_weight(weight, panel, own.band, weights)) return false;
       multiply_points(weights, block, panel, own);
-      return write_output(output, block, panel, own);
+      return write_output(output, block, panel, own, extras.finisher);
     });
   }
 
@@ -267,7 +277,7 @@ class Forward final : public WinogradKernel {
     }
   }
 
-  bool write_output(float* output, int64_t block, int64_t panel, const Worker& own) const {
+  bool write_output(float* output, int64_t block, int64_t panel, const Worker& own, const Finisher* finisher) const {
     const int64_t width = width_of(panel);
     bool is_finite = true;
     for_each_band(block, [&](int64_t image, Span rows, int64_t tile) {
@@ -276,6 +286,9 @@ class Forward final : public WinogradKernel {
                                tiles_of(output_layout_, own.band, 0, width), strip_tiles_, width);
         output_layout_.scatter(own.band, {y, y + 2}, width, output + output_offset(image, panel));
       }
+      if (!finisher) return;
+      finisher->finish(output + output_offset(image, panel) + rows.first * conv_.columns.output, width,
+                       (std::min(rows.last, conv_.rows.output) - rows.first) * conv_.columns.output);
     });
     return is_finite;
   }
@@ -293,7 +306,8 @@ class WeightGradient final : public WinogradKernel {
   }
 
  private:
-  bool try_to_run(const float* input, const float* gradient, float* result, std::byte* workspace) const override {
+  bool try_to_run(const float* input, const float* gradient, float* result, std::byte* workspace,
+                  const Extras& /*extras*/) const override {
     std::atomic<bool> is_finite = all_of_grid(input, workspace, [&](int64_t block, int64_t panel, const Worker& own) {
       float* sums = weight_slot(workspace, blocks_ == 1 ? own.part : own.part / panel_parts_ * panels_ + panel);
       transform_gradient(gradient, block, panel, own);

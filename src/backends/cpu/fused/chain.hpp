@@ -58,4 +58,21 @@ struct ChainStep {
 /// Runs `steps` on as many of `count` elements as fill whole blocks, and returns how many that is.
 std::int64_t run_chain(std::span<const ChainStep> steps, const void* const* addresses, std::int64_t count);
 
+/// An array of a chain that runs on a block of a matrix, with the distances between its rows and its columns.
+struct ChainOperand {
+  float* data;
+  std::int64_t row;
+  std::int64_t column;
+  /// For the loop's own use.
+  std::int64_t step;
+  /// It lives only from one step to a later one, and the loop finds room for it.
+  bool is_temporary;
+};
+
+inline constexpr int kMostChainTemporaries = 6;
+
+/// The scalars of `steps` are the operands that are constant along a row.
+void run_chain_on_rows(std::span<const ChainStep> steps, std::span<ChainOperand> operands, std::int64_t rows,
+                       std::int64_t columns);
+
 }  // namespace treadle::cpu

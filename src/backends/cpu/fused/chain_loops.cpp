@@ -6,113 +6,64 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backends/cpu/float_math.hpp"
+#include "backends/cpu/fused/chain-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
 namespace {
 
-using Code = ChainStep::Code;
-
 constexpr int kVectors = kChainVectors;
 constexpr std::int64_t kLanes = HWY_LANES(float);
 
-struct Block {
+/// The vectors of each array from its element `done` on.
+struct Block : Accumulator<kVectors> {
+  HWY_INLINE float* at(int index) const { return static_cast<float*>(const_cast<void*>(addresses[index])); }
+
   template <class Function>
-  HWY_INLINE void map(const Function& function) {
-#pragma GCC unroll 8
-    for (Floats& vector : vectors) vector = function(vector);
-  }
-  template <class Function>
-  HWY_INLINE void with_array(const float* array, const Function& function) {
+  HWY_INLINE void with_array(int index, const Function& function) {
+    const float* array = at(index) + done;
 #pragma GCC unroll 8
     for (int i = 0; i < kVectors; ++i) vectors[i] = function(vectors[i], hn::LoadU(kFloats, array + i * kLanes));
   }
   template <class Function>
-  HWY_INLINE void with_scalar(const float* scalar, const Function& function) {
-    const Floats y = splat(*scalar);
+  HWY_INLINE void with_scalar(int index, const Function& function) {
+    const Floats y = splat(*at(index));
 #pragma GCC unroll 8
     for (Floats& vector : vectors) vector = function(vector, y);
   }
-  HWY_INLINE void store(float* array) const {
+  HWY_INLINE void store(int index) const {
+    float* array = at(index) + done;
 #pragma GCC unroll 8
     for (int i = 0; i < kVectors; ++i) hn::StoreU(vectors[i], kFloats, array + i * kLanes);
   }
-  HWY_INLINE Floats total() const {
+  HWY_INLINE void condense(int index) const {
     const auto four = [&](int i) {
       return hn::Add(hn::Add(vectors[i], vectors[i + 1]), hn::Add(vectors[i + 2], vectors[i + 3]));
     };
-    return hn::Add(four(0), four(4));
+    hn::StoreU(hn::Add(four(0), four(4)), kFloats, at(index) + done / kVectors);
   }
 
-  Floats vectors[kVectors];
+  const void* const* addresses;
+  std::int64_t done;
 };
 
 }  // namespace
 
 /// A plain sum would spend most of its time in the interpreter, choosing its only step.
 std::int64_t condense(float* to, const float* from, std::int64_t count) {
-  Block x{};
-  std::int64_t done = 0;
-  for (; done + kVectors * kLanes <= count; done += kVectors * kLanes) {
-    x.with_array(from + done, [](Floats /*x*/, Floats y) { return y; });
-    hn::StoreU(x.total(), kFloats, to + done / kVectors);
+  const void* const addresses[] = {to, from};
+  Block x{{}, addresses, 0};
+  for (; x.done + kVectors * kLanes <= count; x.done += kVectors * kLanes) {
+    x.with_array(1, [](Floats /*x*/, Floats y) { return y; });
+    x.condense(0);
   }
-  return done;
+  return x.done;
 }
 
 HWY_FLATTEN std::int64_t run_steps(std::span<const ChainStep> steps, const void* const* addresses, std::int64_t count) {
-  const auto second = [](Floats /*x*/, Floats y) { return y; };
-  const auto add = [](Floats x, Floats y) { return hn::Add(x, y); };
-  const auto mul = [](Floats x, Floats y) { return hn::Mul(x, y); };
-  const auto sub = [](Floats x, Floats y) { return hn::Sub(x, y); };
-  const auto sub_from = [](Floats x, Floats y) { return hn::Sub(y, x); };
-  const auto div = [](Floats x, Floats y) { return hn::Div(x, y); };
-  const auto div_into = [](Floats x, Floats y) { return hn::Div(y, x); };
-  const auto max = [](Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Gt(x, y), hn::IsNaN(x)), x, y); };
-  const auto min = [](Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(x)), x, y); };
-
-  const auto at = [&](std::int32_t index) { return static_cast<const float*>(addresses[index]); };
-
-  Block x{};
-  std::int64_t done = 0;
-  for (; done + kVectors * kLanes <= count; done += kVectors * kLanes) {
-    for (const ChainStep& step : steps) {
-      if (step.load != ChainStep::kNothing) {
-        step.loads_scalar ? x.with_scalar(at(step.load), second) : x.with_array(at(step.load) + done, second);
-      }
-      const float* y = at(step.operand);
-      switch (step.code) {
-        case Code::Add: x.with_array(y + done, add); break;
-        case Code::AddScalar: x.with_scalar(y, add); break;
-        case Code::Mul: x.with_array(y + done, mul); break;
-        case Code::MulScalar: x.with_scalar(y, mul); break;
-        case Code::Sub: x.with_array(y + done, sub); break;
-        case Code::SubScalar: x.with_scalar(y, sub); break;
-        case Code::SubFrom: x.with_array(y + done, sub_from); break;
-        case Code::SubFromScalar: x.with_scalar(y, sub_from); break;
-        case Code::Div: x.with_array(y + done, div); break;
-        case Code::DivScalar: x.with_scalar(y, div); break;
-        case Code::DivInto: x.with_array(y + done, div_into); break;
-        case Code::DivIntoScalar: x.with_scalar(y, div_into); break;
-        case Code::Max: x.with_array(y + done, max); break;
-        case Code::MaxScalar: x.with_scalar(y, max); break;
-        case Code::Min: x.with_array(y + done, min); break;
-        case Code::MinScalar: x.with_scalar(y, min); break;
-        case Code::Square: x.map([](Floats v) { return hn::Mul(v, v); }); break;
-        case Code::Neg: x.map([](Floats v) { return hn::Neg(v); }); break;
-        case Code::Abs: x.map([](Floats v) { return hn::Abs(v); }); break;
-        case Code::Sqrt: x.map([](Floats v) { return hn::Sqrt(v); }); break;
-        case Code::Exp: x.map(ExpOfFloats()); break;
-        case Code::Tanh: x.map(TanhOfFloats()); break;
-        case Code::Erf: x.map(ErfOfFloats()); break;
-        case Code::Condense: hn::StoreU(x.total(), kFloats, const_cast<float*>(y) + done / kVectors); break;
-        default: __builtin_unreachable();
-      }
-      if (step.store != ChainStep::kNothing) x.store(const_cast<float*>(at(step.store)) + done);
-    }
-  }
-  return done;
+  Block x{{}, addresses, 0};
+  for (; x.done + kVectors * kLanes <= count; x.done += kVectors * kLanes) run_steps_on(x, steps);
+  return x.done;
 }
 
 }  // namespace treadle::cpu::HWY_NAMESPACE

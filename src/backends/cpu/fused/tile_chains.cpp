@@ -44,8 +44,6 @@ std::optional<Codes> on_second(Prim prim) {
   return prim == Prim::Add || prim == Prim::Mul ? on_first(prim) : std::nullopt;
 }
 
-bool can_chain(const TileOp& op) { return !op.uniform && on_first(op.float_prim); }
-
 /// Whether `op` only brings a value in, needs nothing from `run`, and so can go before it.
 bool can_precede(const TileOp& op, const std::vector<int>& run) {
   const bool loads = op.code == TileOp::Code::Spread || op.uniform || op.sources[0] == kNone;
@@ -119,17 +117,29 @@ std::vector<ChainStep> steps_of(const std::vector<TileOp>& ops, int first, int l
   return steps;
 }
 
-}  // namespace
-
-void form_chains(TileCode& code) {
-  std::vector<TileOp>& ops = code.ops;
-  hoist_loads(ops);
+std::vector<int> count_reads(const std::vector<TileOp>& ops) {
   std::vector<int> reads(ops.size(), 0);
   for (const TileOp& op : ops) {
     for (const int source : op.sources) {
       if (source != kNone) ++reads[source];
     }
   }
+  return reads;
+}
+
+}  // namespace
+
+bool can_chain(const TileOp& op) { return !op.uniform && on_first(op.float_prim); }
+
+std::vector<ChainStep> chain_from(const std::vector<TileOp>& ops, int first) {
+  std::vector<int> reads = count_reads(ops);
+  return steps_of(ops, first, static_cast<int>(ops.size()) - 1, reads);
+}
+
+void form_chains(TileCode& code) {
+  std::vector<TileOp>& ops = code.ops;
+  hoist_loads(ops);
+  std::vector<int> reads = count_reads(ops);
   for (int first = 0, last = 0; first < std::ssize(ops); first = ++last) {
     if (!can_chain(ops[first])) continue;
     while (last + 1 < std::ssize(ops) && can_chain(ops[last + 1]) && ops[last + 1].per_fold == ops[first].per_fold)

@@ -90,6 +90,9 @@ int64_t period_of(const Layout& view);
 
 /// Joins runs of float32 ops into chains.
 void form_chains(TileCode& code);
+bool can_chain(const TileOp& op);
+/// The steps of all the ops from `first` on, each of which can be chained.
+std::vector<ChainStep> chain_from(const std::vector<TileOp>& ops, int first);
 
 /// Gives registers out so that few are alive at once. Returns the bytes of scratch memory, which starts with a pointer
 /// to the value of each op.

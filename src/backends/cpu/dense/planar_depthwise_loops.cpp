@@ -1,0 +1,99 @@
+#include <algorithm>
+
+#include "backends/cpu/dense/planar_depthwise.hpp"
+#include "backends/cpu/highway.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/dense/planar_depthwise_loops.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/cpu/float_math.hpp"
+#include "backends/cpu/rows-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::cpu::HWY_NAMESPACE {
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+namespace {
+
+constexpr int64_t kWidth = kLanes<float>;
+/// The output rows that are summed at once. It divides the heights that images of 224 pixels lead to.
+constexpr int kRows = 7;
+
+/// The lanes of a vector from `first` on that lie in a row of `width` pixels.
+HWY_INLINE auto lanes_inside(int64_t first, int64_t width) {
+  return hn::AndNot(hn::FirstN(kFloats, std::clamp<int64_t>(-first, 0, kWidth)),
+                    hn::FirstN(kFloats, std::clamp<int64_t>(width - first, 0, kWidth)));
+}
+
+/// Each input row is loaded once for each column of taps, and added to all the output rows that see it.
+template <int kTaps, int kStride>
+void convolve_planes(const depthwise::Planes& planes) {
+  const auto [rows, columns, source, filters, target, count] = planes;
+  for (int64_t plane = 0; plane < count; ++plane) {
+    const float* filter = filters + plane * kTaps * kTaps;
+    for (int64_t y = 0; y < rows.output; y += kRows) {
+      const int64_t top = y * kStride - rows.padding;
+      for (int64_t x = 0; x < columns.output; x += kWidth) {
+        Floats sums[kRows];
+        for (Floats& sum : sums) sum = splat(0);
+#pragma GCC unroll 1
+        for (int across = 0; across < kTaps; ++across) {
+          const int64_t left = x * kStride + across - columns.padding;
+          const auto inside = lanes_inside(left, columns.input);
+          const auto further = lanes_inside(left + kWidth, columns.input);
+          const float* pixels = source + (plane * rows.input + top) * columns.input + left;
+          Floats taps[kTaps];
+          for (int down = 0; down < kTaps; ++down) taps[down] = splat(filter[down * kTaps + across]);
+#pragma GCC unroll 32
+          for (int line = 0; line < (kRows - 1) * kStride + kTaps; ++line, pixels += columns.input) {
+            Floats row = splat(0);
+            if (static_cast<std::uint64_t>(top + line) < static_cast<std::uint64_t>(rows.input)) [[likely]] {
+              row = hn::MaskedLoad(inside, kFloats, pixels);
+              if (kStride == 2) row = hn::ConcatEven(kFloats, hn::MaskedLoad(further, kFloats, pixels + kWidth), row);
+            }
+#pragma GCC unroll 8
+            for (int i = 0; i < kRows; ++i) {
+              const int down = line - i * kStride;
+              if (down >= 0 && down < kTaps) sums[i] = hn::MulAdd(taps[down], row, sums[i]);
+            }
+          }
+        }
+        float* to = target + (plane * rows.output + y) * columns.output + x;
+#pragma GCC unroll 8
+        for (int i = 0; i < kRows; ++i, to += columns.output) {
+          if (y + i < rows.output) store_first(sums[i], kFloats, to, std::min(kWidth, columns.output - x));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+depthwise::PlanesLoop find_planes_loop(int64_t taps, int64_t stride) {
+  if (taps == 3) return stride == 1 ? convolve_planes<3, 1> : convolve_planes<3, 2>;
+  if (taps == 5) return stride == 1 ? convolve_planes<5, 1> : convolve_planes<5, 2>;
+  return taps == 7 && stride == 1 ? convolve_planes<7, 1> : nullptr;
+}
+#else
+depthwise::PlanesLoop find_planes_loop(int64_t /*taps*/, int64_t /*stride*/) { return nullptr; }
+#endif
+
+}  // namespace treadle::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treadle::cpu {
+
+HWY_EXPORT(find_planes_loop);
+depthwise::PlanesLoop depthwise::planes_loop(const Axis& rows, const Axis& columns) {
+  for (const Axis& axis : {rows, columns}) {
+    if (axis.taps != rows.taps || axis.stride != rows.stride || axis.dilation != 1 || axis.output < 6) return nullptr;
+  }
+  return rows.stride <= 2 ? HWY_DYNAMIC_DISPATCH(find_planes_loop)(rows.taps, rows.stride) : nullptr;
+}
+
+}  // namespace treadle::cpu
+#endif

@@ -1,0 +1,215 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "backends/cpu/dense/stored_rows.hpp"
+#include "backends/cpu/highway.hpp"
+#include "core/element.hpp"
+#include "ir/quantized.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/dense/stored_rows_loops.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/cpu/float_math.hpp"
+#include "backends/cpu/rows-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::cpu::HWY_NAMESPACE {
+namespace {
+
+using ir::quantized::kGroup;
+
+constexpr int64_t kWidth = kLanes<float>;
+constexpr int kGroupVectors = kGroup / kWidth;
+constexpr hn::RebindToSigned<decltype(kFloats)> kIntegers;
+
+using Group = std::array<Floats, kGroupVectors>;
+
+template <class T>
+HWY_INLINE auto load_integers(const std::byte* from) {
+  return hn::PromoteTo(kIntegers, hn::LoadU(hn::Rebind<T, decltype(kFloats)>(), reinterpret_cast<const T*>(from)));
+}
+
+// A decoder gives the group `index` of a row. The one of a floating type also gives single numbers, for a row's end.
+
+template <class T>
+struct FloatDecoder {
+  static constexpr int64_t kGroupBytes = kGroup * sizeof(T);
+
+  static HWY_INLINE float number(const std::byte* row, int64_t index) {
+    return static_cast<float>(reinterpret_cast<const T*>(row)[index]);
+  }
+
+  static HWY_INLINE Floats vector(const std::byte* from) {
+    if constexpr (std::is_same_v<T, float>) {
+      return hn::LoadU(kFloats, reinterpret_cast<const float*>(from));
+    } else if constexpr (std::is_same_v<T, BFloat16>) {
+      return hn::BitCast(kFloats, hn::ShiftLeft<16>(load_integers<std::uint16_t>(from)));
+    } else {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+      const hn::Rebind<hwy::float16_t, decltype(kFloats)> halves;
+      return hn::PromoteTo(kFloats, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(from)));
+#else
+      // Highway's emulation loses infinities.
+      HWY_ALIGN float wide[kWidth];
+      for (int64_t i = 0; i < kWidth; ++i) wide[i] = number(from, i);
+      return hn::Load(kFloats, wide);
+#endif
+    }
+  }
+
+  static HWY_INLINE Group group(const std::byte* row, int64_t index) {
+    Group numbers;
+    for (int v = 0; v < kGroupVectors; ++v) numbers[v] = vector(row + index * kGroupBytes + v * kWidth * sizeof(T));
+    return numbers;
+  }
+};
+
+template <int kBits>
+struct CodeDecoder {
+  static constexpr int64_t kGroupBytes = ir::quantized::group_bytes(kBits);
+
+  static HWY_INLINE Floats scale(const std::byte* row, int64_t index) {
+    // A bfloat16 is the upper half of a float32.
+    std::int32_t bits = 0;
+    std::memcpy(&bits, row + (index + 1) * kGroupBytes - sizeof bits, sizeof bits);
+    return hn::BitCast(kFloats, hn::And(hn::Set(kIntegers, bits), hn::Set(kIntegers, -0x10000)));
+  }
+
+  static HWY_INLINE Group group(const std::byte* row, int64_t index) {
+    const Floats factor = scale(row, index);
+    const auto scaled = [&](auto codes) HWY_ATTR { return hn::ConvertTo(kFloats, codes) * factor; };
+    Group numbers;
+    for (int v = 0; v < ir::quantized::code_bytes(kBits) / kWidth; ++v) {
+      const auto bytes = load_integers<std::int8_t>(row + index * kGroupBytes + v * kWidth);
+      if constexpr (kBits == 8) {
+        numbers[v] = scaled(bytes);
+      } else {
+#if HWY_TARGET == HWY_AVX3
+        // A vector holds all sixteen weights that the group can have, and a permutation reads only four bits.
+        const Floats table = Floats{_mm512_setr_ps(0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1)} * factor;
+        numbers[0] = {_mm512_permutexvar_ps(bytes.raw, table.raw)};
+        numbers[1] = {_mm512_permutexvar_ps(hn::ShiftRight<4>(bytes).raw, table.raw)};
+#else
+        numbers[v] = scaled(hn::ShiftRight<28>(hn::ShiftLeft<28>(bytes)));
+        numbers[v + kGroupVectors / 2] = scaled(hn::ShiftRight<4>(bytes));
+#endif
+      }
+    }
+    return numbers;
+  }
+};
+
+template <class Decoder>
+concept HasPartialGroups = requires { Decoder::number(nullptr, 0); };
+
+template <class Visitor>
+HWY_INLINE void with_decoder(const StoredRows& rows, const Visitor& visit) {
+  switch (rows.encoding) {
+    case Encoding::Float32: return visit(FloatDecoder<float>());
+    case Encoding::Float16: return visit(FloatDecoder<Float16>());
+    case Encoding::BFloat16: return visit(FloatDecoder<BFloat16>());
+    case Encoding::Int8: return visit(CodeDecoder<8>());
+    case Encoding::Int4: return visit(CodeDecoder<4>());
+  }
+}
+
+template <class Decoder>
+HWY_INLINE void fetch_group(const std::byte* row, int64_t index) {
+  for (int64_t line = 0; line < Decoder::kGroupBytes; line += 64)
+    __builtin_prefetch(row + index * Decoder::kGroupBytes + line);
+}
+
+/// The weights are read as several streams, far apart, since one alone does not keep enough of memory busy.
+template <class Decoder, int kRows>
+void stream_weights(const ThinProduct product) {
+  constexpr int kStreams = kHas32Registers || kRows <= 2 ? 4 : 2;
+  constexpr int64_t kAheadBytes = 2048;
+  const auto& [m, n, x, x_stride, weights, c, c_stride] = product;
+  const int64_t groups = weights.length / kGroup;
+  const int64_t share = ceil_div<int64_t>(n, kStreams);
+  for (int64_t turn = 0; turn < share; ++turn) {
+    int64_t columns[kStreams];
+    const std::byte* rows[kStreams];
+    Floats sums[kRows][kStreams];
+    for (int j = 0; j < kStreams; ++j) {
+      columns[j] = std::min(j * share + turn, n - 1);
+      rows[j] = weights.from(columns[j]).data;
+      for (int i = 0; i < kRows; ++i) sums[i][j] = hn::Zero(kFloats);
+    }
+    for (int64_t index = 0; index < groups; ++index) {
+#pragma GCC unroll 4
+      for (int j = 0; j < kStreams; ++j) {
+        fetch_group<Decoder>(rows[j] + kAheadBytes, index);
+        const Group numbers = Decoder::group(rows[j], index);
+        for (int v = 0; v < kGroupVectors; ++v) {
+          for (int i = 0; i < kRows; ++i) {
+            const Floats inputs = hn::LoadU(kFloats, x + i * x_stride + index * kGroup + v * kWidth);
+            sums[i][j] = hn::MulAdd(inputs, numbers[v], sums[i][j]);
+          }
+        }
+      }
+    }
+#pragma GCC unroll 16
+    for (int both = 0; both < kRows * kStreams; ++both) {
+      const int i = both / kStreams;
+      const int j = both % kStreams;
+      float sum = hn::GetLane(hn::SumOfLanes(kFloats, sums[i][j]));
+      if constexpr (HasPartialGroups<Decoder>) {
+        for (int64_t p = groups * kGroup; p < weights.length; ++p)
+          sum += x[i * x_stride + p] * Decoder::number(rows[j], p);
+      }
+      c[i * c_stride + columns[j]] = sum;
+    }
+  }
+}
+
+}  // namespace
+
+void widen_rows(const StoredRows& rows, int64_t count, int64_t first_column, int64_t columns, float* target,
+                int64_t target_stride) {
+  with_decoder(rows, [=]<class Decoder>(Decoder) HWY_ATTR {
+    const int64_t first = first_column / kGroup;
+    for (int64_t i = 0; i < count; ++i) {
+      const std::byte* row = rows.from(i).data;
+      float* to = target + i * target_stride;
+      for (int64_t index = first; index < first + columns / kGroup; ++index, to += kGroup) {
+        fetch_group<Decoder>(row + count * rows.stride_bytes, index);
+        const Group numbers = Decoder::group(row, index);
+        for (int v = 0; v < kGroupVectors; ++v) hn::StoreU(numbers[v], kFloats, to + v * kWidth);
+      }
+      if constexpr (HasPartialGroups<Decoder>) {
+        for (int64_t p = columns / kGroup * kGroup; p < columns; ++p) *to++ = Decoder::number(row, first_column + p);
+      }
+    }
+  });
+}
+
+void multiply_thin(const ThinProduct& product) {
+  with_decoder(product.weights, [&]<class Decoder>(Decoder) HWY_ATTR {
+    constexpr std::array kByRows{stream_weights<Decoder, 1>, stream_weights<Decoder, 2>, stream_weights<Decoder, 3>,
+                                 stream_weights<Decoder, ThinProduct::kMostRows>};
+    kByRows[product.m - 1](product);
+  });
+}
+
+}  // namespace treadle::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treadle::cpu {
+
+HWY_EXPORT(widen_rows);
+void widen(const StoredRows& rows, int64_t count, int64_t first_column, int64_t columns, float* target,
+           int64_t target_stride) {
+  HWY_DYNAMIC_DISPATCH(widen_rows)(rows, count, first_column, columns, target, target_stride);
+}
+
+HWY_EXPORT(multiply_thin);
+void multiply(const ThinProduct& product) { HWY_DYNAMIC_DISPATCH(multiply_thin)(product); }
+
+}  // namespace treadle::cpu
+#endif

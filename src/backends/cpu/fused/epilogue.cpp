@@ -1,0 +1,243 @@
+#include "backends/cpu/fused/epilogue.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "backends/cpu/dense/gemm.hpp"
+#include "backends/cpu/fused/tile_ops.hpp"
+#include "backends/cpu/parallel.hpp"
+#include "compiler/reads.hpp"
+#include "core/geometry.hpp"
+
+namespace treadle::cpu {
+namespace {
+
+using compiler::Instruction;
+using compiler::Schedule;
+using ir::kNone;
+using ir::NodeId;
+using ir::Prim;
+using Kind = Instruction::Kind;
+
+constexpr std::size_t kMostInstructions = 32;
+/// A call moves down to its epilogue, past at most this many steps. It would otherwise keep its operands for long.
+constexpr int kFurthestMove = 6;
+constexpr int64_t kFewestElements = 4096;
+
+/// A call's result as [matrices, rows, columns]; none if it is not worth an epilogue.
+std::optional<Shape> matrices_of(const ir::Node& call) {
+  const bool is_product = call.prim == Prim::Matmul || call.prim == Prim::QuantizedLinear;
+  if (call.dtype != DType::Float32 || !(is_product || call.prim == Prim::Conv)) return std::nullopt;
+  const int64_t count = numel(call.shape);
+  if (count < kFewestElements) return std::nullopt;
+  const int64_t columns = is_product ? call.shape.back() : call.shape[2] * call.shape[3];
+  const int64_t rows =
+      call.prim == Prim::QuantizedLinear ? count / columns : call.shape[is_product ? call.shape.size() - 2 : 1];
+  if (rows < Finisher::kRows || columns < 16) return std::nullopt;
+  return Shape{count / rows / columns, rows, columns};
+}
+
+class Epilogue {
+ public:
+  /// Where a value lies: in a view, in the memory of a node, or in neither.
+  struct Place {
+    const ir::Use* view = nullptr;
+    NodeId node = kNone;
+    std::array<int64_t, 3> strides{};
+    bool is_temporary = false;
+  };
+
+  /// None unless `code` is one chain on views whose rows are contiguous or constant.
+  static std::optional<Epilogue> of(const ir::Graph& graph, const std::vector<Instruction>& code, const Shape& shape) {
+    if (code.size() > kMostInstructions) return std::nullopt;
+    Epilogue epilogue;
+    std::vector<TileOp> ops;
+    std::vector<int> op_of(code.size());
+    const auto add_all = [&](bool computes) {
+      for (std::size_t i = 0; i < code.size(); ++i) {
+        if ((code[i].kind == Kind::Compute) != computes) continue;
+        op_of[i] = static_cast<int>(ops.size());
+        if (!epilogue.add(graph, code[i], shape, op_of, ops.emplace_back())) return false;
+      }
+      return true;
+    };
+    if (!add_all(/*computes=*/false)) return std::nullopt;
+    const int first = static_cast<int>(ops.size());
+    if (!add_all(/*computes=*/true)) return std::nullopt;
+    epilogue.steps = chain_from(ops, first);
+    int temporaries = 0;
+    for (const ChainStep& step : epilogue.steps) {
+      if (step.store == ChainStep::kNothing || epilogue.places[step.store].node != kNone) continue;
+      epilogue.places[step.store].is_temporary = true;
+      ++temporaries;
+    }
+    if (temporaries > kMostChainTemporaries) return std::nullopt;
+    return epilogue;
+  }
+
+  /// By op.
+  std::vector<Place> places;
+  std::vector<ChainStep> steps;
+
+ private:
+  bool add(const ir::Graph& graph, const Instruction& instruction, const Shape& shape, const std::vector<int>& op_of,
+           TileOp& op) {
+    if (instruction.dtype != DType::Float32) return false;
+    const ir::Node& node = graph[instruction.node];
+    const std::array dense{shape[1] * shape[2], shape[2], int64_t{1}};
+    std::ranges::transform(instruction.sources, op.sources.begin(), [&](int i) { return i == kNone ? i : op_of[i]; });
+    Place& place = places.emplace_back();
+    if (instruction.kind == Kind::Compute) {
+      op.float_prim = node.prim;
+      op.home = instruction.stored ? TileOp::Home::Memory : TileOp::Home::Register;
+      if (instruction.stored) place = {nullptr, instruction.node, dense};
+      return can_chain(op);
+    }
+    place.view = &node.operands[instruction.operand];
+    if (!place.view->is_scalar()) {
+      const std::optional<Strides> strides = reshaped_strides(place.view->layout, shape);
+      if (!strides) return false;
+      std::ranges::copy(*strides, place.strides.begin());
+    }
+    op.uniform = place.strides[2] == 0;
+    return op.uniform || place.strides[2] == 1;
+  }
+};
+
+class BoundEpilogue final : public Finisher {
+ public:
+  BoundEpilogue(const Epilogue& epilogue, const Shape& shape, const float* result, const Frame& frame)
+      : epilogue_(epilogue), shape_(shape), result_(result) {
+    std::ranges::transform(epilogue.places, starts_.begin(), [&](const Epilogue::Place& place) -> float* {
+      if (place.view) return const_cast<float*>(frame.operand<float>(*place.view));
+      return place.node == kNone ? nullptr : frame.result<float>(place.node);
+    });
+  }
+
+  void finish(const void* corner, int64_t rows, int64_t columns) const override {
+    const int64_t offset = static_cast<const float*>(corner) - result_;
+    const int64_t line = offset / shape_[2];
+    const int64_t column = offset % shape_[2];
+    const int64_t matrix = line / shape_[1];
+    const int64_t row = line % shape_[1];
+    ChainOperand operands[kMostInstructions];
+    ChainOperand* operand = operands;
+    for (const Epilogue::Place& place : epilogue_.places) {
+      const auto [down, across] = std::pair(place.strides[1], place.strides[2]);
+      float* start = starts_[operand - operands] + matrix * place.strides[0] + row * down + column * across;
+      *operand++ = {start, down, across, 0, place.is_temporary};
+    }
+    run_chain_on_rows(epilogue_.steps, {operands, operand}, rows, columns);
+  }
+
+ private:
+  const Epilogue& epilogue_;
+  const Shape& shape_;
+  const float* result_;
+  std::array<float*, kMostInstructions> starts_{};
+};
+
+class EpilogueTask final : public Task {
+ public:
+  EpilogueTask(TaskPtr call, NodeId id, Shape shape, Epilogue epilogue)
+      : call_(std::move(call)), id_(id), shape_(std::move(shape)), epilogue_(std::move(epilogue)) {}
+
+  std::size_t workspace_bytes() const override { return call_->workspace_bytes(); }
+
+  void run(const Frame& frame) const override {
+    const float* result = frame.result<float>(id_);
+    const BoundEpilogue finisher(epilogue_, shape_, result, frame);
+    Frame inner = frame;
+    inner.finisher = call_->uses_finisher() ? &finisher : nullptr;
+    call_->run(inner);
+    if (inner.finisher) return;
+    const int64_t rows = shape_[1];
+    const int64_t bands = ceil_div(rows, Finisher::kRows);
+    const int threads = threads_for(shape_[0] * bands, numel(shape_) / 4);
+    parallel_for(shape_[0] * bands, threads, [&](int64_t first, int64_t last, int /*part*/) {
+      for (int64_t band = first; band < last; ++band) {
+        const int64_t row = band % bands * Finisher::kRows;
+        finisher.finish(result + (band / bands * rows + row) * shape_[2], std::min(Finisher::kRows, rows - row),
+                        shape_[2]);
+      }
+    });
+  }
+
+ private:
+  TaskPtr call_;
+  NodeId id_;
+  Shape shape_;
+  Epilogue epilogue_;
+};
+
+class Attacher {
+ public:
+  Attacher(const compiler::Plan& plan, const ir::Graph& graph)
+      : steps_(plan.steps), graph_(graph), unread_call_(graph.size(), kNone), call_of_(steps_.size(), kNone) {}
+
+  PlanWithEpilogues run() {
+    bool has_any = false;
+    for (int index = 0; index < std::ssize(steps_); ++index) {
+      const compiler::Step& step = steps_[index];
+      if (step.schedule == Schedule::Map) has_any |= try_to_attach(index);
+      compiler::for_each_read(step, graph_, [&](const ir::Use& use) { unread_call_[use.node] = kNone; });
+      if (step.schedule == Schedule::Call && matrices_of(graph_[step.node])) unread_call_[step.node] = index;
+      if (ir::modifies_base(graph_[step.node].prim)) last_update_ = index;
+    }
+    PlanWithEpilogues result;
+    for (int index = 0; has_any && index < std::ssize(steps_); ++index) {
+      const int call = call_of_[index];
+      if (call == index) continue;
+      result.origins.push_back(call == kNone ? index : call);
+      result.plan.steps.push_back(steps_[result.origins.back()]);
+      result.plan.steps.back().instructions = steps_[index].instructions;
+    }
+    return result;
+  }
+
+ private:
+  bool try_to_attach(int index) {
+    const compiler::Step& map = steps_[index];
+    int call = kNone;
+    bool updates_input = false;
+    compiler::for_each_read(map, graph_, [&](const ir::Use& use) {
+      if (!use.is_whole()) return;
+      call = std::max(call, unread_call_[use.node]);
+      updates_input |= graph_[use.node].prim == Prim::Input && !graph_[use.node].held;
+    });
+    // An epilogue writes over nothing but the call's result, so an optimizer's update is better off by itself.
+    if (call == kNone || call < last_update_ || index - call > kFurthestMove || updates_input) return false;
+    const NodeId id = steps_[call].node;
+    bool reads_elsewhere = false;
+    compiler::for_each_read(map, graph_,
+                            [&](const ir::Use& use) { reads_elsewhere |= use.node == id && !use.is_whole(); });
+    const std::optional<Shape> shape = matrices_of(graph_[id]);
+    if (reads_elsewhere || !shape || !Epilogue::of(graph_, map.instructions, *shape)) return false;
+    call_of_[index] = call_of_[call] = call;
+    return true;
+  }
+
+  const std::vector<compiler::Step>& steps_;
+  const ir::Graph& graph_;
+  /// By node: the step of a call that could take an epilogue, until something reads its result.
+  std::vector<int> unread_call_;
+  /// By step: the call of a pair, for both of its steps.
+  std::vector<int> call_of_;
+  int last_update_ = kNone;
+};
+
+}  // namespace
+
+PlanWithEpilogues attach_epilogues(const compiler::Plan& plan, const ir::Graph& graph) {
+  return Attacher(plan, graph).run();
+}
+
+TaskPtr with_epilogue(TaskPtr call, const ir::Graph& graph, const compiler::Step& step) {
+  // NOLINTBEGIN(bugprone-unchecked-optional-access): attaching it has found both
+  Shape shape = *matrices_of(graph[step.node]);
+  Epilogue epilogue = *Epilogue::of(graph, step.instructions, shape);
+  // NOLINTEND(bugprone-unchecked-optional-access)
+  return std::make_unique<EpilogueTask>(std::move(call), step.node, std::move(shape), std::move(epilogue));
+}
+
+}  // namespace treadle::cpu

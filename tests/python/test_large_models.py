@@ -1,0 +1,208 @@
+"""What makes large models fast on the CPU: each saving is counted, and none changes a bit."""
+
+import numpy as np
+import pytest
+
+import treadle
+import treadle.nn.functional as F
+
+
+def integers(*shape, dtype=treadle.float32):
+    return treadle.tensor(np.random.default_rng(shape).integers(-2, 3, shape), dtype=dtype)
+
+
+def normal(*shape):
+    return treadle.tensor(np.random.default_rng(shape).standard_normal(shape, np.float32))
+
+
+def computed(x):
+    treadle.synchronize()
+    return x
+
+
+def counting(name, compute):
+    treadle.synchronize()
+    before = treadle.stats()[name]
+    result = computed(compute())
+    return treadle.stats()[name] - before, result
+
+
+def assert_same_bits(actual, expected):
+    np.testing.assert_array_equal(
+        actual.detach().float().numpy().view(np.int32), expected.float().numpy().view(np.int32)
+    )
+
+
+@pytest.fixture(params=[1, 3])
+def threads(request):
+    previous = treadle.get_num_threads()
+    treadle.set_num_threads(request.param)
+    yield
+    treadle.set_num_threads(previous)
+
+
+@pytest.mark.parametrize("dtype", [treadle.float32, treadle.float16, treadle.bfloat16])
+@pytest.mark.parametrize(
+    ("m", "n", "k"),
+    [
+        (1, 203, 77),
+        (2, 17, 64),
+        (3, 801, 96),
+        (4, 64, 130),
+        (5, 100, 65),
+        (18, 150, 200),
+        (40, 801, 2100),
+        (210, 790, 97),
+    ],
+)
+def test_linear_layers_read_their_weights_in_place(m, n, k, dtype, threads):
+    x, weight = integers(m, k + 3, dtype=dtype)[:, 1:-2], integers(n, k + 5, dtype=dtype)[:, 2:-3]
+    assert_same_bits(F.linear(x, weight) + 0, (x.double() @ weight.double().T).to(dtype) + 0)
+
+
+def test_a_row_times_narrow_weights_takes_no_memory_for_them():
+    x, weight = integers(1, 1024, dtype=treadle.bfloat16), integers(2048, 1024, dtype=treadle.bfloat16)
+    treadle.synchronize()
+    treadle._C.reset_peak_memory("cpu")
+    before = treadle._C.memory_use("cpu").allocated
+    computed(F.linear(x, weight))
+    assert treadle._C.memory_use("cpu").peak - before < weight.numel()
+
+
+CALLS = {
+    "linear": (F.linear, (50, 70), (301, 70)),
+    "tall product": (treadle.mm, (301, 1300), (1300, 49)),
+    "batch of products": (treadle.bmm, (3, 21, 30), (3, 30, 150)),
+    "pointwise": (F.conv2d, (2, 100, 7, 7), (52, 100, 1, 1)),
+    "strided": (lambda x, w: F.conv2d(x, w, stride=2), (1, 3, 61, 45), (12, 3, 5, 5)),
+    "grouped": (lambda x, w: F.conv2d(x, w, groups=2), (2, 6, 20, 21), (10, 3, 3, 3)),
+    "winograd": (lambda x, w: F.conv2d(x, w, padding=1), (2, 16, 13, 15), (48, 16, 3, 3)),
+    "depthwise": (lambda x, w: F.conv2d(x, w, padding=1, groups=27), (2, 27, 15, 19), (27, 1, 3, 3)),
+    "dilated depthwise": (lambda x, w: F.conv2d(x, w, dilation=2, groups=27), (2, 27, 15, 19), (27, 1, 3, 3)),
+}
+EPILOGUES = {
+    "scaled rows": lambda y, row, other: F.relu6((y - row) * row + 1),
+    "residual": lambda y, row, other: (other - y).relu(),
+    "gelu": lambda y, row, other: F.gelu(y + row),
+    "gate": lambda y, row, other: F.silu(other) * y,
+}
+
+
+@pytest.mark.parametrize("epilogue", EPILOGUES.values(), ids=EPILOGUES)
+@pytest.mark.parametrize(("call", "first", "second"), CALLS.values(), ids=CALLS)
+def test_an_epilogue_changes_no_bit(call, first, second, epilogue, threads):
+    a, b = normal(*first), normal(*second)
+    y = computed(call(a, b))
+    row = normal(y.shape[1], 1, 1) if y.dim() == 4 else normal(y.shape[-1])
+    other = computed(y.flip(1))
+    count, result = counting("epilogues", lambda: epilogue(call(a, b), row, other))
+    assert count == 1
+    assert_same_bits(result, epilogue(y, row, other))
+
+
+def test_an_epilogue_leaves_the_values_that_are_held():
+    a, b, bias = normal(50, 70), normal(301, 70), normal(301)
+    product = F.linear(a, b)
+    shifted = product + bias
+    result = shifted.tanh()
+    treadle.synchronize()
+    assert_same_bits(product, F.linear(a, b))
+    assert_same_bits(shifted, product + bias)
+    assert_same_bits(result, shifted.tanh())
+
+
+def test_an_epilogue_survives_the_plain_sum_taking_over_from_winograd():
+    x, weight = normal(2, 16, 13, 15), normal(48, 16, 3, 3)
+    x[1, 3, 12, 5] = np.inf
+    y = computed(F.conv2d(x, weight, padding=1))
+    assert_same_bits(F.conv2d(x, weight, padding=1) + computed(y.flip(0)) * 2, y + y.flip(0) * 2)
+
+
+@pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+@pytest.mark.parametrize("padding", [0, 1, 4])
+def test_depthwise_windows(taps, stride, padding):
+    for size in ((17, 17), (18, 38), (30, 67)):
+        x, weight = integers(2, 9, *size), integers(9, 1, taps, taps)
+        expected = F.conv2d(x.double(), weight.double(), None, stride, padding, groups=9)
+        assert treadle.equal(F.conv2d(x, weight, None, stride, padding, groups=9).double(), expected)
+
+
+def write_through_numpy(weight):
+    weight.numpy()[:] += 1
+
+
+WRITES = {
+    "whole": lambda weight: weight.add_(1),
+    "slice": lambda weight: weight[3].neg_(),
+    "data": lambda weight: weight.data.mul_(2),
+    "numpy": write_through_numpy,
+    "bytes": lambda weight: weight.view(treadle.int32)[5].zero_(),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_filters_are_transformed_once_and_never_served_stale(write):
+    weight = normal(32, 16, 3, 3)
+    assert counting("packings", lambda: F.conv2d(normal(1, 16, 20, 20), weight))[0] == 1
+    x = normal(3, 16, 15, 17)
+    assert counting("packings", lambda: F.conv2d(x, weight))[0] == 0
+    write(weight)
+    treadle.synchronize()
+    assert_same_bits(F.conv2d(x, weight), F.conv2d(x, treadle.tensor(weight.tolist())))
+
+
+class Decoder:
+    """Layers of attention over caches that grow by concatenation."""
+
+    def __init__(self, dtype=treadle.float32, layers=24, length=61):
+        self.weight = (normal(64, 64) / 8).to(dtype)
+        self.caches = [[normal(1, 2, length, 16).to(dtype).clone() for _ in "kv"] for _ in range(layers)]
+        self.x = normal(1, 1, 64).to(dtype)
+
+    def step(self, settle=lambda x: x):
+        for cache in self.caches:
+            heads = F.linear(F.rms_norm(self.x, (64,)), self.weight).view(1, 1, 4, 16).transpose(1, 2)
+            cache[:] = [settle(treadle.cat(pair, 2)) for pair in zip(cache, (heads[:, :2], heads[:, 2:]))]
+            mixed = F.scaled_dot_product_attention(heads, *cache, enable_gqa=True)
+            self.x = self.x + F.linear(mixed.transpose(1, 2).reshape(1, 1, 64), self.weight).tanh()
+        return self.x
+
+
+@pytest.mark.parametrize("dtype", [treadle.float32, treadle.bfloat16])
+def test_a_cache_appends_in_place_and_changes_no_bit(dtype):
+    fast, plain = Decoder(dtype), Decoder(dtype)
+    appends = []
+    for _ in range(6):
+        count, result = counting("appends", fast.step)
+        appends.append(count)
+        assert_same_bits(result, plain.step(settle=computed))
+    # The first step makes room, and so does the one that outgrows it.
+    assert appends == [0, 48, 48, 0, 48, 48]
+    assert_same_bits(fast.caches[5][1], plain.caches[5][1])
+
+
+def test_a_cache_that_is_held_read_or_written_stays_right():
+    fast, plain = Decoder(length=3), Decoder(length=3)
+    snapshots = []
+    for decoder, settle in ((fast, lambda x: x), (plain, computed)):
+        for turn in range(8):
+            computed(decoder.step(settle))
+            keys = decoder.caches[turn][0]
+            if turn % 4 == 1:
+                snapshots.append(keys)
+            elif turn % 4 == 2:
+                keys.numpy()[0, 1, 2] = 3
+            elif turn % 4 == 3:
+                computed(keys.mul_(2))
+            del keys
+    assert_same_bits(fast.x, plain.x)
+    for ours, theirs in zip(snapshots[:2], snapshots[2:]):
+        assert_same_bits(ours, theirs)
+
+
+def test_a_new_token_binds_only_the_steps_that_see_its_length():
+    decoder = Decoder(length=200)
+    for _ in range(2):
+        computed(decoder.step())
+    for _ in range(3):
+        assert counting("bindings", decoder.step)[0] == 3 * len(decoder.caches)
