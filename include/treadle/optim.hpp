@@ -77,6 +77,75 @@ struct AdadeltaOptions {
   bool maximize = false;
 };
 
+struct AdamaxOptions {
+  double lr = 2e-3;
+  std::array<double, 2> betas{0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+  bool maximize = false;
+};
+
+struct NAdamOptions {
+  double lr = 2e-3;
+  std::array<double, 2> betas{0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum_decay = 4e-3;
+  bool decoupled_weight_decay = false;
+  bool maximize = false;
+};
+
+struct RAdamOptions {
+  double lr = 1e-3;
+  std::array<double, 2> betas{0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+  bool decoupled_weight_decay = false;
+  bool maximize = false;
+};
+
+struct RpropOptions {
+  double lr = 1e-2;
+  /// The factors of a step size where the gradient changes its sign, and where it keeps it.
+  std::array<double, 2> etas{0.5, 1.2};
+  /// The least and the greatest.
+  std::array<double, 2> step_sizes{1e-6, 50};
+  bool maximize = false;
+};
+
+struct ASGDOptions {
+  double lr = 1e-2;
+  double lambd = 1e-4;
+  double alpha = 0.75;
+  /// The step at which averaging begins.
+  double t0 = 1e6;
+  double weight_decay = 0;
+  bool maximize = false;
+};
+
+struct AdafactorOptions {
+  double lr = 1e-2;
+  double beta2_decay = -0.8;
+  /// The least deviation of a gradient, by default the dtype's epsilon, and the least scale of a parameter.
+  std::pair<std::optional<double>, double> eps{std::nullopt, 1e-3};
+  /// The greatest root mean square of an update, before it is scaled.
+  double d = 1;
+  double weight_decay = 0;
+  bool maximize = false;
+};
+
+struct MuonOptions {
+  double lr = 1e-3;
+  double weight_decay = 0.1;
+  double momentum = 0.95;
+  bool nesterov = true;
+  std::array<double, 3> ns_coefficients{3.4445, -4.775, 2.0315};
+  double eps = 1e-7;
+  int64_t ns_steps = 5;
+  /// Scales the rate so that AdamW's suits, where by default it only grows for a tall matrix.
+  bool match_rms_adamw = false;
+};
+
 /// What every optimizer can do.
 class Optimizer {
  public:
@@ -108,7 +177,7 @@ class Optimizer {
 
 namespace detail {
 
-/// An optimizer that updates each element from its own gradient and state, in fused kernels.
+/// An optimizer that updates each parameter from its own gradient and state, in fused kernels.
 template <class Options>
 class Elementwise final : public Optimizer {
  public:
@@ -132,6 +201,13 @@ using AdamW = detail::Elementwise<AdamWOptions>;
 using RMSprop = detail::Elementwise<RMSpropOptions>;
 using Adagrad = detail::Elementwise<AdagradOptions>;
 using Adadelta = detail::Elementwise<AdadeltaOptions>;
+using Adamax = detail::Elementwise<AdamaxOptions>;
+using NAdam = detail::Elementwise<NAdamOptions>;
+using RAdam = detail::Elementwise<RAdamOptions>;
+using Rprop = detail::Elementwise<RpropOptions>;
+using ASGD = detail::Elementwise<ASGDOptions>;
+using Adafactor = detail::Elementwise<AdafactorOptions>;
+using Muon = detail::Elementwise<MuonOptions>;
 
 struct LBFGSOptions {
   double lr = 1;
@@ -168,6 +244,9 @@ class LBFGS final : public Optimizer {
 /// `error_if_nonfinite` reads it.
 Tensor clip_grad_norm_(const Tensors& parameters, double max_norm, double norm_type = 2,
                        bool error_if_nonfinite = false);
+/// Its two halves: the norm of `tensors` as one vector, and the scaling.
+Tensor get_total_norm(const Tensors& tensors, double norm_type = 2, bool error_if_nonfinite = false);
+void clip_grads_with_norm_(const Tensors& parameters, double max_norm, const Tensor& total_norm);
 /// Clamps the gradients to [-clip_value, clip_value].
 void clip_grad_value_(const Tensors& parameters, double clip_value);
 /// Divides the gradients by the factor by which the loss was scaled. Returns whether all of them are finite.

@@ -7,6 +7,7 @@
 #include "ops/support.hpp"
 #include "treadle/ops/linalg.hpp"
 #include "treadle/ops/random.hpp"
+#include "treadle/ops/sorting.hpp"
 #include "treadle/ops/special.hpp"
 
 namespace treadle::nn::init {
@@ -148,6 +149,28 @@ Tensor orthogonal_(const Tensor& tensor, double gain, const std::optional<Genera
   return tensor.copy_(reshape(rows < columns ? t(basis) : basis, tensor.shape()));
 }
 
+Tensor dirac_(const Tensor& tensor, int64_t groups) {
+  const OpCall call("dirac_");
+  const NoGrad no_grad;
+  if (tensor.dim() < 3 || tensor.dim() > 5 || groups < 1 || tensor.size(0) % groups != 0) {
+    fail(ErrorKind::Value, "needs the weight of a convolution with {} groups, not {}", groups, tensor.shape());
+  }
+  Tensor is_one =
+      positions_along(tensor, 0) % std::max<int64_t>(tensor.size(0) / groups, 1) == positions_along(tensor, 1);
+  for (int64_t dim = 2; dim < tensor.dim(); ++dim)
+    is_one = is_one & (positions_along(tensor, dim) == tensor.size(dim) / 2);
+  return tensor.copy_(is_one);
+}
+
+Tensor sparse_(const Tensor& tensor, double sparsity, double std, const std::optional<Generator>& generator) {
+  const OpCall call("sparse_");
+  const NoGrad no_grad;
+  if (tensor.dim() != 2) fail(ErrorKind::Value, "the tensor must be a matrix, not {}", tensor.shape());
+  const Tensor ranks = argsort(rand_like(tensor, {.dtype = DType::Float64}, generator), 0);
+  const Tensor draws = normal(0, std, tensor.shape(), options_like(tensor), generator);
+  return tensor.copy_(where(ranks < std::ceil(sparsity * static_cast<double>(tensor.size(0))), 0, draws));
+}
+
 void reset_linear(const Tensor& weight, const Tensor& bias) {
   const OpCall call("reset_linear");
   const double bound = deviation(1, fans_of(weight).in);
@@ -189,6 +212,9 @@ const table::Rows kRows{
         "Draws normally, with deviation gain / sqrt(fan)."),
     table::op<orthogonal_>("orthogonal_|orthogonal(tensor, gain=1, generator=None)", kInit,
                            "Draws orthonormal rows or columns, times gain."),
+    table::op<dirac_>("(tensor, groups=1)", kInit, "Fills with filters that pass their first channels on unchanged."),
+    table::op<sparse_>("(tensor, sparsity, std=0.01, generator=None)", kInit,
+                       "Draws normally, and leaves the fraction sparsity of each column at 0."),
     table::op<reset_linear>("(weight, bias=None)", kPrivate,
                             "The initial parameters of a linear layer or a convolution."),
     table::op<reset_embedding>("(weight, padding_idx=None)", kPrivate, "The initial table of an embedding."),

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "composites/composite.hpp"
+#include "treadle/ops/random.hpp"
 
 namespace treadle {
 namespace {
@@ -196,6 +197,56 @@ Tensor with_implicit_dim(const Tensor& input, std::optional<int64_t> dim, std::o
   return Softmax(input, dim.value_or(input.dim() <= 1 || input.dim() == 3 ? 0 : 1), dtype);
 }
 
+Tensor softmin(const Tensor& input, int64_t dim, std::optional<DType> dtype) { return softmax(-input, dim, dtype); }
+
+Tensor gumbel_softmax(const Tensor& logits, double tau, bool hard, int64_t dim) {
+  TREADLE_OP(logits, tau, hard, dim);
+  require_floating(logits, "logits");
+  const Tensor x = widened(logits);
+  const Tensor waits = maximum(-log1p(-rand_like(x)), epsilon(x.dtype()) / 4);
+  const Tensor soft = softmax((x - log(waits)) / tau, dim).to(logits.dtype());
+  if (!hard || soft.numel() == 0) return soft;
+  const Tensor places = soft.dim() == 0 ? zeros_like(soft) : positions_along(soft, wrap_dim(dim, soft.dim()));
+  return (places == argmax(soft, dim, /*keepdim=*/true)).to(soft.dtype()) + (soft - soft.detach());
+}
+
+Tensor celu(const Tensor& input, double alpha) {
+  TREADLE_OP(input, alpha);
+  if (alpha == 0) fail("`alpha` must not be 0");
+  return activation(
+      "CeluBackward0", input, [=](const Tensor& x) { return where(x > 0, x, expm1(x / alpha) * alpha); },
+      [=](const Tensor& g, const Tensor& x) { return g * exp(where(x > 0, 0, x) / alpha); });
+}
+
+Tensor rrelu(const Tensor& input, double lower, double upper, bool training) {
+  if (!(lower <= upper)) fail("`lower` {} must not be above `upper` {}", lower, upper);
+  if (!training) return leaky_relu(input, (lower + upper) / 2);
+  require_floating(input);
+  const Tensor x = widened(input);
+  return (x * where(x <= 0, rand_like(x) * (upper - lower) + lower, 1)).to(input.dtype());
+}
+
+Tensor hardshrink(const Tensor& input, double lambd) {
+  require_floating(input);
+  return named("HardshrinkBackward0", where(abs(input) <= lambd, 0, input));
+}
+
+Tensor softshrink(const Tensor& input, double lambd) {
+  TREADLE_OP(input, lambd);
+  if (!(lambd >= 0)) fail("`lambd` must not be negative, but is {}", lambd);
+  return activation(
+      "SoftshrinkBackward0", input, [=](const Tensor& x) { return x - clamp(x, -lambd, lambd); },
+      [=](const Tensor& g, const Tensor& x) { return where(abs(x) <= lambd, 0, g); });
+}
+
+Tensor tanhshrink(const Tensor& input) { return input - tanh(input); }
+
+Tensor threshold(const Tensor& input, const Scalar& threshold, const Scalar& value) {
+  if (input.dtype() == DType::Bool) fail(ErrorKind::NotImplemented, "{} is not supported", input.dtype());
+  const auto own = [&](const Scalar& number) { return full({}, number, options_like(input)); };
+  return named("ThresholdBackward0", where(input <= own(threshold), own(value), input));
+}
+
 constexpr unsigned kActivation = kFunctional | kInPlace;
 
 const table::Rows kRows{
@@ -229,6 +280,21 @@ const table::Rows kRows{
     table::op<relu6>("(input)", kActivation | kKeepsOrder, "Clamps to [0, 6]."),
     table::op<hardsigmoid>("(input)", kActivation | kKeepsOrder, "relu6(input + 3) / 6."),
     table::op<hardswish>("(input)", kActivation | kKeepsOrder, "input * hardsigmoid(input)."),
+    table::op<with_implicit_dim<softmin>>("softmin(input, dim=None, ~_stacklevel=3, dtype=None)",
+                                          kFunctional | kFullOnAccelerators, "softmax(-input)."),
+    table::op<gumbel_softmax>("(logits, tau=1, hard=False, ~eps=1e-10, dim=-1)", kFunctional | kKeepsOrder,
+                              "A relaxed draw of a class; if hard, one-hot, with the relaxed draw's gradient."),
+    table::op<celu>("(input, alpha=1.0)", kActivation | kFunction | kKeepsOrder,
+                    "alpha * (exp(input / alpha) - 1) below 0, and input above."),
+    table::op<rrelu>("(input, lower=0.125, upper=0.3333333333333333, training=False)", kActivation | kFunction,
+                     "A leaky_relu with random slopes in training, and otherwise with their mean."),
+    table::op<hardshrink>("(input, lambd=0.5)", kBoth | kFunctional | kKeepsOrder,
+                          "0 within lambd of 0, and input beyond."),
+    table::op<softshrink>("(input, lambd=0.5)", kFunctional | kKeepsOrder,
+                          "Moves the elements towards 0 by up to lambd."),
+    table::op<tanhshrink>("(input)", kFunctional | kKeepsOrder, "input - tanh(input)."),
+    table::op<threshold>("(input, threshold, value)", kActivation | kFunction | kKeepsOrder,
+                         "input where it is above threshold, and value elsewhere."),
 };
 
 }  // namespace

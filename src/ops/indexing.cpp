@@ -4,7 +4,6 @@
 #include "ops/support.hpp"
 #include "tensor/order.hpp"
 #include "treadle/ops/join.hpp"
-#include "treadle/ops/statistics.hpp"
 
 namespace treadle {
 namespace {
@@ -12,9 +11,8 @@ namespace {
 using ir::Combine;
 using enum DType;
 
-void require_index(const Tensor& index, std::string_view name = "index") {
-  if (index.dtype() != Int64 && index.dtype() != Int32)
-    fail("`{}` must be int64 or int32, not {}", name, index.dtype());
+void require_index(const Tensor& index) {
+  if (index.dtype() != Int64 && index.dtype() != Int32) fail("`index` must be int64 or int32, not {}", index.dtype());
 }
 
 Tensor at_least_vector(const Tensor& x) { return x.dim() == 0 ? unsqueeze(x, 0) : x; }
@@ -133,16 +131,6 @@ Tensor edit_in_place(const Describe& describe, const Tensor& input, const Argume
   return input;
 }
 
-/// Scales the selected rows down to a norm of at most `max_norm`, in place.
-void renormalise(const Tensor& weight, const Selection& rows, double max_norm, double norm_type) {
-  constexpr double kMargin = 1e-7;
-  const NoGrad no_grad;
-  const Tensor values = widened(take("IndexBackward0", weight, rows));
-  const Tensor norms = linalg::vector_norm(values, norm_type, -1, /*keepdim=*/true);
-  const Tensor scaled = values * where(norms > max_norm, max_norm / (norms + kMargin), 1);
-  put_(weight, {"IndexPutBackward0", rows, scaled.to(weight.dtype())});
-}
-
 }  // namespace
 
 Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
@@ -205,24 +193,6 @@ Tensor nonzero(const Tensor& input) {
   if (input.dim() == 0) return prim::empty({coordinates[0].numel(), 0}, Int64, input.device());
   if (input.dim() == 1) return prim::reshape(coordinates[0], {coordinates[0].numel(), 1});
   return RowMajorResults::is_active() ? stack(coordinates, 1) : t(stack(coordinates, 0));
-}
-
-Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx,
-                 std::optional<double> max_norm, double norm_type) {
-  TREADLE_OP(input, weight, padding_idx, max_norm, norm_type);
-  require_index(input, "input");
-  if (weight.dim() != 2) fail("`weight` must be a matrix, not of shape {}", weight.shape());
-  const int64_t count = weight.shape()[0];
-  if (padding_idx && (*padding_idx < -count || *padding_idx >= count)) {
-    fail("`padding_idx` {} is out of bounds for {} embeddings", *padding_idx, count);
-  }
-  const Tensor tokens = checked_index(input, weight, 0, Negative::Fails, ErrorKind::Index);
-  const Selection rows = Selection::slices(weight.shape(), 0, tokens);
-  if (max_norm) renormalise(weight, rows, *max_norm, norm_type);
-  Tensor result = take("EmbeddingBackward0", weight, rows);
-  if (!padding_idx || !wants_grad(weight)) return result;
-  const Tensor is_padding = unsqueeze(tokens, -1) == (*padding_idx + count) % count;
-  return named("EmbeddingBackward0", where(is_padding, result.detach(), result));
 }
 
 Tensor one_hot(const Tensor& input, int64_t num_classes) {
@@ -301,9 +271,6 @@ const table::Rows kRows{
     table::op<nonzero>("argwhere(input)", kBoth, "The coordinates of the elements that are not zero."),
     table::op<where_true>("where(condition)", kFunction | kKeepsOrder,
                           "The coordinates of the true elements, for each dimension."),
-    table::op<embedding>("(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, "
-                         "!scale_grad_by_freq=False, !sparse=False)",
-                         kFunctional, "The rows of weight that input names."),
     table::op<one_hot>("(tensor, num_classes=-1)", kFunctional,
                        "Adds a last dimension that is 1 at each class and 0 elsewhere."),
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/resampling.hpp"
 #include "ops/selection.hpp"
 #include "ops/support.hpp"
 #include "tensor/order.hpp"
@@ -13,7 +14,7 @@
 namespace treadle {
 namespace {
 
-enum class Filter : std::uint8_t { Nearest, NearestExact, Linear, Cubic, Area };
+enum class Filter : std::uint8_t { Nearest, NearestExact, Linear, Cubic, Lanczos, Area };
 
 struct Mode {
   std::string_view name;
@@ -21,13 +22,14 @@ struct Mode {
   int64_t lowest_rank;
   int64_t highest_rank;
 
-  bool blends() const { return filter == Filter::Linear || filter == Filter::Cubic; }
+  bool blends() const { return filter == Filter::Linear || filter == Filter::Cubic || filter == Filter::Lanczos; }
 };
 
 constexpr Mode kModes[] = {
-    {"nearest", Filter::Nearest, 3, 5}, {"nearest-exact", Filter::NearestExact, 3, 5}, {"linear", Filter::Linear, 3, 3},
-    {"bilinear", Filter::Linear, 4, 4}, {"trilinear", Filter::Linear, 5, 5},           {"bicubic", Filter::Cubic, 4, 4},
-    {"area", Filter::Area, 3, 4},
+    {"nearest", Filter::Nearest, 3, 5},  {"nearest-exact", Filter::NearestExact, 3, 5},
+    {"linear", Filter::Linear, 3, 3},    {"bilinear", Filter::Linear, 4, 4},
+    {"trilinear", Filter::Linear, 5, 5}, {"bicubic", Filter::Cubic, 4, 4},
+    {"lanczos", Filter::Lanczos, 4, 4},  {"area", Filter::Area, 3, 5},
 };
 
 const Mode& find_mode(std::string_view name, const Tensor& input) {
@@ -72,10 +74,7 @@ Tensor take_nearest(const Tensor& x, const Axis& axis, bool exact) {
 
 /// The weight that cubic convolution gives a sample at `distance`, which is at most 2.
 Tensor cubic_weight(const Tensor& distance) {
-  constexpr double kSharpness = -0.75;
-  const Tensor near = (distance * (kSharpness + 2) - (kSharpness + 3)) * distance * distance + 1;
-  const Tensor far = (((distance - 5) * distance + 8) * distance - 4) * kSharpness;
-  return where(distance <= 1, near, far);
+  return where(distance <= 1, near_cubic(distance, kSharp), far_cubic(distance, kSharp));
 }
 
 /// One of the neighbours that each of the result's samples is blended from.
@@ -174,6 +173,7 @@ std::vector<Axis> plan_axes(const Tensor& input, const Dims& size, const std::ve
 }
 
 Tensor average_areas(const Tensor& input, const std::vector<Axis>& axes) {
+  if (axes.size() == 3) return adaptive_avg_pool3d(input, {axes[0].to, axes[1].to, axes[2].to});
   if (axes.size() == 2) return adaptive_avg_pool2d(input, {axes[0].to, axes[1].to});
   return squeeze(adaptive_avg_pool2d(unsqueeze(input, 2), {1, axes[0].to}), 2);
 }
@@ -181,14 +181,27 @@ Tensor average_areas(const Tensor& input, const std::vector<Axis>& axes) {
 }  // namespace
 
 Tensor interpolate(const Tensor& input, const Dims& size, const std::vector<double>& scale_factor,
-                   std::string_view mode, std::optional<bool> align_corners,
-                   std::optional<bool> recompute_scale_factor) {
-  TREADLE_OP(input, size, scale_factor, mode, align_corners, recompute_scale_factor);
+                   std::string_view mode, std::optional<bool> align_corners, std::optional<bool> recompute_scale_factor,
+                   bool antialias) {
+  TREADLE_OP(input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias);
   const Mode& how = find_mode(mode, input);
   if (align_corners && !how.blends()) fail(ErrorKind::Value, "`align_corners` does not apply to mode '{}'", mode);
+  const bool blends_images = how.blends() && input.dim() == 4;
+  if (antialias && !blends_images) fail(ErrorKind::Value, "`antialias` does not apply to mode '{}'", mode);
+  if (how.filter == Filter::Lanczos && (!antialias || align_corners == true)) {
+    fail(ErrorKind::Value, "mode 'lanczos' needs `antialias`, and takes no `align_corners`");
+  }
   std::vector<Axis> axes = plan_axes(input, size, scale_factor, recompute_scale_factor.value_or(false));
   if (how.filter == Filter::Area) return average_areas(input, axes);
-  if (how.blends() || input.dtype() != DType::UInt8) require_floating(input);
+  if (input.dtype() != DType::UInt8 || (how.blends() && !blends_images)) require_floating(input);
+  if (blends_images && (antialias || input.dtype() == DType::UInt8)) {
+    const Kernel kernel = how.filter == Filter::Linear  ? Kernel::Triangle
+                          : how.filter == Filter::Cubic ? Kernel::Cubic
+                                                        : Kernel::Lanczos;
+    return clone(filter_images(input, {axes[0].to, axes[0].step}, {axes[1].to, axes[1].step}, kernel, antialias,
+                               align_corners.value_or(false)),
+                 format_of(input));
+  }
 
   Tensor x = how.blends() ? widened(input) : input;
   // The last dimension's samples are taken one by one and the others' in whole rows, so it goes where the tensor is
@@ -209,7 +222,7 @@ namespace {
 
 const table::Rows kRows{
     table::op<interpolate>("(input, size=None, scale_factor=None, mode='nearest', align_corners=None, "
-                           "recompute_scale_factor=None, !antialias=False)",
+                           "recompute_scale_factor=None, antialias=False)",
                            kFunctional, "Resamples the dimensions after the batch and the channels."),
 };
 

@@ -171,6 +171,35 @@ Tensor with_weight_and_flags(const Tensor& input, const Tensor& target, const Te
   return Loss(input, target, weight, chosen_reduction(size_average, reduce, reduction), rest...);
 }
 
+/// `loss(reduction)`, with a weight for each element. The mean divides by the sum of the weights, or else by their
+/// count.
+template <class Loss>
+Tensor with_element_weights(const Loss& loss, const Tensor& input, const Tensor& weight, std::string_view reduction,
+                            bool divides_by_weights) {
+  if (!weight.defined()) return loss(reduction);
+  if (weight.shape() != input.shape()) {
+    fail(ErrorKind::Value, "`weight` {} must have the shape of `input` {}", weight.shape(), input.shape());
+  }
+  const Reduction how = parse_reduction(reduction);
+  const Tensor losses = loss("none") * weight;
+  if (how == Reduction::Mean && divides_by_weights)
+    return (sum(widened(losses)) / sum(widened(weight))).to(losses.dtype());
+  return reduce_losses(widened(losses), how, losses.dtype());
+}
+
+template <auto Loss>
+Tensor with_flags_and_weight(const Tensor& input, const Tensor& target, Flag size_average, Flag reduce,
+                             std::string_view reduction, const Tensor& weight) {
+  const auto loss = [&](std::string_view how) { return Loss(input, target, how); };
+  return with_element_weights(loss, input, weight, chosen_reduction(size_average, reduce, reduction), true);
+}
+
+Tensor weighted_huber_loss(const Tensor& input, const Tensor& target, std::string_view reduction, double delta,
+                           const Tensor& weight) {
+  const auto loss = [&](std::string_view how) { return huber_loss(input, target, how, delta); };
+  return with_element_weights(loss, input, weight, reduction, false);
+}
+
 const table::Rows kRows{
     table::op<with_weight_and_flags<binary_cross_entropy>>(
         "binary_cross_entropy(input, target, weight=None, size_average=None, reduce=None, reduction='mean')",
@@ -182,15 +211,15 @@ const table::Rows kRows{
     table::op<with_flags<kl_div, bool>>(
         "kl_div(input, target, size_average=None, reduce=None, reduction='mean', log_target=False)",
         kFunctional | kKeepsOrder | kFullPrecision, "The Kullback-Leibler divergence, target * (log(target) - input)."),
-    table::op<with_flags<mse_loss>>(
-        "mse_loss(input, target, size_average=None, reduce=None, reduction='mean', !weight=None)",
+    table::op<with_flags_and_weight<mse_loss>>(
+        "mse_loss(input, target, size_average=None, reduce=None, reduction='mean', weight=None)",
         kFunctional | kKeepsOrder | kFullPrecision, "The squared error."),
-    table::op<with_flags<l1_loss>>(
-        "l1_loss(input, target, size_average=None, reduce=None, reduction='mean', !weight=None)",
+    table::op<with_flags_and_weight<l1_loss>>(
+        "l1_loss(input, target, size_average=None, reduce=None, reduction='mean', weight=None)",
         kFunctional | kKeepsOrder | kFullPrecision, "The absolute error."),
-    table::op<huber_loss>("(input, target, reduction='mean', delta=1.0, !weight=None)",
-                          kFunctional | kKeepsOrder | kFullPrecision,
-                          "Half the squared error up to delta, and linear beyond it."),
+    table::op<weighted_huber_loss>("huber_loss(input, target, reduction='mean', delta=1.0, weight=None)",
+                                   kFunctional | kKeepsOrder | kFullPrecision,
+                                   "Half the squared error up to delta, and linear beyond it."),
     table::op<with_flags<smooth_l1_loss, double>>(
         "smooth_l1_loss(input, target, size_average=None, reduce=None, reduction='mean', beta=1.0)",
         kFunctional | kKeepsOrder | kFullPrecision, "huber_loss divided by beta."),

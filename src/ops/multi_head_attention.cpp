@@ -94,7 +94,8 @@ Tensors multi_head_attention(const Tensor& query, const Tensor& key, const Tenso
                              const Tensors& in_weights, const Tensor& out_weight, const Tensor& in_bias,
                              const Tensor& out_bias, const Tensor& bias_k, const Tensor& bias_v, bool add_zero_attn,
                              double dropout_p, bool batch_first, const Tensor& key_padding_mask, bool need_weights,
-                             const Tensor& attn_mask, bool average_attn_weights, bool is_causal) {
+                             const Tensor& attn_mask, bool average_attn_weights, bool is_causal, const Tensor& static_k,
+                             const Tensor& static_v) {
   const Heads heads{num_heads, query.dim() == 3, batch_first};
   if (query.dim() < 2 || query.dim() > 3 || key.dim() != query.dim() || value.dim() != query.dim() ||
       heads.batch(key) != heads.batch(query) || heads.batch(value) != heads.batch(query) ||
@@ -109,8 +110,9 @@ Tensors multi_head_attention(const Tensor& query, const Tensor& key, const Tenso
 
   const Tensors projected = project({query, key, value}, in_weights, in_bias);
   const Tensor q = heads.split(projected[0]);
-  Tensor k = heads.split(projected[1]);
-  Tensor v = heads.split(projected[2]);
+  // Static keys and values are projected already, as [batch * heads, length, features of a head].
+  Tensor k = static_k.defined() ? unflatten(static_k, 0, {q.size(0), num_heads}) : heads.split(projected[1]);
+  Tensor v = static_v.defined() ? unflatten(static_v, 0, {q.size(0), num_heads}) : heads.split(projected[2]);
   const Shape scores{q.size(0), num_heads, q.size(2), k.size(2)};
   if (bias_k.defined()) {
     k = with_position(k, bias_k);
@@ -137,7 +139,7 @@ const table::Rows kRows{
     table::op<multi_head_attention>(
         "(query, key, value, num_heads, in_weights, out_weight, in_bias=None, out_bias=None, "
         "bias_k=None, bias_v=None, add_zero_attn=False, dropout_p=0.0, batch_first=False, key_padding_mask=None, "
-        "need_weights=True, attn_mask=None, average_attn_weights=True, is_causal=False)",
+        "need_weights=True, attn_mask=None, average_attn_weights=True, is_causal=False, static_k=None, static_v=None)",
         kPrivate, "Attention with several heads, between an input and an output projection."),
 };
 

@@ -159,7 +159,33 @@ Tensor batch_norm_row(const Tensor& input, const std::optional<Tensor>& running_
                     momentum, eps);
 }
 
+Tensor instance_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
+                     const Tensor& bias, bool use_input_stats, double momentum, double eps) {
+  TREADLE_OP(input, running_mean, running_var, weight, bias, use_input_stats, momentum, eps);
+  if (!use_input_stats) return contiguous(batch_norm(input, running_mean, running_var, weight, bias, false, 0, eps));
+  const int64_t channels = channel_count(input);
+  check_parameter(running_mean, "running_mean", {channels}, input);
+  check_parameter(running_var, "running_var", {channels}, input);
+  if (numel(input.shape(), 2, input.dim()) == 1) {
+    fail(ErrorKind::Value, "needs more than 1 value per channel, but `input` is {}", input.shape());
+  }
+  if (running_mean.defined() != running_var.defined()) {
+    fail(ErrorKind::Value, "give both `running_mean` and `running_var`, or neither");
+  }
+  Tensor result = group_norm(contiguous(input), std::max<int64_t>(channels, 1), weight, bias, eps);
+  if (running_mean.defined() && input.numel() > 0) {
+    const Tensor values = flatten(widened(input.detach()), 2);
+    track(running_mean, mean(values, {0, 2}), 1, momentum);
+    track(running_var, mean(var(values, 2), 0), 1, momentum);
+  }
+  return result;
+}
+
 const table::Rows kRows{
+    table::op<instance_norm>("(input, running_mean=None, running_var=None, weight=None, bias=None, "
+                             "use_input_stats=True, momentum=0.1, eps=1e-05)",
+                             kFunctional,
+                             "Normalises each channel of each sample, by its own or the running statistics."),
     table::op<layer_norm>("(input, normalized_shape, weight=None, bias=None, eps=1e-05)",
                           kFunctional | kFullOnAccelerators,
                           "Gives the last dimensions a mean of 0 and a variance of 1."),

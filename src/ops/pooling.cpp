@@ -1,5 +1,6 @@
 #include "treadle/ops/pooling.hpp"
 
+#include "ops/pooling_rows.hpp"
 #include "ops/window.hpp"
 #include "tensor/order.hpp"
 #include "treadle/ops/indexing.hpp"
@@ -276,31 +277,6 @@ Tensor adaptive_max_pool(const Tensor& input, const Dims& output_size) {
   return adaptive_max_pool_with_indices<kRank>(input, output_size)[0];
 }
 
-/// The row of a max pooling, whose last parameter chooses between two functions with different results. `kTypes` are
-/// those of the parameters between the input and that one.
-template <auto Plain, auto WithIndices, table::Type... kTypes>
-table::Row row_with_indices(const char* signature, unsigned places, const char* doc) {
-  using enum table::Type;
-  static constexpr table::ParameterType kParameters[] = {{Tensor}, {kTypes}..., {Bool}};
-  const table::Thunk call = [](const table::Boxed* arguments) {
-    const bool return_indices = table::Boxing<bool>::unbox(arguments[std::size(kParameters) - 1]);
-    return (return_indices ? table::op<WithIndices>("", 0, "") : table::op<Plain>("", 0, "")).call(arguments);
-  };
-  return {"", signature, places, doc, kParameters, Tensor, call};
-}
-
-template <auto Plain, auto WithIndices>
-table::Row max_pool_row(const char* signature, const char* doc) {
-  using enum table::Type;
-  return row_with_indices<Plain, WithIndices, Ints, Ints, Ints, Ints, Bool>(signature, kFunction | kFunctional, doc);
-}
-
-template <int kRank>
-table::Row adaptive_max_pool_row(const char* signature) {
-  return row_with_indices<adaptive_max_pool<kRank>, adaptive_max_pool_with_indices<kRank>, table::Type::Ints>(
-      signature, kFunctional, "Maxima of windows that are chosen to give a result of output_size.");
-}
-
 const table::Rows kRows{
     max_pool_row<max_pool1d, max_pool1d_with_indices>(
         "max_pool1d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False, return_indices=False)",
@@ -315,9 +291,17 @@ const table::Rows kRows{
                           kFunctional, "The mean of each window over the last two dimensions."),
     table::op<adaptive_avg_pool2d>("(input, output_size)", kPrivate,
                                    "Means over windows that are chosen to give a result of output_size."),
-    adaptive_max_pool_row<1>("adaptive_max_pool1d(input, output_size, return_indices=False)"),
-    adaptive_max_pool_row<2>("adaptive_max_pool2d(input, output_size, return_indices=False)"),
+    adaptive_max_pool_row<adaptive_max_pool<1>, adaptive_max_pool_with_indices<1>>(
+        "adaptive_max_pool1d(input, output_size, return_indices=False)"),
+    adaptive_max_pool_row<adaptive_max_pool<2>, adaptive_max_pool_with_indices<2>>(
+        "adaptive_max_pool2d(input, output_size, return_indices=False)"),
 };
 
 }  // namespace
+
+std::array<Tensor, 2> adaptive_max_pool2d_with_indices(const Tensor& input, const Dims& output_size) {
+  TREADLE_OP_NAMED("adaptive_max_pool2d", input, output_size, true);
+  return adaptive_max_pool_with_indices<2>(input, output_size);
+}
+
 }  // namespace treadle

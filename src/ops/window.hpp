@@ -39,7 +39,10 @@ inline Shape spatial(int rank, int64_t height, int64_t width) {
 inline void require_images(const Tensor& input, int rank) {
   if (input.dim() != rank + 1 && input.dim() != rank + 2) {
     fail("`input` must be [batch, channels, {}], or that without the batch, but its shape is {}",
-         rank == 2 ? "height, width" : "length", input.shape());
+         rank == 3   ? "depth, height, width"
+         : rank == 2 ? "height, width"
+                     : "length",
+         input.shape());
   }
   if (numel(input.shape(), input.dim() - rank, input.dim()) == 0) {
     fail("`input` has the shape {}, but its spatial dimensions must not be empty", input.shape());

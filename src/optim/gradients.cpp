@@ -50,18 +50,29 @@ void zero_grad(const Tensor& parameter, bool set_to_none) {
   parameter.grad().zero_();
 }
 
-Tensor clip_grad_norm_(const Tensors& parameters, double max_norm, double norm_type, bool error_if_nonfinite) {
-  const OpCall call("clip_grad_norm_");
+Tensor get_total_norm(const Tensors& tensors, double norm_type, bool error_if_nonfinite) {
+  const OpCall call("get_total_norm");
   const NoGrad no_grad;
-  const Tensors gradients = gradients_of(parameters);
-  if (gradients.empty()) return zeros({});
-  Tensor total = joint_norm(gradients, norm_type);
+  if (tensors.empty()) return zeros({});
+  Tensor total = joint_norm(tensors, norm_type);
   if (error_if_nonfinite && !std::isfinite(total.item<double>())) {
     fail("the gradients' norm of order {} is {}, which is non-finite, so they cannot be clipped", norm_type,
          total.item());
   }
-  const Tensor factor = minimum(max_norm / (widened(total) + 1e-6), 1.0);
-  for (const Tensor& gradient : gradients) gradient *= factor.to(gradient.device());
+  return total;
+}
+
+void clip_grads_with_norm_(const Tensors& parameters, double max_norm, const Tensor& total_norm) {
+  const OpCall call("clip_grads_with_norm_");
+  const NoGrad no_grad;
+  const Tensor factor = minimum(max_norm / (widened(total_norm) + 1e-6), 1.0);
+  for (const Tensor& gradient : gradients_of(parameters)) gradient *= factor.to(gradient.device());
+}
+
+Tensor clip_grad_norm_(const Tensors& parameters, double max_norm, double norm_type, bool error_if_nonfinite) {
+  const OpCall call("clip_grad_norm_");
+  Tensor total = get_total_norm(gradients_of(parameters), norm_type, error_if_nonfinite);
+  clip_grads_with_norm_(parameters, max_norm, total);
   return total;
 }
 
@@ -95,6 +106,9 @@ namespace {
 const table::Rows kRows{
     table::op<clip_grad_norm_>("(parameters, max_norm, norm_type, error_if_nonfinite)", kPrivate,
                                "Scales the gradients so that their joint norm is at most max_norm."),
+    table::op<get_total_norm>("(tensors, norm_type, error_if_nonfinite)", kPrivate, "The norm of all the elements."),
+    table::op<clip_grads_with_norm_>("(parameters, max_norm, total_norm)", kPrivate,
+                                     "Scales the gradients by at most max_norm / total_norm."),
     table::op<clip_grad_value_>("(parameters, clip_value)", kPrivate, "Clamps the gradients."),
     table::op<unscale_grad_>("(parameters, scale)", kPrivate,
                              "Divides the gradients by scale, and returns whether all are finite."),

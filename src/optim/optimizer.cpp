@@ -27,6 +27,9 @@ Tensor advance_any(const Options& options, const Tensor& parameter, const Tensor
     return advance(options, widened(parameter), widened(gradient), state);
   }
   if (!is_complex(parameter.dtype())) return advance(options, parameter, gradient, state);
+  if (std::is_same_v<Options, AdafactorOptions> || std::is_same_v<Options, MuonOptions>) {
+    fail("takes no {} parameters", parameter.dtype());
+  }
 
   State reals = converted(state, real), imaginaries = converted(state, imag);
   const Tensor real_part = advance(options, real(parameter), real(gradient), reals);
@@ -34,11 +37,16 @@ Tensor advance_any(const Options& options, const Tensor& parameter, const Tensor
   for (std::size_t i = 0; i < state.buffers.size(); ++i) {
     if (reals.buffers[i].defined()) state.buffers[i] = complex(reals.buffers[i], imaginaries.buffers[i]);
   }
+  state.numbers = reals.numbers;
   return complex(real_part, imaginary_part);
 }
 
 void require_shape_of(const Tensor& parameter, const Tensor& tensor, std::string_view name) {
-  if (tensor.shape() != parameter.shape()) {
+  // Adafactor keeps means over the last dimension, and over the one before it.
+  Shape shape = parameter.shape();
+  if (shape.size() > 1 && name.ends_with("row_var")) shape.back() = 1;
+  if (shape.size() > 1 && name.ends_with("col_var")) shape[shape.size() - 2] = 1;
+  if (tensor.shape() != shape) {
     fail("`{}` has the shape {}, but its parameter has {}", name, tensor.shape(), parameter.shape());
   }
 }
@@ -54,11 +62,12 @@ void update_parameter(const Options& options, const Tensor& parameter, const Ten
     if (state.buffers[i].defined()) require_shape_of(parameter, state.buffers[i], Names<Options>::kBuffers[i]);
   }
 
-  if constexpr (!std::is_same_v<Options, SGDOptions>) engine::refuse_round("has an optimizer that counts its steps");
+  if constexpr (kCountsSteps<Options>) engine::refuse_round("has an optimizer that counts its steps");
   State next = state;
   ++next.step;
   parameter.copy_(advance_any(options, parameter, gradient, next));
   state.step = next.step;
+  state.numbers = next.numbers;
   for (std::size_t i = 0; i < Names<Options>::kBuffers.size(); ++i) {
     if (next.buffers[i].is_same(state.buffers[i])) continue;
     if (state.buffers[i].defined()) {
@@ -75,6 +84,13 @@ template void update_parameter(const AdamWOptions&, const Tensor&, const Tensor&
 template void update_parameter(const RMSpropOptions&, const Tensor&, const Tensor&, State&);
 template void update_parameter(const AdagradOptions&, const Tensor&, const Tensor&, State&);
 template void update_parameter(const AdadeltaOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const AdamaxOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const NAdamOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const RAdamOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const RpropOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const ASGDOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const AdafactorOptions&, const Tensor&, const Tensor&, State&);
+template void update_parameter(const MuonOptions&, const Tensor&, const Tensor&, State&);
 
 Tensor call_with_gradients(const Optimizer::Closure& closure) {
   const GradMode recording(true);
@@ -124,6 +140,9 @@ std::map<std::string, Tensor> Elementwise<Options>::state_dict() const {
   for (std::size_t index = 0; index < states_.size(); ++index) {
     const State& state = states_[index];
     tensors[fmt::format("{}.step", index)] = from_host(&state.step, {}, DType::Int64);
+    for (const float* number = state.numbers.data(); const char* name : kNumberNames<Options>) {
+      tensors[fmt::format("{}.{}", index, name)] = from_host(number++, {}, DType::Float32);
+    }
     for (std::size_t i = 0; i < Names<Options>::kBuffers.size(); ++i) {
       if (state.buffers[i].defined())
         tensors[fmt::format("{}.{}", index, Names<Options>::kBuffers[i])] = state.buffers[i];
@@ -139,9 +158,15 @@ void Elementwise<Options>::load_state_dict(const std::map<std::string, Tensor>& 
   std::vector<State> states(states_.size());
   for (std::size_t index = 0; index < states.size(); ++index) {
     const Tensor& parameter = parameters()[index];
-    const auto step = unused.extract(fmt::format("{}.step", index));
-    if (!step) fail(ErrorKind::Value, "the state lacks \"{}.step\"", index);
-    states[index].step = step.mapped().template item<int64_t>();
+    const auto number_named = [&](std::string_view name) -> Scalar {
+      const auto entry = unused.extract(fmt::format("{}.{}", index, name));
+      if (!entry) fail(ErrorKind::Value, "the state lacks \"{}.{}\"", index, name);
+      return entry.mapped().item();
+    };
+    states[index].step = number_named("step").template as<int64_t>();
+    for (float* number = states[index].numbers.data(); const char* name : kNumberNames<Options>) {
+      *number++ = number_named(name).template as<float>();
+    }
     for (std::size_t i = 0; i < Names<Options>::kBuffers.size(); ++i) {
       const auto buffer = unused.extract(fmt::format("{}.{}", index, Names<Options>::kBuffers[i]));
       if (!buffer) continue;
@@ -162,6 +187,13 @@ template class Elementwise<AdamWOptions>;
 template class Elementwise<RMSpropOptions>;
 template class Elementwise<AdagradOptions>;
 template class Elementwise<AdadeltaOptions>;
+template class Elementwise<AdamaxOptions>;
+template class Elementwise<NAdamOptions>;
+template class Elementwise<RAdamOptions>;
+template class Elementwise<RpropOptions>;
+template class Elementwise<ASGDOptions>;
+template class Elementwise<AdafactorOptions>;
+template class Elementwise<MuonOptions>;
 
 }  // namespace detail
 }  // namespace treadle::optim

@@ -2,7 +2,7 @@
 
 #include "treadle/optim.hpp"
 
-// The mathematics of the elementwise optimizers, on real numbers and with no side effect.
+// The mathematics of the optimizers that take each parameter alone, on real numbers and with no side effect.
 
 namespace treadle::optim {
 
@@ -15,6 +15,13 @@ Tensor advance(const AdamWOptions& options, const Tensor& parameter, const Tenso
 Tensor advance(const RMSpropOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
 Tensor advance(const AdagradOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
 Tensor advance(const AdadeltaOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const AdamaxOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const NAdamOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const RAdamOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const RpropOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const ASGDOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const AdafactorOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const MuonOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
 
 void check_ranges(const SGDOptions& options);
 void check_ranges(const AdamOptions& options);
@@ -22,6 +29,13 @@ void check_ranges(const AdamWOptions& options);
 void check_ranges(const RMSpropOptions& options);
 void check_ranges(const AdagradOptions& options);
 void check_ranges(const AdadeltaOptions& options);
+void check_ranges(const AdamaxOptions& options);
+void check_ranges(const NAdamOptions& options);
+void check_ranges(const RAdamOptions& options);
+void check_ranges(const RpropOptions& options);
+void check_ranges(const ASGDOptions& options);
+void check_ranges(const AdafactorOptions& options);
+void check_ranges(const MuonOptions& options);
 void check_ranges(const LBFGSOptions& options);
 
 }  // namespace treadle::optim

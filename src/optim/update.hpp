@@ -42,6 +42,52 @@ struct Names<AdadeltaOptions> {
   static constexpr const char* kOptimizer = "Adadelta";
   static constexpr std::array kBuffers{"square_avg", "acc_delta"};
 };
+template <>
+struct Names<AdamaxOptions> {
+  static constexpr const char* kOptimizer = "Adamax";
+  static constexpr std::array kBuffers{"exp_avg", "exp_inf"};
+};
+template <>
+struct Names<NAdamOptions> {
+  static constexpr const char* kOptimizer = "NAdam";
+  static constexpr std::array kBuffers{"exp_avg", "exp_avg_sq"};
+};
+template <>
+struct Names<RAdamOptions> {
+  static constexpr const char* kOptimizer = "RAdam";
+  static constexpr std::array kBuffers{"exp_avg", "exp_avg_sq"};
+};
+template <>
+struct Names<RpropOptions> {
+  static constexpr const char* kOptimizer = "Rprop";
+  static constexpr std::array kBuffers{"prev", "step_size"};
+};
+template <>
+struct Names<ASGDOptions> {
+  static constexpr const char* kOptimizer = "ASGD";
+  static constexpr std::array kBuffers{"ax"};
+};
+template <>
+struct Names<AdafactorOptions> {
+  static constexpr const char* kOptimizer = "Adafactor";
+  static constexpr std::array kBuffers{"variance", "row_var", "col_var"};
+};
+template <>
+struct Names<MuonOptions> {
+  static constexpr const char* kOptimizer = "Muon";
+  static constexpr std::array kBuffers{"momentum_buffer"};
+};
+
+/// The names of `State::numbers`.
+template <class Options>
+inline constexpr std::array<const char*, 0> kNumberNames{};
+template <>
+inline constexpr std::array kNumberNames<NAdamOptions>{"mu_product"};
+template <>
+inline constexpr std::array kNumberNames<ASGDOptions>{"eta", "mu"};
+
+template <class Options>
+inline constexpr bool kCountsSteps = !std::is_same_v<Options, SGDOptions> && !std::is_same_v<Options, MuonOptions>;
 
 /// Refuses options out of range.
 template <class Options>

@@ -44,6 +44,14 @@ def self_attention(nn):
     return SelfAttention(6, 2, batch_first=True)
 
 
+def transcription(nn):
+    class Transcription(nn.CTCLoss):
+        def forward(self, logits, *rest):
+            return super().forward(logits.log_softmax(2), *rest)
+
+    return Transcription(blank=2)
+
+
 def convolutional(nn):
     features = nn.Conv2d(2, 3, 3, padding=1, bias=False), nn.BatchNorm2d(3), nn.ReLU(inplace=True), nn.MaxPool2d(2)
     return nn.Sequential(nn.Sequential(*features), nn.Flatten(), nn.Linear(18, 4), nn.LogSoftmax(1))
@@ -54,6 +62,7 @@ def encoder(nn):
 
 
 IMAGES, SIGNALS, STEPS = T(2, 2, 5, 6), T(2, 4, 7), T(4, 2, 3)
+VOLUMES, SIGNS = T(2, 2, 3, 4, 3), T.of([1, -1, -1, 1], grad=False)
 CAUSAL = T.of(np.triu(np.ones((3, 3)), 1), dtype="bool")
 UNIT = within(0.1, 0.9)
 ACTIVATIONS = "ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Mish Sigmoid Tanh LogSigmoid Softplus Hardtanh Hardswish"
@@ -143,6 +152,50 @@ LAYERS = [
     layer("L1Loss", reduction="sum")(T(5), T(5)),
     layer("SmoothL1Loss", beta=2.0)(T(5), T(5)),
     layer("HuberLoss", delta=2.0)(T(5), T(5)),
+    *(layer(name)(T(2, 5)) for name in ("CELU", "Hardshrink", "Softshrink", "Tanhshrink")),
+    layer("RReLU", 0.2, 0.2)(T(5)),
+    layer("Threshold", 0.5, -1.0)(T(5)),
+    layer("Softmin", 0)(T(2, 5)),
+    layer("Softmax2d")(IMAGES),
+    *(layer(name, 0.0)(VOLUMES) for name in ("Dropout3d", "AlphaDropout", "FeatureAlphaDropout")),
+    layer("Bilinear", 3, 2, 4)(T(2, 3), T(2, 2)),
+    layer("Conv3d", 2, 4, (2, 3, 1), padding=1, groups=2, padding_mode="replicate")(VOLUMES),
+    layer("ConvTranspose3d", 2, 1, 2, (2, 1, 1))(VOLUMES, output_size=(7, 5, 4)),
+    layer("MaxPool3d", 2, 1, return_indices=True)(VOLUMES),
+    layer("AvgPool3d", 2, padding=1)(VOLUMES),
+    layer("AdaptiveAvgPool3d", (2, None, 1))(VOLUMES),
+    layer("AdaptiveMaxPool3d", 2)(VOLUMES),
+    layer("LPPool1d", 2, 3, 2, True)(SIGNALS),
+    layer("LPPool2d", 2, 2)(IMAGES),
+    layer("LPPool3d", 4, 2)(VOLUMES),
+    layer("MaxUnpool1d", 2)(T(1, 2), T.of([[1, 2]], dtype="int64"), output_size=[5]),
+    layer("MaxUnpool2d", 2)(T(1, 1, 2), T.of([[[4, 3]]], dtype="int64")),
+    layer("MaxUnpool3d", 2)(T(1, 1, 1, 1), T.of([[[[6]]]], dtype="int64")),
+    layer("Unfold", 2, stride=(1, 2))(IMAGES),
+    layer("Fold", (2, 8), 2)(SIGNALS),
+    layer("PixelUnshuffle", 2)(T(1, 2, 4)),
+    layer("ChannelShuffle", 2)(SIGNALS),
+    layer("LocalResponseNorm", 2, 0.5)(SIGNALS),
+    *(layer(name, (1, 2))(SIGNALS) for name in ("ZeroPad1d", "CircularPad1d")),
+    layer("CircularPad2d", 1)(IMAGES),
+    *(layer(f"{kind}Pad3d", 1)(VOLUMES) for kind in ("Zero", "Circular", "Reflection", "Replication")),
+    layer("ConstantPad3d", (1, 0, 0, 1, 2, 0), 0.5)(VOLUMES),
+    layer("InstanceNorm3d", 2, affine=True, track_running_stats=True)(VOLUMES),
+    layer("SyncBatchNorm", 2)(IMAGES),
+    layer("EmbeddingBag", 5, 3, padding_idx=0)(index(6, high=5), T.of([0, 4], dtype="int64")),
+    layer("AdaptiveLogSoftmaxWithLoss", 8, 9, [2, 5], 2.0)(T(6, 8), T.of([0, 8, 3, 1, 5, 4], dtype="int64")),
+    layer("SoftMarginLoss")(T(4), SIGNS),
+    layer("HingeEmbeddingLoss", 0.5)(T(4), SIGNS),
+    layer("MarginRankingLoss", 0.5, reduce=False)(T(4), T(4), SIGNS),
+    layer("CosineEmbeddingLoss", -0.5)(T(4, 3), T(4, 3), SIGNS),
+    layer("MultiMarginLoss", 2, 2.0)(T(4, 3), index(4, high=3)),
+    layer("MultiLabelMarginLoss")(T(4), T.of([2, 0, -1, 1], dtype="int64")),
+    layer("MultiLabelSoftMarginLoss")(T(2, 3), UNIT(2, 3)),
+    layer("TripletMarginLoss", 3.0, swap=True)(T(4, 3), T(4, 3), T(4, 3)),
+    layer("TripletMarginWithDistanceLoss", margin=3.0)(T(4, 3), T(4, 3), T(4, 3)),
+    layer("PoissonNLLLoss", full=True)(T(5), T(5, low=0.1)),
+    layer("GaussianNLLLoss", full=True)(T(5), T(5), UNIT(5)),
+    Layer("CTCLoss", transcription, case(T(5, 2, 3), T.of([[1, 1], [0, 1]], dtype="int64"), (5, 4), (2, 1))),
 ]
 
 each_layer = pytest.mark.parametrize("record", LAYERS, ids=lambda record: record.name)

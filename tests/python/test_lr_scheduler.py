@@ -20,6 +20,11 @@ SCHEDULES = {
     "three_phases": lambda s, o, **k: s.OneCycleLR(
         o, 1.0, epochs=3, steps_per_epoch=4, anneal_strategy="linear", three_phase=True, **k
     ),
+    "multiplicative": lambda s, o, **k: s.MultiplicativeLR(o, lambda epoch: 1 / (1 + epoch), **k),
+    "cyclic": lambda s, o, **k: s.CyclicLR(o, [0.1, 0.2], 1.1, 2, 1, "triangular2", **k),
+    "decaying_cycles": lambda s, o, **k: s.CyclicLR(o, 0.1, 1.0, 2, mode="exp_range", gamma=0.9, **k),
+    "scaled_cycles": lambda s, o, **k: s.CyclicLR(o, 0.1, 1.0, 3, scale_fn=lambda x: 1 / x, cycle_momentum=False, **k),
+    "chained": lambda s, o: s.ChainedScheduler([s.ConstantLR(o, 0.1, 2), s.ExponentialLR(o, 0.5)]),
     "sequential": lambda s, o: s.SequentialLR(
         o, [s.LinearLR(o, 0.1, total_iters=3), s.ExponentialLR(o, 0.5), s.CosineAnnealingLR(o, 5)], [3, 7]
     ),
@@ -57,6 +62,9 @@ def follow(optimizer, schedulers, epochs):
         ("restarts", [1, 0.505, 1, 0.01 + 0.99 * math.cos(math.pi / 8) ** 2, 0.505]),
         ("lambda", [1, 1 / 2, 1 / 3]),
         ("three_phases", [0.04, 0.04 + 0.96 / 2.6, 0.04 + 0.96 * 2 / 2.6, 1 - 0.96 * 0.4 / 2.6]),
+        ("multiplicative", [1, 1 / 2, 1 / 6]),
+        ("cyclic", [0.1, 0.6, 1.1, 0.1, 0.35, 0.6, 0.1]),
+        ("chained", [0.1, 0.05, 0.25, 0.125]),
         ("sequential", [0.1, 0.4, 0.7, 1, 0.5, 0.25, 0.125, 1]),
     ],
 )
@@ -89,7 +97,7 @@ def test_matches_pytorch(names, optimizer_name, torch):
     assert run(treadle) == pytest.approx(run(torch), rel=1e-12)
 
 
-@pytest.mark.parametrize("name", [name for name in SCHEDULES if name != "sequential"])
+@pytest.mark.parametrize("name", [name for name in SCHEDULES if name not in ("sequential", "chained")])
 def test_resuming_at_an_epoch_goes_on_as_if_unbroken(name):
     optimizer = make_optimizer()
     unbroken = follow(optimizer, [SCHEDULES[name](lr_scheduler, optimizer)], 12)

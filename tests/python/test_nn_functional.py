@@ -131,3 +131,49 @@ def test_a_printed_loss_names_its_derivative(reduction, dtype):
     assert "NllLossBackward0" in repr(F.cross_entropy(x, classes, reduction=reduction))
     assert "NllLossBackward0" in repr(F.nll_loss(x, classes, reduction=reduction))
     assert "MseLossBackward0" in repr(F.mse_loss(x, x, reduction=reduction))
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("antialias", [False, True])
+def test_bytes_are_resized_as_floats_are_but_for_rounding(mode, antialias, device):
+    image = treadle.randint(60, 190, (1, 3, 23, 31), dtype=treadle.uint8, device=device)
+    for size in ((7, 9), (40, 33)):
+        resized, exact = (F.interpolate(x, size, mode=mode, antialias=antialias) for x in (image, image.float()))
+        assert resized.dtype == treadle.uint8
+        assert (resized - exact).abs().max().item() < 1.25
+
+
+def test_an_infinity_reaches_only_the_pixels_whose_filter_covers_it():
+    image = treadle.zeros(1, 1, 1, 12)
+    image[..., 0] = treadle.inf
+    assert F.interpolate(image, (1, 4), mode="bilinear", antialias=True).flatten().tolist() == [treadle.inf, 0, 0, 0]
+
+
+def test_the_rarer_dropouts_keep_what_they_promise(device):
+    x = treadle.randn(200, 100, 2, 1, 2, device=device)
+    for dropout in (F.alpha_dropout, F.feature_alpha_dropout):
+        y = dropout(x, 0.3, True)
+        assert [y.mean().item(), y.var().item()] == pytest.approx([0, 1], abs=0.03)
+        assert y.unique(return_counts=True)[1].max().item() / y.numel() == pytest.approx(0.3, abs=0.02)
+    zeros = (F.dropout3d(x, 0.3) == 0).sum((2, 3, 4))
+    assert zeros.unique().tolist() == [0, 4]
+    slopes = F.rrelu(-x.abs(), 0.2, 0.4, True) / -x.abs()
+    assert [slopes.min().item(), slopes.mean().item(), slopes.max().item()] == pytest.approx([0.2, 0.3, 0.4], abs=0.01)
+
+
+def test_a_hard_gumbel_softmax_draws_classes_by_their_probability(device):
+    logits = treadle.tensor([0.1, 0.3, 0.6], device=device).log().expand(20_000, 3)
+    draws = F.gumbel_softmax(logits, 0.5, hard=True)
+    assert draws.unique().tolist() == [0, 1]
+    assert draws.mean(0).tolist() == pytest.approx([0.1, 0.3, 0.6], abs=0.015)
+
+
+@pytest.mark.parametrize("mode", ["sum", "max"])
+def test_bags_larger_than_one_piece_of_work(mode, device):
+    table = treadle.randn(50, 600, dtype=treadle.float64, device=device, requires_grad=True)
+    tokens = treadle.randint(50, (700,), device=device)
+    bags = F.embedding_bag(tokens, table, tokens.new_tensor([0, 3, 500]), mode=mode)
+    parts = table[tokens].split([3, 497, 200])
+    expected = treadle.stack([part.sum(0) if mode == "sum" else part.amax(0) for part in parts])
+    treadle.testing.assert_close(bags, expected)
+    treadle.testing.assert_close(*(treadle.autograd.grad(y.square().sum(), table) for y in (bags, expected)))

@@ -37,7 +37,7 @@ def test_copies_compute_the_same(record):
     module = record.build(nn).double()
     copies = [copy.deepcopy(module), record.build(nn).double()]
     copies[1].load_state_dict(module.state_dict())
-    if record.name != "SelfAttention":  # a local class
+    if "<locals>" not in type(module).__qualname__:
         copies.append(pickle.loads(pickle.dumps(module)))
     tensors = record.sample().tensors(treadle, "cpu")
     expected, *others = ([read(y) for y in flatten(record.run(treadle, m, tensors))] for m in [module, *copies])
@@ -172,7 +172,7 @@ def ones(*shape):
         (AssertionError, "divisible", lambda: nn.MultiheadAttention(5, 2)),
         (RuntimeError, "attn_mask", lambda: nn.MultiheadAttention(2, 1)(*[ones(3, 2)] * 3, attn_mask=ones(2, 3))),
         (RuntimeError, "is_causal", lambda: nn.MultiheadAttention(2, 1)(*[ones(3, 2)] * 3, is_causal=True)),
-        (NotImplementedError, "track_running_stats", lambda: nn.InstanceNorm2d(2, track_running_stats=True)),
+        (ValueError, "`cutoffs`", lambda: nn.AdaptiveLogSoftmaxWithLoss(4, 5, [3, 2])),
     ],
 )
 def test_bad_use_is_refused(kind, message, action):

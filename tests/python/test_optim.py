@@ -23,6 +23,16 @@ CONFIGURATIONS = [
     ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 0.5, "weight_decay": 0.1, "maximize": True}),
     ("Adadelta", {}),
     ("Adadelta", {"rho": 0.5, "eps": 0.01, "weight_decay": 0.1, "maximize": True}),
+    ("Adamax", {"lr": 0.1}),
+    ("Adamax", {"betas": (0.3, 0.5), "weight_decay": 0.1, "maximize": True}),
+    ("NAdam", {"lr": 0.1}),
+    ("NAdam", {"momentum_decay": 0.5, "weight_decay": 0.1, "decoupled_weight_decay": True, "maximize": True}),
+    ("RAdam", {"lr": 0.1, "weight_decay": 0.1}),
+    ("RAdam", {"betas": (0.5, 0.9), "weight_decay": 0.1, "decoupled_weight_decay": True, "maximize": True}),
+    ("Rprop", {"lr": 0.3}),
+    ("Rprop", {"etas": (0.2, 2), "step_sizes": (0.01, 0.05), "maximize": True}),
+    ("ASGD", {"lr": 0.1}),
+    ("ASGD", {"lambd": 0.5, "alpha": 0.5, "t0": 2, "weight_decay": 0.1, "maximize": True}),
 ]
 each_configuration = pytest.mark.parametrize(("name", "options"), CONFIGURATIONS)
 
@@ -67,6 +77,12 @@ def counted(key, work):
         ("RMSprop", {"lr": 0.1, "alpha": 0.5, "eps": 0}, 1 - 0.2 / 2**0.5 - 0.4 / 3),
         ("Adagrad", {"lr": 0.1, "lr_decay": 1, "eps": 0}, 1 - 0.1 - 0.05 * 4 / 20**0.5),
         ("Adadelta", {"rho": 0.5, "eps": 2}, 1 - 2**0.5 - 4 * (3 / 11) ** 0.5),
+        ("Adamax", {"lr": 0.1, "betas": (0.5, 0.5), "eps": 0}, 1 - 0.1 - 0.1 * (2.5 / 0.75) / 4),
+        ("NAdam", {"lr": 0.1, "betas": (0.0, 0.5), "eps": 0}, 1 - 0.1 - 0.1 * 4 / (9 / 0.75) ** 0.5),
+        ("RAdam", {"lr": 0.1, "betas": (0.5, 0.5)}, 1 - 0.1 * 2 - 0.1 * 2.5 / 0.75),
+        ("Rprop", {"lr": 0.1}, 1 - 0.1 - 0.12),
+        ("ASGD", {"lr": 0.5, "lambd": 2, "alpha": 1}, -1 * 0.5 - 0.25 * 4),
+        ("Adafactor", {"lr": 0.1, "beta2_decay": -1}, 0.9 * 0.9),
     ],
 )
 def test_two_steps_worked_by_hand(name, options, expected, device):
@@ -102,6 +118,62 @@ def test_matches_pytorch(name, options, dtype, torch):
             np.testing.assert_allclose(values([our_state["state"][index][key]]), values([tensor]), **tolerance)
 
 
+@pytest.mark.peer
+@pytest.mark.parametrize(
+    ("name", "options", "tolerance"),
+    [
+        ("Adafactor", {"lr": 0.5}, 1e-5),
+        ("Adafactor", {"eps": (0.5, 2.0), "d": 1.1, "weight_decay": 0.1, "maximize": True}, 1e-5),
+        # Muon works in bfloat16.
+        ("Muon", {"lr": 0.02}, 2e-3),
+        ("Muon", {"lr": 0.02, "nesterov": False, "ns_steps": 3, "adjust_lr_fn": "match_rms_adamw"}, 2e-3),
+    ],
+)
+def test_optimizers_of_whole_matrices_match_pytorch(name, options, tolerance, torch):
+    def run(library):
+        shapes = [(3, 5), (6, 2), *([] if name == "Muon" else [(2, 3, 2), (4,)])]
+        rng = np.random.default_rng(0)
+        parameters = [library.tensor(rng.normal(size=shape)).float().requires_grad_() for shape in shapes]
+        optimizer = getattr(library.optim, name)(parameters, **options)
+        train(optimizer, parameters, range(4))
+        optimizer.load_state_dict(optimizer.state_dict())
+        train(optimizer, parameters, range(2))
+        return values(parameters), [{key: x.shape for key, x in optimizer.state[p].items()} for p in parameters]
+
+    (ours, our_state), (theirs, their_state) = run(treadle), run(torch)
+    np.testing.assert_allclose(ours, theirs, atol=tolerance)
+    assert our_state == their_state
+
+
+def test_muon_steps_along_the_singular_vectors():
+    weight = treadle.zeros(3, 2, requires_grad=True)
+    weight.grad = treadle.tensor([[9.0, 0], [0, -1], [0, 0]])
+    optim.Muon([weight], lr=1, ns_coefficients=(1.5, -0.5, 0), ns_steps=12).step()
+    np.testing.assert_allclose(weight.tolist(), np.multiply([[-1, 0], [0, 1], [0, 0]], 1.5**0.5), atol=0.01)
+    with pytest.raises(ValueError, match="only matrices"):
+        optim.Muon([treadle.zeros(3)])
+
+
+def test_hooks_see_and_change_steps_and_states(lib):
+    weight, seen = lib.zeros(1, requires_grad=True), []
+    optimizer = lib.optim.SGD([weight], lr=1)
+    weight.grad = lib.ones(1)
+    handle = optimizer.register_step_pre_hook(lambda _, args, kwargs: (args, {"closure": lambda: "loss"}))
+    optimizer.register_step_post_hook(lambda o, args, kwargs: seen.append((args == (o,), weight.item())))
+    assert optimizer.step() == "loss"
+    handle.remove()
+    assert optimizer.step() is None
+    optimizer.register_state_dict_pre_hook(lambda _: seen.append("second"))
+    optimizer.register_state_dict_pre_hook(lambda _: seen.append("first"), prepend=True)
+    optimizer.register_state_dict_post_hook(lambda _, state: state | {"extra": 1})
+    optimizer.register_load_state_dict_pre_hook(lambda _, state: seen.append(state.pop("extra")))
+    optimizer.register_load_state_dict_post_hook(lambda _: seen.append("loaded"))
+    optimizer.load_state_dict(state := optimizer.state_dict())
+    assert "extra" in state
+    pickle.loads(pickle.dumps(optimizer)).step()
+    assert seen == [(True, -1), (True, -2), "first", "second", 1, "loaded"]
+
+
 @each_configuration
 def test_a_step_is_one_flush_and_one_kernel_for_each_parameter(name, options, device):
     parameters = [treadle.rand(size, device=device, requires_grad=True) for size in (7, 300, 5000)]
@@ -122,7 +194,7 @@ def test_parameters_and_state_keep_their_addresses(name, options):
 
     def addresses_after_a_step():
         optimizer.step()
-        buffers = [tensor for key, tensor in optimizer.state[weight].items() if key != "step"]
+        buffers = [tensor for tensor in optimizer.state[weight].values() if tensor.dim()]
         return [tensor.detach().numpy().ctypes.data for tensor in (weight, *buffers)]
 
     assert addresses_after_a_step() == addresses_after_a_step() == addresses_after_a_step()

@@ -59,17 +59,28 @@ template <class T>
 void convert(nb::handle object, std::vector<T>& items) {
   for_each(object, [&](nb::handle item) { convert(item, items.emplace_back()); });
 }
-void convert(nb::handle object, std::array<double, 2>& betas) {
-  std::vector<double> numbers;
-  convert(object, numbers);
-  if (numbers.size() != 2) fail(ErrorKind::Value, "`betas` must be two numbers, but has {}", numbers.size());
-  betas = {numbers[0], numbers[1]};
+void convert(nb::handle object, std::pair<std::optional<double>, double>& numbers) {
+  if (nb::len(object) != 2) fail(ErrorKind::Value, "`eps` must be two numbers, but has {}", nb::len(object));
+  if (const nb::object first = object[0]; !first.is_none()) convert(first, numbers.first.emplace());
+  convert(nb::object(object[1]), numbers.second);
 }
 
 /// Reads `dict[kName]`. An entry that is absent, as in a checkpoint from before it existed, leaves `field` as it is.
 template <Name kName, class Field>
 void read(nb::handle dict, Field& field) {
   if (const nb::object value = find(dict, key<kName>()); !value.is_none()) convert(value, field);
+}
+template <Name kName, std::size_t N>
+void read(nb::handle dict, std::array<double, N>& field) {
+  std::vector<double> numbers;
+  const nb::object value = find(dict, key<kName>());
+  if (value.is_none()) return;
+  convert(value, numbers);
+  if (numbers.size() != N) {
+    fail(ErrorKind::Value, "`{}` must be {} numbers, but has {}", std::string_view(kName.text),
+         N == 2 ? "two" : "three", numbers.size());
+  }
+  std::ranges::copy(numbers, field.begin());
 }
 
 template <class Options>
@@ -78,39 +89,51 @@ Options options_of(nb::handle group) {
 // An option's key is its name in C++.
 #define READ_IF_PRESENT(option) \
   if constexpr (requires { options.option; }) read<#option>(group, options.option)
-  READ_IF_PRESENT(lr);
   READ_IF_PRESENT(alpha);
   READ_IF_PRESENT(amsgrad);
+  READ_IF_PRESENT(beta2_decay);
   READ_IF_PRESENT(betas);
   READ_IF_PRESENT(centered);
+  READ_IF_PRESENT(d);
   READ_IF_PRESENT(dampening);
   READ_IF_PRESENT(decoupled_weight_decay);
   READ_IF_PRESENT(eps);
+  READ_IF_PRESENT(etas);
   READ_IF_PRESENT(history_size);
   READ_IF_PRESENT(initial_accumulator_value);
+  READ_IF_PRESENT(lambd);
+  READ_IF_PRESENT(lr);
   READ_IF_PRESENT(lr_decay);
   READ_IF_PRESENT(max_eval);
   READ_IF_PRESENT(max_iter);
   READ_IF_PRESENT(maximize);
   READ_IF_PRESENT(momentum);
+  READ_IF_PRESENT(momentum_decay);
   READ_IF_PRESENT(nesterov);
+  READ_IF_PRESENT(ns_coefficients);
+  READ_IF_PRESENT(ns_steps);
   READ_IF_PRESENT(rho);
+  READ_IF_PRESENT(step_sizes);
+  READ_IF_PRESENT(t0);
   READ_IF_PRESENT(tolerance_change);
   READ_IF_PRESENT(tolerance_grad);
   READ_IF_PRESENT(weight_decay);
 #undef READ_IF_PRESENT
+  if constexpr (std::is_same_v<Options, MuonOptions>) {
+    options.match_rms_adamw = find(group, key<"adjust_lr_fn">()).equal(key<"match_rms_adamw">());
+  }
   return options;
 }
 
-/// PyTorch keeps the count of steps in a float32 tensor on the CPU. This one is set from the host, with no kernel.
-void store_step(nb::handle entries, int64_t step) {
-  const auto count = static_cast<float>(step);
-  Tensor fresh = from_host(&count, {}, DType::Float32);
-  const nb::object old = find(entries, key<"step">());
+/// PyTorch keeps the count of steps, and other numbers, in tensors on the CPU. These are set from the host, with no
+/// kernel.
+void store(nb::handle entries, nb::handle name, float number) {
+  Tensor fresh = from_host(&number, {}, DType::Float32);
+  const nb::object old = find(entries, name);
   if (const Tensor* tensor = as_tensor(old)) {
     tensor->set_data(fresh);
   } else {
-    entries[key<"step">()] = wrap(std::move(fresh));
+    entries[name] = wrap(std::move(fresh));
   }
 }
 
@@ -118,7 +141,6 @@ void store_step(nb::handle entries, int64_t step) {
 template <class Options>
 void update(const Options& options, const Tensor& parameter, const Tensor& gradient, nb::handle entries) {
   constexpr std::size_t kCount = Names<Options>::kBuffers.size();
-  constexpr bool kCountsSteps = !std::is_same_v<Options, SGDOptions>;
   static const auto keys = [] {
     std::array<nb::handle, kCount> strings;
     std::ranges::transform(Names<Options>::kBuffers, strings.begin(), PyUnicode_InternFromString);
@@ -127,14 +149,20 @@ void update(const Options& options, const Tensor& parameter, const Tensor& gradi
 
   State state;
   std::array<bool, kCount> existed{};
-  if (kCountsSteps) read<"step">(entries, state.step);
+  if (kCountsSteps<Options>) read<"step">(entries, state.step);
+  for (float* number = state.numbers.data(); const char* name : kNumberNames<Options>) {
+    if (state.step > 0) *number++ = static_cast<float>(static_cast<double>(nb::float_(nb::object(entries[name]))));
+  }
   for (std::size_t i = 0; i < kCount; ++i) {
     const nb::object buffer = find(entries, keys[i]);
     existed[i] = !buffer.is_none();
     if (existed[i]) convert(buffer, state.buffers[i]);
   }
   update_parameter(options, parameter, gradient, state);
-  if (kCountsSteps) store_step(entries, state.step);
+  if (kCountsSteps<Options>) store(entries, key<"step">(), static_cast<float>(state.step));
+  for (const float* number = state.numbers.data(); const char* name : kNumberNames<Options>) {
+    store(entries, nb::str(name), *number++);
+  }
   for (std::size_t i = 0; i < kCount; ++i) {
     if (!existed[i] && state.buffers[i].defined()) entries[keys[i]] = wrap(state.buffers[i]);
   }
@@ -222,6 +250,13 @@ const Section kSection{[](nb::module_& root) {
   define_rule<RMSpropOptions>(m);
   define_rule<AdagradOptions>(m);
   define_rule<AdadeltaOptions>(m);
+  define_rule<AdamaxOptions>(m);
+  define_rule<NAdamOptions>(m);
+  define_rule<RAdamOptions>(m);
+  define_rule<RpropOptions>(m);
+  define_rule<ASGDOptions>(m);
+  define_rule<AdafactorOptions>(m);
+  define_rule<MuonOptions>(m);
   m.def_submodule("LBFGS").def("check", [](nb::handle group) { lbfgs_of(group); }).def("step", step_lbfgs);
   m.def("zero_grad", zero_grads);
 }};

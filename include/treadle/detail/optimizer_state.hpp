@@ -13,6 +13,8 @@ struct State {
   int64_t step = 0;
   /// Undefined until an update needs them.
   std::array<Tensor, 3> buffers;
+  /// Factors that depend on the whole history, and are the same for all elements. They are float32, as PyTorch's.
+  std::array<float, 2> numbers{};
 };
 
 /// What L-BFGS carries from step to step. Its vectors span all the parameters.

@@ -35,5 +35,10 @@ Tensor kaiming_normal_(const Tensor& tensor, double a = 0, std::string_view mode
                        std::string_view nonlinearity = "leaky_relu", const std::optional<Generator>& generator = {});
 /// Orthonormal rows or columns, whichever are fewer, times `gain`. Dimensions after the first count as one.
 Tensor orthogonal_(const Tensor& tensor, double gain = 1, const std::optional<Generator>& generator = {});
+/// Filters that pass their first channels on unchanged, in each of `groups`.
+Tensor dirac_(const Tensor& tensor, int64_t groups = 1);
+/// Normal draws, with the fraction `sparsity` of each column left at 0.
+Tensor sparse_(const Tensor& tensor, double sparsity, double std = 0.01,
+               const std::optional<Generator>& generator = {});
 
 }  // namespace treadle::nn::init

@@ -28,4 +28,13 @@ Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor&
                         const Dims& padding = 0, const Dims& output_padding = 0, int64_t groups = 1,
                         const Dims& dilation = 1);
 
+/// The same for volumes: `input` [batch, in, depth, height, width].
+Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {}, const Dims& stride = 1,
+              const Dims& padding = 0, const Dims& dilation = 1, int64_t groups = 1);
+Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride,
+              std::string_view padding, const Dims& dilation = 1, int64_t groups = 1);
+Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {}, const Dims& stride = 1,
+                        const Dims& padding = 0, const Dims& output_padding = 0, int64_t groups = 1,
+                        const Dims& dilation = 1);
+
 }  // namespace treadle

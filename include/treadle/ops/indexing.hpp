@@ -54,9 +54,11 @@ Tensor nonzero(const Tensor& input);
 Tensors where(const Tensor& condition);
 
 /// The rows of `weight` that `input` names. Row `padding_idx` gets no gradient. With `max_norm`, rows that are looked
-/// up and have a larger norm are first scaled down in place.
+/// up and have a larger norm are first scaled down in place. `scale_grad_by_freq` divides a row's gradient by the
+/// number of its lookups, and `sparse` makes the gradient a sparse tensor.
 Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx = {},
-                 std::optional<double> max_norm = {}, double norm_type = 2);
+                 std::optional<double> max_norm = {}, double norm_type = 2, bool scale_grad_by_freq = false,
+                 bool sparse = false);
 /// Adds a last dimension that is 1 at each class and 0 elsewhere. By default the largest class gives its size.
 Tensor one_hot(const Tensor& input, int64_t num_classes = -1);
 

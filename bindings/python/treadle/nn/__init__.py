@@ -9,9 +9,11 @@ from treadle.nn.modules import *  # noqa: F403
 from treadle.nn.parallel import DataParallel as DataParallel
 from treadle.nn.parameter import Buffer as Buffer
 from treadle.nn.parameter import Parameter as Parameter
+from treadle.nn.parameter import UninitializedBuffer as UninitializedBuffer
+from treadle.nn.parameter import UninitializedParameter as UninitializedParameter
 
 
 def __getattr__(name: str) -> _ModuleType:
-    if name == "utils":
-        return _import_module("treadle.nn.utils")
+    if name in ("attention", "utils"):
+        return _import_module(f"treadle.nn.{name}")
     raise AttributeError(f"module 'treadle.nn' has no attribute '{name}'")

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import treadle
 from treadle import _C
 from treadle._C import Tensor
-from treadle.optim.optimizer import Optimizer, ParamsT
+from treadle.optim.optimizer import Optimizer, ParamsT, _parameters_of
 
 
 class _Elementwise(Optimizer):
@@ -17,10 +17,10 @@ class _Elementwise(Optimizer):
     _rule: ClassVar[Any]
 
     def __init__(self, params: ParamsT, **defaults: Any) -> None:
-        if defaults["differentiable"]:
+        if defaults.get("differentiable"):
             raise NotImplementedError(f"{type(self).__name__}: `differentiable` is not supported")
         for name, value in defaults.items():
-            if isinstance(value, str) or (value is None and name not in ("foreach", "fused")):
+            if (value is None or isinstance(value, str)) and name not in ("adjust_lr_fn", "foreach", "fused"):
                 raise TypeError(f"{type(self).__name__}: `{name}` cannot be the {type(value).__name__} {value!r}")
         self._rule.check(defaults)
         super().__init__(params, defaults)
@@ -166,6 +166,158 @@ class Adadelta(_Elementwise):
         differentiable: bool = False,
     ) -> None:
         super().__init__(**_arguments(locals()))
+
+
+class Adamax(_Elementwise):
+    """Adam with the recent peak of the gradient in place of its root mean square."""
+
+    _rule = _C.optim.Adamax
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        super().__init__(**_arguments(locals()))
+
+
+class NAdam(_Elementwise):
+    """Adam with Nesterov's momentum."""
+
+    _rule = _C.optim.NAdam
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum_decay: float = 4e-3,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(**_arguments(locals()))
+
+
+class RAdam(_Elementwise):
+    """Adam that trusts its running root mean square only as far as that has seen enough gradients."""
+
+    _rule = _C.optim.RAdam
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(**_arguments(locals()))
+
+
+class Rprop(_Elementwise):
+    """Steps by the sign of the gradient, with a size for each element that grows while the sign stays."""
+
+    _rule = _C.optim.Rprop
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-2,
+        etas: tuple[float, float] = (0.5, 1.2),
+        step_sizes: tuple[float, float] = (1e-6, 50),
+        *,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(**_arguments(locals()))
+
+
+class ASGD(_Elementwise):
+    """Gradient descent that keeps the mean of the parameters since the step `t0`, as the state "ax"."""
+
+    _rule = _C.optim.ASGD
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-2,
+        lambd: float = 1e-4,
+        alpha: float = 0.75,
+        t0: float = 1e6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        super().__init__(**_arguments(locals()))
+
+
+class Adafactor(_Elementwise):
+    """Steps in proportion to each parameter's size, and keeps a matrix's mean squares by rows and columns alone."""
+
+    _rule = _C.optim.Adafactor
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-2,
+        beta2_decay: float = -0.8,
+        eps: tuple[float | None, float] = (None, 1e-3),
+        d: float = 1.0,
+        weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(**_arguments(locals()))
+
+
+class Muon(_Elementwise):
+    """Steps along the momentum of each matrix, made nearly orthogonal."""
+
+    _rule = _C.optim.Muon
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        weight_decay: float = 0.1,
+        momentum: float = 0.95,
+        nesterov: bool = True,
+        ns_coefficients: tuple[float, float, float] = (3.4445, -4.775, 2.0315),
+        eps: float = 1e-7,
+        ns_steps: int = 5,
+        adjust_lr_fn: str | None = None,
+    ) -> None:
+        if adjust_lr_fn not in (None, "original", "match_rms_adamw"):
+            raise ValueError(f"Muon: `adjust_lr_fn` is 'original' or 'match_rms_adamw', not {adjust_lr_fn!r}")
+        super().__init__(**_arguments(locals()))
+        for parameter in _parameters_of(self):
+            if parameter.dim() != 2:
+                raise ValueError(f"Muon: takes only matrices, but a parameter is {list(parameter.shape)}")
 
 
 class LBFGS(Optimizer):

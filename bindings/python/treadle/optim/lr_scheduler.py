@@ -11,14 +11,17 @@ from typing import Any
 from treadle.optim.optimizer import Optimizer
 
 __all__ = [
+    "ChainedScheduler",
     "ConstantLR",
     "CosineAnnealingLR",
     "CosineAnnealingWarmRestarts",
+    "CyclicLR",
     "ExponentialLR",
     "LRScheduler",
     "LambdaLR",
     "LinearLR",
     "MultiStepLR",
+    "MultiplicativeLR",
     "OneCycleLR",
     "PolynomialLR",
     "ReduceLROnPlateau",
@@ -301,9 +304,13 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         return length, epoch
 
 
-class LambdaLR(LRScheduler):
-    """Sets each rate to its base times `lr_lambda(epoch)`; there may be one function for each group."""
+def _state_of(function: Any) -> dict[str, Any] | None:
+    """Functions are not saved, but the attributes of callable objects are."""
+    stateless = (types.NoneType, types.FunctionType, types.MethodType, types.BuiltinFunctionType)
+    return None if isinstance(function, stateless) else dict(getattr(function, "__dict__", {}))
 
+
+class _ByFunctions(LRScheduler):
     def __init__(
         self,
         optimizer: Optimizer,
@@ -314,14 +321,8 @@ class LambdaLR(LRScheduler):
         self.lr_lambdas = self._for_each_group("lr_lambda", lr_lambda)
         super().__init__(optimizer, last_epoch)
 
-    def get_lr(self) -> list[float]:
-        return [base * factor(self.last_epoch) for base, factor in zip(self.base_lrs, self.lr_lambdas)]
-
     def state_dict(self) -> dict[str, Any]:
-        """Functions are not saved, but the attributes of callable objects are."""
-        stateless = (types.FunctionType, types.MethodType, types.BuiltinFunctionType)
-        saved = [None if isinstance(f, stateless) else dict(getattr(f, "__dict__", {})) for f in self.lr_lambdas]
-        return super().state_dict() | {"lr_lambdas": saved}
+        return super().state_dict() | {"lr_lambdas": list(map(_state_of, self.lr_lambdas))}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict | {"lr_lambdas": self.lr_lambdas})
@@ -330,7 +331,58 @@ class LambdaLR(LRScheduler):
                 vars(function).update(attributes)
 
 
-class SequentialLR(LRScheduler):
+class LambdaLR(_ByFunctions):
+    """Sets each rate to its base times `lr_lambda(epoch)`; there may be one function for each group."""
+
+    def get_lr(self) -> list[float]:
+        return [base * factor(self.last_epoch) for base, factor in zip(self.base_lrs, self.lr_lambdas)]
+
+
+class MultiplicativeLR(_ByFunctions):
+    """Multiplies each rate by `lr_lambda(epoch)` at every epoch; there may be one function for each group."""
+
+    def get_lr(self) -> list[float]:
+        if self._step_count == 1 or self.last_epoch == 0:
+            return self._current_rates()
+        return [rate * factor(self.last_epoch) for rate, factor in zip(self._current_rates(), self.lr_lambdas)]
+
+
+class _Combination(LRScheduler):
+    def _hold(self, schedulers: Sequence[LRScheduler]) -> None:
+        name = type(self).__name__
+        for scheduler in schedulers:
+            if isinstance(scheduler, ReduceLROnPlateau):
+                raise ValueError(f"{name}: cannot hold a ReduceLROnPlateau, whose step() needs a metric")
+            if scheduler.optimizer is not self.optimizer:
+                raise ValueError(f"{name}: its {type(scheduler).__name__} belongs to another optimizer")
+        self._schedulers = list(schedulers)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"_schedulers": [scheduler.state_dict() for scheduler in self._schedulers]}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict | {"_schedulers": self._schedulers})
+        for scheduler, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
+            scheduler.load_state_dict(state)
+
+
+class ChainedScheduler(_Combination):
+    """Steps all its schedules at every epoch, so that their effects compound."""
+
+    def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
+        if not schedulers:
+            raise ValueError("ChainedScheduler: needs at least one scheduler")
+        self._attach(schedulers[0].optimizer if optimizer is None else optimizer)
+        self._hold(schedulers)
+        self._last_lr = self._current_rates()
+
+    def step(self) -> None:  # type: ignore[override]
+        for scheduler in self._schedulers:
+            scheduler.step()
+        self._last_lr = self._current_rates()
+
+
+class SequentialLR(_Combination):
     """Follows one schedule after another. Each starts from its own epoch 0 at its milestone."""
 
     def __init__(
@@ -342,12 +394,8 @@ class SequentialLR(LRScheduler):
                 f"SequentialLR: needs one milestone between each two of its {len(schedulers)} schedulers, "
                 f"but got {len(milestones)}"
             )
-        for scheduler in schedulers:
-            if isinstance(scheduler, ReduceLROnPlateau):
-                raise ValueError("SequentialLR: cannot hold a ReduceLROnPlateau, whose step() needs a metric")
-            if scheduler.optimizer is not optimizer:
-                raise ValueError(f"SequentialLR: its {type(scheduler).__name__} belongs to another optimizer")
-        self._schedulers, self._milestones, self.last_epoch = list(schedulers), list(milestones), last_epoch + 1
+        self._hold(schedulers)
+        self._milestones, self.last_epoch = list(milestones), last_epoch + 1
         # Each schedule set the rates when it was made; only the first should have.
         self._set_rates(group["initial_lr"] for group in optimizer.param_groups)
         for scheduler in schedulers:
@@ -365,16 +413,85 @@ class SequentialLR(LRScheduler):
             self._schedulers[index].step()
         self._last_lr = self._current_rates()
 
+
+class _WithMomentum(LRScheduler):
+    def _find_momentum(self, cycle_momentum: bool) -> None:
+        defaults = self.optimizer.defaults
+        self.cycle_momentum, self.use_beta1 = cycle_momentum, "betas" in defaults
+        if cycle_momentum and not self.use_beta1 and "momentum" not in defaults:
+            names = type(self).__name__, type(self.optimizer).__name__
+            raise ValueError("{}: {} has no momentum; pass cycle_momentum=False".format(*names))
+
+    def _set_momentum(self, group: dict[str, Any], momentum: float) -> None:
+        group.update({"betas": (momentum, *group["betas"][1:])} if self.use_beta1 else {"momentum": momentum})
+
+
+class CyclicLR(_WithMomentum):
+    """Raises the rates from `base_lr` to `max_lr` and lowers them again, over and over. Step it at every batch.
+
+    The `mode` "triangular2" halves the height in each cycle, and "exp_range" multiplies it by `gamma` at each step. A
+    `scale_fn` of the cycle or, by `scale_mode`, of the step takes its place. Momentum goes the other way.
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        base_lr: float | list[float],
+        max_lr: float | list[float],
+        step_size_up: int = 2000,
+        step_size_down: int | None = None,
+        mode: str = "triangular",
+        gamma: float = 1.0,
+        scale_fn: Callable[[float], float] | None = None,
+        scale_mode: str = "cycle",
+        cycle_momentum: bool = True,
+        base_momentum: float | list[float] = 0.8,
+        max_momentum: float | list[float] = 0.9,
+        last_epoch: int = -1,
+    ) -> None:
+        self._attach(optimizer)
+        if scale_fn is None and mode not in ("triangular", "triangular2", "exp_range"):
+            raise ValueError(f"CyclicLR: `mode` is 'triangular', 'triangular2' or 'exp_range', not {mode!r}")
+        self._find_momentum(cycle_momentum)
+        self.total_size = float(step_size_up + (step_size_up if step_size_down is None else step_size_down))
+        self.step_ratio = step_size_up / self.total_size
+        self.mode, self.gamma, self._scale_fn_custom = mode, gamma, scale_fn
+        self.scale_mode = scale_mode if scale_fn else "iterations" if mode == "exp_range" else "cycle"
+        self.max_lrs = self._for_each_group("max_lr", max_lr)
+        self.base_momentums = self._for_each_group("base_momentum", base_momentum)
+        self.max_momentums = self._for_each_group("max_momentum", max_momentum)
+        self._lowest_rates = self._for_each_group("base_lr", base_lr)
+        if last_epoch == -1:
+            self._set_rates(self._lowest_rates)
+            for group, low, high in zip(optimizer.param_groups, self.base_momentums, self.max_momentums):
+                group.update({"base_momentum": low, "max_momentum": high} if cycle_momentum else {})
+        super().__init__(optimizer, last_epoch)
+
+    def scale_fn(self, x: float) -> float:
+        if self._scale_fn_custom is not None:
+            return self._scale_fn_custom(x)
+        return self.gamma**x if self.mode == "exp_range" else 0.5 ** (x - 1) if self.mode == "triangular2" else 1
+
+    def get_lr(self) -> list[float]:
+        finished, steps = divmod(self.last_epoch, self.total_size)
+        place, peak = steps / self.total_size, self.step_ratio
+        height = place / peak if place < peak else (1 - place) / (1 - peak)
+        height *= self.scale_fn(int(finished) + 1 if self.scale_mode == "cycle" else self.last_epoch)
+        groups = self.optimizer.param_groups if self.cycle_momentum else ()
+        for group, low, high in zip(groups, self.base_momentums, self.max_momentums):
+            self._set_momentum(group, high - (high - low) * height)
+        return [low + (high - low) * height for low, high in zip(self._lowest_rates, self.max_lrs)]
+
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"_schedulers": [scheduler.state_dict() for scheduler in self._schedulers]}
+        return super().state_dict() | {"_scale_fn_custom": _state_of(self._scale_fn_custom)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict | {"_schedulers": self._schedulers})
-        for scheduler, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
-            scheduler.load_state_dict(state)
+        super().load_state_dict(state_dict | {"_scale_fn_custom": self._scale_fn_custom})
+        if attributes := state_dict["_scale_fn_custom"]:
+            vars(self._scale_fn_custom).update(attributes)
 
 
-class OneCycleLR(LRScheduler):
+class OneCycleLR(_WithMomentum):
     """Raises the rates to `max_lr` and then lowers them, with momentum going the other way. Step it at every batch."""
 
     def __init__(
@@ -405,10 +522,8 @@ class OneCycleLR(LRScheduler):
             raise ValueError(f"OneCycleLR: `pct_start` must be in [0, 1], but is {pct_start}")
         if anneal_strategy not in ("cos", "linear"):
             raise ValueError(f"OneCycleLR: `anneal_strategy` is 'cos' or 'linear', not {anneal_strategy!r}")
-        self.use_beta1 = "betas" in optimizer.defaults
-        if cycle_momentum and not self.use_beta1 and "momentum" not in optimizer.defaults:
-            raise ValueError(f"OneCycleLR: {type(optimizer).__name__} has no momentum; pass cycle_momentum=False")
-        self.total_steps, self.cycle_momentum = math.prod(counts), cycle_momentum
+        self._find_momentum(cycle_momentum)
+        self.total_steps = math.prod(counts)
         self._anneal_func_type = anneal_strategy
 
         # The turning points: a step, and the keys under which each group has its rate and its momentum there.
@@ -446,7 +561,7 @@ class OneCycleLR(LRScheduler):
         groups = self.optimizer.param_groups
         for group in groups if self.cycle_momentum else ():
             momentum = group[end_momentum] + (group[start_momentum] - group[end_momentum]) * remaining
-            group.update({"betas": (momentum, *group["betas"][1:])} if self.use_beta1 else {"momentum": momentum})
+            self._set_momentum(group, momentum)
         return [group[end_lr] + (group[start_lr] - group[end_lr]) * remaining for group in groups]
 
 

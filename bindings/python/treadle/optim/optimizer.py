@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import types
 import warnings
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from treadle import _C
 from treadle._C import Tensor
+from treadle._handle import RemovableHandle
 
 __all__ = ["Optimizer", "ParamsT", "required"]
 
 ParamsT = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 
+_Hook = Callable[..., Any]
+
 _zero_grad = _C.optim.zero_grad
+_hook_ids = itertools.count()
 
 
 class _Required:
@@ -86,6 +93,8 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter replaced by its position. The tensors are not copies."""
+        for hook in self._hooks_of("before_saving"):
+            hook(self)
         positions: dict[int, int] = {}
         for position, parameter in enumerate(_parameters_of(self)):
             positions.setdefault(id(parameter), position)
@@ -95,12 +104,13 @@ class Optimizer:
             for group in self.param_groups
         ]
         state = {positions[id(key)] if isinstance(key, Tensor) else key: value for key, value in self.state.items()}
-        return {"state": state, "param_groups": groups}
+        return self._changed_by_hooks("after_saving", {"state": state, "param_groups": groups})
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Copies in what `state_dict` returned, onto the devices and dtypes of this optimizer's parameters."""
         import copy
 
+        state_dict = self._changed_by_hooks("before_loading", dict(state_dict))
         groups = copy.deepcopy(state_dict["param_groups"])
         saved_sizes, sizes = ([len(group["params"]) for group in each] for each in (groups, self.param_groups))
         if saved_sizes != sizes:
@@ -117,6 +127,56 @@ class Optimizer:
             if "param_names" in current:
                 group.setdefault("param_names", current["param_names"])
         self.__setstate__({"state": state, "param_groups": groups})
+        for hook in self._hooks_of("after_loading"):
+            hook(self)
+
+    # Hooks. What a hook returns, unless it is None, replaces what it was shown. They are not saved or copied.
+
+    def register_step_pre_hook(self, hook: _Hook) -> RemovableHandle:
+        """Calls `hook(optimizer, args, kwargs)` before each step. `args` begins with the optimizer."""
+        return self._add_step_hook("before_step", hook)
+
+    def register_step_post_hook(self, hook: _Hook) -> RemovableHandle:
+        """Calls `hook(optimizer, args, kwargs)` after each step."""
+        return self._add_step_hook("after_step", hook)
+
+    def register_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer)` before `state_dict`."""
+        return self._add_hook("before_saving", hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer, state_dict)` after `state_dict`."""
+        return self._add_hook("after_saving", hook, prepend)
+
+    def register_load_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer, state_dict)`, with a shallow copy, before `load_state_dict`."""
+        return self._add_hook("before_loading", hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer)` after `load_state_dict`."""
+        return self._add_hook("after_loading", hook, prepend)
+
+    def _add_hook(self, event: str, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        table = vars(self).setdefault("_hooks_by_event", {}).setdefault(event, OrderedDict())
+        key = next(_hook_ids)
+        table[key] = hook
+        table.move_to_end(key, last=not prepend)
+        return RemovableHandle(functools.partial(table.pop, key, None), key)
+
+    def _add_step_hook(self, event: str, hook: _Hook) -> RemovableHandle:
+        # Only this instance's `step` is wrapped, so that one without hooks pays nothing.
+        if not vars(self).get("_has_step_hooks"):
+            vars(self).update(step=types.MethodType(_with_hooks(self.step), self), _has_step_hooks=True)
+        return self._add_hook(event, hook)
+
+    def _hooks_of(self, event: str) -> list[_Hook]:
+        return list(vars(self).get("_hooks_by_event", {}).get(event, {}).values())
+
+    def _changed_by_hooks(self, event: str, state_dict: dict[str, Any]) -> dict[str, Any]:
+        for hook in self._hooks_of(event):
+            if (changed := hook(self, state_dict)) is not None:
+                state_dict = changed
+        return state_dict
 
     def __getstate__(self) -> dict[str, Any]:
         return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}
@@ -130,6 +190,19 @@ class Optimizer:
             lines += [""] * (index > 0) + [f"Parameter Group {index}"]
             lines += [f"    {key}: {group[key]}" for key in sorted(group) if key != "params"]
         return "\n".join([*lines, ")"])
+
+
+def _with_hooks(bound_step: Callable[..., Any]) -> Callable[..., Any]:
+    def step(*args: Any, **kwargs: Any) -> Any:
+        optimizer = args[0]
+        for hook in optimizer._hooks_of("before_step"):
+            args, kwargs = hook(optimizer, args, kwargs) or (args, kwargs)
+        result = bound_step(*args[1:], **kwargs)
+        for hook in optimizer._hooks_of("after_step"):
+            hook(optimizer, args, kwargs)
+        return result
+
+    return step
 
 
 def _parameters_of(optimizer: Optimizer) -> list[Tensor]:

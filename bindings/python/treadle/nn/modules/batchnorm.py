@@ -7,10 +7,21 @@ from typing import Any
 import treadle
 from treadle import Tensor
 from treadle.nn import functional as F
+from treadle.nn.modules.lazy import LazyModuleMixin
+from treadle.nn.modules.module import Module
 from treadle.nn.modules.normalization import _Affine
 from treadle.nn.modules.utils import _listed, _settings
+from treadle.nn.parameter import UninitializedBuffer, UninitializedParameter
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+    "SyncBatchNorm",
+]
 
 
 class _NormBase(_Affine):
@@ -109,3 +120,80 @@ class BatchNorm2d(_BatchNorm):
 
 class BatchNorm3d(_BatchNorm):
     _ranks = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """A batch norm of any rank, whose batch in training is that of all the ranks of `process_group`."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: Any = None,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.dim() < 2:
+            raise ValueError(f"SyncBatchNorm: expected at least 2D input, not {list(input.shape)}")
+
+    def forward(self, input: Tensor) -> Tensor:
+        distributed = treadle.distributed
+        if self.training and distributed.is_initialized() and distributed.get_world_size(self.process_group) > 1:
+            raise NotImplementedError("SyncBatchNorm: statistics are not exchanged between ranks")
+        return super().forward(input)
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
+        """`module`, with each batch norm replaced by one of these that has the same tensors."""
+        converted = module
+        if isinstance(module, _BatchNorm):
+            settings = module.num_features, module.eps, module.momentum, module.affine, module.track_running_stats
+            converted = cls(*settings, process_group, device="meta").train(module.training)
+            for name in ("weight", "bias", "running_mean", "running_var", "num_batches_tracked"):
+                setattr(converted, name, getattr(module, name))
+        for name, child in module.named_children():
+            converted.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+        return converted
+
+
+class _LazyNormBase(LazyModuleMixin):
+    """Takes the arguments of its norm but `num_features`, which the first input gives."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(0, *args, **kwargs)
+        for name, empty in self._own_tensors().items():
+            if empty is not None and empty.dim() == 1:
+                kind = UninitializedParameter if name in self._parameters else UninitializedBuffer
+                setattr(self, name, kind(device=empty.device, dtype=empty.dtype))
+
+    def _channels_of(self, input: Tensor) -> int:
+        return input.shape[1]
+
+    def initialize_parameters(self, input: Tensor) -> None:
+        self._check_input_dim(input)
+        self.num_features = self._channels_of(input)
+        self._materialise(**dict.fromkeys(("weight", "bias", "running_mean", "running_var"), (self.num_features,)))
+
+
+class LazyBatchNorm1d(_LazyNormBase, _BatchNorm):
+    cls_to_become = BatchNorm1d
+    _ranks = BatchNorm1d._ranks
+
+
+class LazyBatchNorm2d(_LazyNormBase, _BatchNorm):
+    cls_to_become = BatchNorm2d
+    _ranks = BatchNorm2d._ranks
+
+
+class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
+    cls_to_become = BatchNorm3d
+    _ranks = BatchNorm3d._ranks

@@ -2,16 +2,38 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from treadle import Tensor
-from treadle._C import private
 from treadle.nn import functional as F
+from treadle.nn.modules.lazy import LazyModuleMixin
 from treadle.nn.modules.module import Module
-from treadle.nn.modules.utils import _listed, _new_parameter, _repeated, _settings, _Sizes
+from treadle.nn.modules.utils import (
+    _lazy_parameter,
+    _listed,
+    _new_parameter,
+    _repeated,
+    _reset_uniformly,
+    _settings,
+    _Sizes,
+)
 
-__all__ = ["Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d"]
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConv3d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+    "LazyConvTranspose3d",
+]
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
@@ -57,13 +79,17 @@ class _ConvNd(Module):
         if self.padding == "same" and set(self.stride) != {1}:
             raise ValueError(f"{name}: padding='same' needs a stride of 1, not {self.stride}")
 
-        first, second = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
-        self.weight = _new_parameter((first, second // groups, *self.kernel_size), device, dtype)
+        self.weight = _new_parameter(self._weight_shape(), device, dtype)
         self.register_parameter("bias", _new_parameter((out_channels,), device, dtype, bias))
         self.reset_parameters()
 
+    def _weight_shape(self) -> tuple[int, ...]:
+        channels = self.in_channels, self.out_channels
+        first, second = channels if self.transposed else reversed(channels)
+        return first, second // self.groups, *self.kernel_size
+
     def reset_parameters(self) -> None:
-        private.reset_linear(self.weight, self.bias)
+        _reset_uniformly(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
     def extra_repr(self) -> str:
         zeros, ones = (0,) * self._rank, (1,) * self._rank
@@ -110,6 +136,13 @@ class Conv2d(_Conv):
 
     _rank = 2
     _convolve = staticmethod(F.conv2d)
+
+
+class Conv3d(_Conv):
+    """Convolves [batch, channels, depth, height, width]."""
+
+    _rank = 3
+    _convolve = staticmethod(F.conv3d)
 
 
 class _ConvTransposeNd(_ConvNd):
@@ -173,3 +206,58 @@ class ConvTranspose2d(_ConvTransposeNd):
 
     _rank = 2
     _convolve = staticmethod(F.conv_transpose2d)
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """The gradient of a `Conv3d` with respect to its input, which enlarges a volume."""
+
+    _rank = 3
+    _convolve = staticmethod(F.conv_transpose3d)
+
+
+class _LazyConv(LazyModuleMixin):
+    """Takes the arguments of its convolution but `in_channels`, which the first input gives."""
+
+    def __init__(self, out_channels: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(0, 0, *args, **kwargs)
+        if out_channels % self.groups:
+            raise ValueError(f"{type(self).__name__}: cannot divide {out_channels} channels into {self.groups} groups")
+        self.out_channels = out_channels
+        device, dtype = self.weight.device, self.weight.dtype
+        self.weight = _lazy_parameter(device, dtype)
+        self.bias = _lazy_parameter(device, dtype, self.bias is not None)
+
+    def initialize_parameters(self, input: Tensor, *args: Any, **kwargs: Any) -> None:
+        name = type(self).__name__
+        if input.dim() not in (self._rank + 1, self._rank + 2):
+            raise RuntimeError(
+                f"{name}: expected {self._rank + 1}D or {self._rank + 2}D input, not {list(input.shape)}"
+            )
+        self.in_channels = input.shape[-self._rank - 1]
+        if self.in_channels % self.groups:
+            raise ValueError(f"{name}: cannot divide {self.in_channels} input channels into {self.groups} groups")
+        self._materialise(weight=self._weight_shape(), bias=(self.out_channels,))
+
+
+class LazyConv1d(_LazyConv, Conv1d):
+    cls_to_become = Conv1d
+
+
+class LazyConv2d(_LazyConv, Conv2d):
+    cls_to_become = Conv2d
+
+
+class LazyConv3d(_LazyConv, Conv3d):
+    cls_to_become = Conv3d
+
+
+class LazyConvTranspose1d(_LazyConv, ConvTranspose1d):
+    cls_to_become = ConvTranspose1d
+
+
+class LazyConvTranspose2d(_LazyConv, ConvTranspose2d):
+    cls_to_become = ConvTranspose2d
+
+
+class LazyConvTranspose3d(_LazyConv, ConvTranspose3d):
+    cls_to_become = ConvTranspose3d

@@ -9,7 +9,7 @@ from treadle.nn import functional as F
 from treadle.nn.modules.module import Module
 from treadle.nn.modules.utils import _settings
 
-__all__ = ["Dropout", "Dropout1d", "Dropout2d"]
+__all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
 
 
 class _DropoutNd(Module):
@@ -39,3 +39,15 @@ class Dropout1d(_DropoutNd):
 
 class Dropout2d(_DropoutNd):
     _function = staticmethod(F.dropout2d)
+
+
+class Dropout3d(_DropoutNd):
+    _function = staticmethod(F.dropout3d)
+
+
+class AlphaDropout(_DropoutNd):
+    _function = staticmethod(F.alpha_dropout)
+
+
+class FeatureAlphaDropout(_DropoutNd):
+    _function = staticmethod(F.feature_alpha_dropout)

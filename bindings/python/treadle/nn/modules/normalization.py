@@ -11,7 +11,7 @@ from treadle.nn import init
 from treadle.nn.modules.module import Module
 from treadle.nn.modules.utils import _listed, _new_parameter, _settings, _single, _Sizes
 
-__all__ = ["GroupNorm", "LayerNorm", "RMSNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 class _Affine(Module):
@@ -115,3 +115,20 @@ class RMSNorm(Module):
 
     def extra_repr(self) -> str:
         return _listed(self.normalized_shape, _settings(self, "eps", "elementwise_affine"))
+
+
+class LocalResponseNorm(Module):
+    """Damps each channel by the squares of `size` neighbouring ones."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size = size
+        self.alpha = alpha
+        self.beta = beta
+        self.k = k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+    def extra_repr(self) -> str:
+        return _listed(self.size, _settings(self, "alpha", "beta", "k"))

@@ -1,4 +1,4 @@
-"""Layers that pad the last dimension, or two. `padding` is one amount, (left, right) or (left, right, top, bottom)."""
+"""Layers that pad the last one to three dimensions. `padding` is one amount, or a pair for each, the last first."""
 
 from __future__ import annotations
 
@@ -8,13 +8,21 @@ from treadle.nn.modules.module import Module
 from treadle.nn.modules.utils import _repeated, _settings, _Sizes
 
 __all__ = [
+    "CircularPad1d",
+    "CircularPad2d",
+    "CircularPad3d",
     "ConstantPad1d",
     "ConstantPad2d",
+    "ConstantPad3d",
     "ReflectionPad1d",
     "ReflectionPad2d",
+    "ReflectionPad3d",
     "ReplicationPad1d",
     "ReplicationPad2d",
+    "ReplicationPad3d",
+    "ZeroPad1d",
     "ZeroPad2d",
+    "ZeroPad3d",
 ]
 
 
@@ -33,8 +41,16 @@ class _Pad(Module):
         return str(self.padding)
 
 
+class ZeroPad1d(_Pad):
+    _sides, _mode = 2, "constant"
+
+
 class ZeroPad2d(_Pad):
     _sides, _mode = 4, "constant"
+
+
+class ZeroPad3d(_Pad):
+    _sides, _mode = 6, "constant"
 
 
 class ReflectionPad1d(_Pad):
@@ -45,12 +61,32 @@ class ReflectionPad2d(_Pad):
     _sides, _mode = 4, "reflect"
 
 
+class ReflectionPad3d(_Pad):
+    _sides, _mode = 6, "reflect"
+
+
 class ReplicationPad1d(_Pad):
     _sides, _mode = 2, "replicate"
 
 
 class ReplicationPad2d(_Pad):
     _sides, _mode = 4, "replicate"
+
+
+class ReplicationPad3d(_Pad):
+    _sides, _mode = 6, "replicate"
+
+
+class CircularPad1d(_Pad):
+    _sides, _mode = 2, "circular"
+
+
+class CircularPad2d(_Pad):
+    _sides, _mode = 4, "circular"
+
+
+class CircularPad3d(_Pad):
+    _sides, _mode = 6, "circular"
 
 
 class _ConstantPad(_Pad):
@@ -71,3 +107,7 @@ class ConstantPad1d(_ConstantPad):
 
 class ConstantPad2d(_ConstantPad):
     _sides = 4
+
+
+class ConstantPad3d(_ConstantPad):
+    _sides = 6

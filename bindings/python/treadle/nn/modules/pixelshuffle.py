@@ -1,4 +1,4 @@
-"""Enlarging an image at the cost of its channels."""
+"""Enlarging an image at the cost of its channels, and the reverse."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from treadle.nn import functional as F
 from treadle.nn.modules.module import Module
 from treadle.nn.modules.utils import _settings
 
-__all__ = ["PixelShuffle"]
+__all__ = ["PixelShuffle", "PixelUnshuffle"]
 
 
 class PixelShuffle(Module):
@@ -20,3 +20,15 @@ class PixelShuffle(Module):
 
     def extra_repr(self) -> str:
         return _settings(self, "upscale_factor")
+
+
+class PixelUnshuffle(Module):
+    def __init__(self, downscale_factor: int) -> None:
+        super().__init__()
+        self.downscale_factor = downscale_factor
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pixel_unshuffle(input, self.downscale_factor)
+
+    def extra_repr(self) -> str:
+        return _settings(self, "downscale_factor")

@@ -9,7 +9,15 @@ import treadle
 from treadle._C import Tensor, is_tracing, private
 from treadle.nn.functional import pad
 
-__all__ = ["PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence"]
+__all__ = [
+    "PackedSequence",
+    "pack_padded_sequence",
+    "pack_sequence",
+    "pad_packed_sequence",
+    "pad_sequence",
+    "unpack_sequence",
+    "unpad_sequence",
+]
 
 
 def pad_sequence(
@@ -88,3 +96,14 @@ def pad_packed_sequence(
     if (order := sequence.unsorted_indices) is not None:
         padded, lengths = padded.index_select(1, order), lengths[order.cpu()]
     return padded.transpose(0, 1) if batch_first else padded, lengths
+
+
+def unpad_sequence(padded_sequences: Tensor, lengths: Tensor, batch_first: bool = False) -> list[Tensor]:
+    """Undoes `pad_sequence`."""
+    sequences = padded_sequences.unbind(0 if batch_first else 1)
+    return [sequence[:length].clone() for sequence, length in zip(sequences, treadle.as_tensor(lengths).tolist())]
+
+
+def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
+    """Undoes `pack_sequence`."""
+    return unpad_sequence(*pad_packed_sequence(packed_sequences))
