@@ -1,11 +1,11 @@
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import treadle
 from treadle import Tensor
-from treadle.distributions._parameters import away_from_ends, one_of
+from treadle.distributions import constraints
 from treadle.distributions.distribution import Distribution
+from treadle.distributions.utils import _one_of, lazy_property, probs_to_logits
 
 __all__ = ["Categorical"]
 
@@ -13,15 +13,18 @@ __all__ = ["Categorical"]
 class Categorical(Distribution):
     """A class from 0 on, drawn in proportion to the last dimension of `probs`, or of exp(`logits`)."""
 
+    arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
+    has_enumerate_support = True
+
     def __init__(
         self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
     ) -> None:
-        name, given = one_of(self, probs, logits)
+        name, given = _one_of(self, probs=probs, logits=logits)
         if given.dim() == 0 or given.shape[-1] == 0:
             raise ValueError(f"Categorical: `{name}` needs a dimension of classes, but has shape {list(given.shape)}")
+        # The parameters are checked here, before they are normalised.
         super().__init__(given.shape[:-1], validate_args=validate_args)
-        self._parameter_names = (name,)
-        self._classes = given.shape[-1]
+        self._given, self._num_events = name, given.shape[-1]
         if name == "probs":
             self.probs = given / given.sum(-1, keepdim=True)
             if self._validate_args:
@@ -31,15 +34,25 @@ class Categorical(Distribution):
             if self._validate_args:
                 self._require(name, given, ~self.logits.isnan(), "below infinity, and not all -inf")
 
-    @cached_property
-    def probs(self) -> Tensor:
-        with treadle.enable_grad():  # it is kept, and so must not depend on the mode in which it is first asked for
-            return self.logits.exp()
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
+    def support(self) -> constraints.Constraint:
+        return constraints.integer_interval(0, self._num_events - 1)
 
-    @cached_property
+    @property
+    def _param(self) -> Tensor:
+        return getattr(self, self._given)
+
+    @property
+    def param_shape(self) -> treadle.Size:
+        return self._param.shape
+
+    @lazy_property
+    def probs(self) -> Tensor:
+        return self.logits.exp()
+
+    @lazy_property
     def logits(self) -> Tensor:
-        with treadle.enable_grad():
-            return away_from_ends(self.probs).log()
+        return probs_to_logits(self.probs)
 
     @property
     def mean(self) -> Tensor:
@@ -58,17 +71,16 @@ class Categorical(Distribution):
         shape = self._extended_shape(sample_shape)
         if 0 in shape:
             return treadle.empty(shape, dtype=treadle.int64, device=self.probs.device)
-        rows = self.probs.detach().reshape(-1, self._classes)
+        rows = self.probs.detach().reshape(-1, self._num_events)
         return treadle.multinomial(rows, math.prod(sample_shape), replacement=True).t().reshape(shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        if self._validate_args:
-            self._require_fitting(value)
-            is_class = (value == value.long()) & (value >= 0) & (value < self._classes)
-            self._require("value", value, is_class, f"a class from 0 to {self._classes - 1}")
-        classes, logits = treadle.broadcast_tensors(value.long().unsqueeze(-1), self.logits)
+        classes, logits = treadle.broadcast_tensors(self._checked(value).long().unsqueeze(-1), self.logits)
         return logits.gather(-1, classes.narrow(-1, 0, 1)).squeeze(-1)
 
     def entropy(self) -> Tensor:
         finite_logits = self.logits.clamp(min=treadle.finfo(self.logits.dtype).min)
         return -(self.probs * finite_logits).sum(-1)
+
+    def _all_values(self) -> Tensor:
+        return treadle.arange(self._num_events, device=self._param.device)

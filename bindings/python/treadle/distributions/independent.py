@@ -1,7 +1,9 @@
 from collections.abc import Sequence
 
 from treadle import Tensor
+from treadle.distributions import constraints
 from treadle.distributions.distribution import Distribution
+from treadle.distributions.utils import _sum_rightmost
 
 __all__ = ["Independent"]
 
@@ -19,6 +21,12 @@ class Independent(Distribution):
         super().__init__(batch[:kept], batch[kept:] + base_distribution.event_shape, validate_args)
         self.base_dist, self.reinterpreted_batch_ndims = base_distribution, reinterpreted_batch_ndims
         self.has_rsample = base_distribution.has_rsample
+        self.has_enumerate_support = base_distribution.has_enumerate_support and reinterpreted_batch_ndims == 0
+
+    @constraints.dependent_property
+    def support(self) -> constraints.Constraint:
+        base, count = self.base_dist.support, self.reinterpreted_batch_ndims
+        return constraints.independent(base, count) if count else base
 
     @property
     def mean(self) -> Tensor:
@@ -39,14 +47,15 @@ class Independent(Distribution):
         return self.base_dist.rsample(sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._summed(self.base_dist.log_prob(value))
+        return _sum_rightmost(self.base_dist.log_prob(value), self.reinterpreted_batch_ndims)
 
     def entropy(self) -> Tensor:
-        return self._summed(self.base_dist.entropy())
+        return _sum_rightmost(self.base_dist.entropy(), self.reinterpreted_batch_ndims)
 
     def __repr__(self) -> str:
         return f"Independent({self.base_dist}, {self.reinterpreted_batch_ndims})"
 
-    def _summed(self, terms: Tensor) -> Tensor:
-        count = self.reinterpreted_batch_ndims
-        return terms.flatten(-count).sum(-1) if count else terms
+    def _all_values(self) -> Tensor:
+        if self.reinterpreted_batch_ndims:
+            raise self._lacks("enumerate_support")
+        return self.base_dist._all_values()

@@ -3,10 +3,12 @@ from collections.abc import Sequence
 
 import treadle
 from treadle import Tensor
-from treadle.distributions._parameters import broadcast
+from treadle.distributions import constraints
 from treadle.distributions.distribution import Distribution
+from treadle.distributions.utils import _standard_normal, broadcast_all
 
 __all__ = ["Normal"]
+
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
@@ -14,15 +16,13 @@ _LOG_ROOT_TAU = math.log(math.tau) / 2
 class Normal(Distribution):
     """The Gaussian distribution with mean `loc` and standard deviation `scale`."""
 
+    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
+    support = constraints.real
     has_rsample = True
-    _parameter_names = ("loc", "scale")
 
     def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
-        self.loc, self.scale = broadcast(loc, scale)
+        (self.loc, self.scale) = broadcast_all(loc, scale)
         super().__init__(self.loc.shape, validate_args=validate_args)
-        if self._validate_args:
-            self._require("loc", self.loc, ~self.loc.isnan(), "a number")
-            self._require("scale", self.scale, self.scale > 0, "positive")
 
     @property
     def mean(self) -> Tensor:
@@ -41,20 +41,20 @@ class Normal(Distribution):
         return self.scale**2
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        noise = treadle.randn(self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device)
-        return self.loc + self.scale * noise
+        return self.loc + self.scale * _standard_normal(
+            self._extended_shape(sample_shape), self.loc.dtype, self.loc.device
+        )
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return -0.5 * self._standardised(value) ** 2 - self.scale.log() - _LOG_ROOT_TAU
+        z = (self._checked(value) - self.loc) / self.scale
+        return -0.5 * z**2 - self.scale.log() - _LOG_ROOT_TAU
 
     def cdf(self, value: Tensor) -> Tensor:
-        return 0.5 + 0.5 * treadle.erf(self._standardised(value) * math.sqrt(0.5))
+        z = (self._checked(value) - self.loc) / self.scale
+        return 0.5 * treadle.erfc(z * -math.sqrt(0.5))
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.loc + self.scale * math.sqrt(2) * treadle.erfinv(2 * value - 1)
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (0.5 + _LOG_ROOT_TAU)
-
-    def _standardised(self, value: Tensor) -> Tensor:
-        if self._validate_args:
-            self._require_fitting(value)
-            self._require("value", value, ~value.isnan(), "a number")
-        return (value - self.loc) / self.scale
