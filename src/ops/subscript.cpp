@@ -5,6 +5,7 @@
 #include "ops/selection.hpp"
 #include "ops/subscript_key.hpp"
 #include "ops/support.hpp"
+#include "tensor/batching.hpp"
 #include "tensor/impl.hpp"
 #include "tensor/order.hpp"
 #include "tensor/placement.hpp"
@@ -70,7 +71,7 @@ class Resolver {
   void apply(const Tensor& index) {
     if (is_mask(index)) {
       apply_mask(index.to(Bool));
-    } else if (index.dim() == 0 && is_integral(index.dtype())) {
+    } else if (index.dim() == 0 && is_integral(index.dtype()) && !is_batched(index)) {
       apply(index.item<int64_t>());
     } else if (index.dtype() == Int64 || index.dtype() == Int32) {
       result_.tensors.push_back({index, dim_++});

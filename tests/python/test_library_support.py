@@ -108,3 +108,9 @@ def test_flops_are_counted_for_each_module(lib):
         model(lib.ones(7, 2, 4, 4))
     assert counter.get_total_flops() == 2 * 7 * (12 * 18 + 12 * 5)
     assert sum(counter.get_flop_counts()["Sequential.2"].values()) == 2 * 7 * 12 * 5
+
+
+def test_vmap_indexes_by_each_examples_number():
+    table, rows, columns = treadle.arange(6).view(2, 3), treadle.tensor([1, 0]), treadle.tensor([2, -3, 1])
+    lookup = treadle.vmap(treadle.vmap(lambda i, j: table[i, j], (None, 0)), (0, None))
+    assert lookup(rows, columns).tolist() == [[5, 3, 4], [2, 0, 1]]
