@@ -78,7 +78,7 @@ def class_stubs(name: str, cls: type) -> Iterator[str]:
         elif cls is _C.Tensor and member in KNOWN_MEMBERS:
             yield f"    def {member}{KNOWN_MEMBERS[member]}: ..."
         elif member.startswith("__"):
-            if cls is _C.Tensor and callable(value) and member != "__new__":
+            if member in ("__enter__", "__exit__") or (cls is _C.Tensor and callable(value) and member != "__new__"):
                 yield f"    def {member}(self, *args: Any, **kwargs: Any) -> Any: ..."
         else:
             yield f"    {member}: {KNOWN_PROPERTIES.get(member, 'Any') if cls is _C.Tensor else 'Any'}"

@@ -8,6 +8,10 @@
 #include "treadle/ops/creation.hpp"
 
 namespace treadle::autograd {
+
+thread_local constinit int forward_levels = 0;
+thread_local constinit bool is_transposing = false;
+
 namespace {
 
 Tensors recorded_gradients(const Tensors& outputs, const Tensors& inputs, const Tensors& seeds) {

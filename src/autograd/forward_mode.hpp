@@ -8,9 +8,9 @@
 namespace treadle::autograd {
 
 /// This thread's open levels of forward mode. While there is one, a backward pass is recorded and keeps its graph.
-inline thread_local constinit int forward_levels = 0;
+extern thread_local constinit int forward_levels;
 /// Whether the running backward pass is only recorded, to be transposed. Hooks do not see such a pass.
-inline thread_local constinit bool is_transposing = false;
+extern thread_local constinit bool is_transposing;
 
 /// The tangents of `outputs`, given those of `inputs`; undefined for one that does not depend on them.
 Tensors tangents_of(const Tensors& outputs, const Tensors& inputs, const Tensors& tangents, bool create_graph);

@@ -6,6 +6,7 @@
 #include "core/geometry.hpp"
 #include "engine/doubts.hpp"
 #include "engine/engine.hpp"
+#include "tensor/batching.hpp"
 #include "tensor/host.hpp"
 #include "tensor/primitives.hpp"
 
@@ -99,6 +100,15 @@ Tensor over_retyped_stretch(const Tensor& x, DType held) {
   return alias_as(retyped_copy(stretch, native_dtype(x.dtype())), x.dtype(), std::move(layout));
 }
 
+/// `x` over a value of its own dtype, with the bytes of each example of its batched `value`.
+Tensor over_retyped_examples(const Tensor& x, const Value& value) {
+  const int64_t bytes = Storage::bytes_in(value);
+  if (bytes % size_of(x.dtype()) != 0) fail("vmap: an example of {} bytes cannot be viewed as {}", bytes, x.dtype());
+  const Examples& examples = *examples_of(value);
+  const Layout all = Layout::dense(with_sizes_of(examples.levels, {bytes / size_of(x.dtype())}));
+  return prim::alias(as_examples(view_of(examples.all, x.dtype(), all, x.device()), examples.levels), layout_of(x));
+}
+
 }  // namespace
 
 Tensor alias_as(const Tensor& x, DType dtype, Layout layout) {
@@ -142,6 +152,7 @@ Tensor decoded(const Tensor& x, const Ref<Value>& value) {
   if (are_parts_of(dtype, value->dtype)) {
     if (Tensor part = one_part(held, value->dtype); part.defined()) return part;
   }
+  if (value->examples) return over_retyped_examples(held, *value);
   if (!has_untyped_memory(device)) return over_retyped_stretch(held, value->dtype);
   if (const Ref<Value> typed = in_same_memory(*value, dtype, device))
     return view_of(typed, dtype, layout_of(x), device);
@@ -155,6 +166,10 @@ bool adopt_dtype(const Tensor& x) {
   const Device device = x.device();
   if (has_elements_of(*storage.value(), x)) return true;
   if (dtype == DType::Bool || impl(x).is_negated || storage.byte_count() % size_of(dtype) != 0) return false;
+  if (const Ref<Value> value = storage.value(); value->examples) {
+    storage.assign(impl(over_retyped_examples(x, *value)).storage->value());
+    return true;
+  }
   if (!has_untyped_memory(device)) {
     storage.assign(impl(retyped_copy(whole_storage(x), native_dtype(dtype))).storage->value());
     return true;

@@ -282,12 +282,12 @@ def test_a_window_wholly_in_the_padding_has_no_gradient():
     assert (y.item(), x.grad.abs().sum().item()) == (-np.inf, 0)
 
 
-def test_attention_takes_one_kernel_between_its_products():
+def test_attention_is_one_kernel_in_each_direction():
     q, k, v = (treadle.rand(2, 3, 16, 8, requires_grad=True) for _ in range(3))
     g = treadle.rand(2, 3, 16, 8)
-    assert kernels_of(lambda: F.scaled_dot_product_attention(q, k, v)) == 3
+    assert kernels_of(lambda: F.scaled_dot_product_attention(q, k, v)) == 1
     y = F.scaled_dot_product_attention(q, k, v, is_causal=True)
-    assert kernels_of(lambda: y.backward(g)) == 5
+    assert kernels_of(lambda: y.backward(g)) == 1
 
 
 @pytest.mark.parametrize("keys", [1, 200, 300, 400])
@@ -306,9 +306,25 @@ def test_long_attention_in_blocks_is_attention(keys, mask_shape):
     treadle.testing.assert_close(treadle.autograd.grad(found, leaves, g), treadle.autograd.grad(expected, leaves, g))
 
 
-def test_long_attention_takes_four_kernels_for_each_block():
-    q = treadle.rand(4096, 4)
-    assert kernels_of(lambda: F.scaled_dot_product_attention(q, q, q)) == 4 * 4096 // 128
+@pytest.mark.parametrize("dtype", [treadle.float32, treadle.bfloat16, treadle.float16])
+@pytest.mark.parametrize("mask_kind", [None, "causal", "bool", "float"])
+@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (1, 700, 64, 64), (37, 53, 5, 9), (300, 520, 16, 24)], ids=str)
+def test_the_attention_kernel_is_its_decomposition(sizes, mask_kind, dtype, threads):
+    queries, keys, width, value_width = sizes
+    q, g = (treadle.randn(2, queries, 4, size, dtype=dtype).transpose(1, 2) for size in (width, value_width))
+    k, v = (treadle.randn(2, 2, keys, size, dtype=dtype) for size in (width, value_width))
+    mask = {"bool": treadle.rand(2, 1, queries, keys) < 0.5, "float": treadle.randn(keys, dtype=dtype)}.get(mask_kind)
+    if mask_kind == "bool":
+        mask[0, 0, 0] = False
+
+    def results(dtype):
+        leaves = [x.detach().to(dtype).requires_grad_() for x in (q, k, v)]
+        bias = mask.to(dtype) if mask_kind == "float" else mask
+        y = F.scaled_dot_product_attention(*leaves, bias, is_causal=mask_kind == "causal", enable_gqa=True)
+        return [x.double() for x in (y, *treadle.autograd.grad(y, leaves, g.to(dtype)))]
+
+    bound = max(2e-5, 4 * treadle.finfo(dtype).eps)
+    treadle.testing.assert_close(results(dtype), results(treadle.float64), rtol=bound, atol=bound)
 
 
 def test_attention_in_float16_does_not_overflow(device):

@@ -149,7 +149,7 @@ class Members:
         """Calls `hook` with this tensor's gradient; a tensor that it returns is used instead."""
         return RemovableHandle(_C.register_hook(self, hook))
 
-    def register_post_accumulate_grad_hook(self: Any, hook: Callable[[Tensor], None]) -> RemovableHandle:
+    def register_post_accumulate_grad_hook(self: Any, hook: Callable[[Tensor], Any]) -> RemovableHandle:
         """Calls `hook` with this leaf whenever a backward pass has added to its `grad`."""
         leaf = weakref.ref(self)
 
@@ -243,7 +243,9 @@ class Members:
         return copy
 
     def __copy__(self: Any) -> Tensor:
-        return Tensor._make_subclass(builtins.type(self), self, self.requires_grad)
+        copy = Tensor._make_subclass(builtins.type(self), self, self.requires_grad)
+        vars(copy).update(vars(self))
+        return copy
 
     def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
         from treadle import _pickling

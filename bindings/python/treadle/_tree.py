@@ -7,7 +7,8 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-PyTree = Context = Any
+PyTree = Any
+Context = Any
 _IsLeaf = Callable[[PyTree], bool] | None
 
 
