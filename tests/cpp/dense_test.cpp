@@ -5,7 +5,7 @@
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
-#include "nn/lstm_sequence.hpp"
+#include "composites/composite.hpp"
 #include "treadle/autograd.hpp"
 #include "treadle/ops/convolution.hpp"
 #include "treadle/ops/creation.hpp"
@@ -90,7 +90,8 @@ TEST_P(Dense, FusedLstmAgreesWithItsEquations) {
     memory = sigmoid(gates[1]) * memory + sigmoid(gates[0]) * tanh(gates[2]);
     hidden = sigmoid(gates[3]) * tanh(memory);
   }
-  const Tensors fused = nn::fused_lstm(inputs[0], inputs[1], inputs[2], inputs[3], /*reverse=*/false, nullptr);
+  const Tensors fused =
+      composite::apply(composite::kLstm, {{inputs[0], inputs[1], stack({inputs[2], inputs[3]})}, {false}});
   const Tensor last = select(fused[0], 0, -1);
   EXPECT_TRUE(allclose(last, hidden, 0, 1e-5));
   const Tensors found = autograd::grad({sum(last + fused[1])}, inputs);
