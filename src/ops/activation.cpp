@@ -282,7 +282,7 @@ const table::Rows kRows{
     table::op<hardswish>("(input)", kActivation | kKeepsOrder, "input * hardsigmoid(input)."),
     table::op<with_implicit_dim<softmin>>("softmin(input, dim=None, ~_stacklevel=3, dtype=None)",
                                           kFunctional | kFullOnAccelerators, "softmax(-input)."),
-    table::op<gumbel_softmax>("(logits, tau=1, hard=False, ~eps=1e-10, dim=-1)", kFunctional | kKeepsOrder,
+    table::op<gumbel_softmax>("(logits, tau=1, hard=False, ~eps=1e-10, dim=-1)", kFunctional,
                               "A relaxed draw of a class; if hard, one-hot, with the relaxed draw's gradient."),
     table::op<celu>("(input, alpha=1.0)", kActivation | kFunction | kKeepsOrder,
                     "alpha * (exp(input / alpha) - 1) below 0, and input above."),

@@ -36,7 +36,7 @@ struct Volumes {
     x = is_batched ? input : unsqueeze(input, 0);
     filters = contiguous(flatten(weight, 1, 2));
     depth = {weight.size(2), this->stride[0], this->padding[0], this->dilation[0]};
-    format = std::max(format_of(x), format_of(weight));
+    if (is_batched) format = std::max(format_of(x), format_of(weight));
   }
 
   Tensor finish(const Tensor& y) const {

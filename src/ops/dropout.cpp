@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/support.hpp"
+#include "tensor/order.hpp"
 #include "treadle/ops/random.hpp"
 
 namespace treadle {
@@ -70,7 +71,7 @@ Tensor drop_to_saturation(const Tensor& input, int64_t drawn_dims, double p, boo
   if (drawn_dims > input.dim()) fail("`input` must be [N, C, ...], not {}", input.shape());
   const double scale = p == 1 ? 0 : 1 / std::sqrt((1 - p) * (1 + p * kSaturation * kSaturation));
   const Tensor dropped = where(draw_kept(input, drawn_dims, p), widened(input), kSaturation);
-  return ((dropped - p * kSaturation) * scale).to(input.dtype());
+  return in_order_of({input}, ((dropped - p * kSaturation) * scale).to(input.dtype()));
 }
 
 Tensor alpha_dropout(const Tensor& input, double p, bool training) {

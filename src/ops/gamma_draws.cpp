@@ -114,22 +114,6 @@ Tensor log_gamma_draws(const Tensor& concentration, const Stream& generator) {
   return Derivative("StandardGammaBackward0", draws + shrinkage).wrt(concentration, rule, concentration, kResult);
 }
 
-/// Adds up the probabilities of 0, 1, 2, ... successes until they pass a uniform draw.
-Tensor binomial_by_inversion(const Tensor& n, const Tensor& p, int64_t most, const Stream& generator) {
-  const Tensor rarer = minimum(p, 1 - p);
-  const Tensor odds = rarer / (1 - rarer);
-  Tensor mass = exp(n * log1p(-rarer));
-  Tensor rest = rand_like(n, {}, generator);
-  Tensor count = zeros_like(n);
-  for (int64_t k = 0; k < most; ++k) {
-    rest = rest - mass;
-    count = where(rest >= 0, k + 1, count);
-    mass = mass * odds * (n - k) * (1 / static_cast<double>(k + 1));
-  }
-  count = minimum(count, n);
-  return where(p > 0.5, n - count, count);
-}
-
 Tensor binomial(const Tensor& count, const Tensor& prob, const Stream& generator) {
   TREADLE_OP(count, prob, generator);
   require_floating(count, "count");
@@ -138,19 +122,24 @@ Tensor binomial(const Tensor& count, const Tensor& prob, const Stream& generator
   Tensor n = contiguous(floor(maximum(both[0], 0)));
   Tensor p = clamp(both[1], 0, 1);
   Tensor successes = zeros_like(n);
-  constexpr int64_t kFew = 64;
+  const DType dtype = arithmetic_dtype(count.dtype());
+  constexpr int64_t kFew = 32;
   double most = n.numel() == 0 ? 0 : prim::is_readable(n) ? amax(nan_to_num(n, 0, 0)).item<double>() : 0x1p32;
   // The middle one of n uniform draws has a beta distribution, and decides all those on one side of it.
   for (; most > kFew; most = std::floor(most / 2)) {
     const Tensor rank = maximum(ceil(n / 2), 1);
-    const Tensor lower = log_gamma_by_rejection(rank, generator);
-    const Tensor middle = sigmoid(lower - log_gamma_by_rejection(maximum(n + 1 - rank, 1), generator));
+    const Tensor lower = log_gamma_by_rejection(rank.to(dtype), generator);
+    const Tensor middle = sigmoid(lower - log_gamma_by_rejection(maximum(n + 1 - rank, 1).to(dtype), generator));
     const Tensor succeeds = (middle < p) & (n > 0);
     successes = successes + where(succeeds, rank, 0);
     n = where(succeeds, n - rank, rank - 1);
     p = where(succeeds, (p - middle) / (1 - middle), minimum(p / middle, 1));
   }
-  const Tensor draws = successes + binomial_by_inversion(n, p, static_cast<int64_t>(most), generator);
+  Shape shape = n.shape();
+  shape.insert(0, static_cast<int64_t>(most));
+  const Tensor trials = rand(shape, {.dtype = dtype, .device = n.device()}, generator);
+  const Tensor succeeds = (trials < p.to(dtype)) & (positions_along(trials, 0, dtype) < n.to(dtype));
+  const Tensor draws = successes + sum(succeeds.to(dtype), 0);
   return where(isnan(p), NAN, draws).to(count.dtype());
 }
 

@@ -1,10 +1,11 @@
-// Sampling images and volumes at any points. Pixels are fetched with all their channels, as the rows of a table.
+// Sampling images and volumes at any points. Pixels are fetched as the rows of a table.
 
 #include "ops/resampling.hpp"
 #include "ops/selection.hpp"
 #include "ops/support.hpp"
 #include "treadle/ops/images.hpp"
 #include "treadle/ops/join.hpp"
+#include "treadle/ops/rearrange.hpp"
 
 namespace treadle {
 namespace {
@@ -83,10 +84,26 @@ struct Axis {
   }
 };
 
-/// [N * pixels + 1, C], whose last row is the zeros that lie outside.
-Tensor table_of(const Tensor& input) {
-  const Tensor pixels = flatten(movedim(widened(input), 1, -1), 0, -2);
-  return cat({pixels, zeros({1, input.size(1)}, options_like(pixels))});
+/// `pixels` is [count, channels] or [count]. What lies outside is fetched from a further row of zeros.
+Tensor blend(const Tensor& pixels, const Neighbours& corners) {
+  const Tensor table = pad(pixels, pixels.dim() == 1 ? Dims{0, 1} : Dims{0, 0, 0, 1});
+  Tensor total;
+  for (const Neighbour& corner : corners) {
+    const Tensor values = take("IndexSelectBackward0", table, Selection::slices(table.shape(), 0, corner.row));
+    const Tensor term = values * (pixels.dim() == 1 ? corner.weight : unsqueeze(corner.weight, -1));
+    total = total.defined() ? total + term : term;
+  }
+  return total;
+}
+
+Tensor blend_channels(const Tensor& input, const Neighbours& corners) {
+  // Fewer channels than this fill no vector, and go one by one.
+  constexpr int64_t kWide = 8;
+  if (input.size(1) >= kWide || input.size(1) == 0)
+    return movedim(blend(flatten(movedim(input, 1, -1), 0, -2), corners), -1, 1);
+  Tensors planes = unbind(input, 1);
+  for (Tensor& plane : planes) plane = blend(flatten(plane), corners);
+  return stack(planes, 1);
 }
 
 }  // namespace
@@ -122,19 +139,10 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mod
     }
     corners = std::move(more);
   }
-  Tensors rows;
-  for (const Neighbour& corner : corners)
-    rows.push_back(where(corner.is_inside, corner.row, input.numel() / std::max<int64_t>(input.size(1), 1)));
-  const Tensor table = table_of(input);
-  // One gather for all the corners has one scatter as its gradient.
-  const Tensors values = unbind(take("IndexSelectBackward0", table, Selection::slices(table.shape(), 0, stack(rows))));
-  Tensor total;
-  for (std::size_t i = 0; i < corners.size(); ++i) {
-    const Tensor term = values[i] * unsqueeze(corners[i].weight, -1);
-    total = total.defined() ? total + term : term;
-  }
+  const int64_t outside = input.size(0) * numel(input.shape(), 2, input.dim());
+  for (Neighbour& corner : corners) corner.row = where(corner.is_inside, corner.row, outside);
   return named(rank == 2 ? "GridSampler2DBackward0" : "GridSampler3DBackward0",
-               contiguous(movedim(total.to(input.dtype()), -1, 1)));
+               contiguous(blend_channels(widened(input), corners).to(input.dtype())));
 }
 
 Tensor affine_grid(const Tensor& theta, const Dims& size, std::optional<bool> align_corners) {

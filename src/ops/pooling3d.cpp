@@ -99,7 +99,7 @@ Tensor avg_pool3d(const Tensor& input, const Dims& kernel_size, const Dims& stri
   };
   const Tensor slices = means(widened(slices_of(input)), &Passes::plane, divisor_override);
   const auto rest = divisor_override ? std::optional<int64_t>(1) : std::nullopt;
-  return as_volumes(means(as_rows(slices), &Passes::depth, rest), slices, input);
+  return contiguous(as_volumes(means(as_rows(slices), &Passes::depth, rest), slices, input));
 }
 
 Tensor adaptive_avg_pool3d(const Tensor& input, const Dims& output_size) {

@@ -1,4 +1,4 @@
-// What is built on the poolings of every rank: their partial inverse, and norms of windows.
+// What is built on the poolings of every rank: their partial inverse, windows at random places, and norms.
 
 #include <cmath>
 
@@ -58,7 +58,42 @@ Tensor lp_pool(const Tensor& input, double norm_type, const Dims& kernel_size, c
                                     : avg_pool3d(powers, sizes, stride, 0, ceil_mode);
   // The root has no derivative at 0, where the gradient is 0.
   const Tensor sums = where(means == 0, means.detach(), means) * numel(sizes);
-  return contiguous(pow(sums, 1 / norm_type).to(input.dtype()), format_of(input));
+  return pow(sums, 1 / norm_type).to(input.dtype());
+}
+
+/// Graham's pooling. `samples`, in [0, 1) for each channel and pooled dimension, shift the windows.
+Tensors fractional_max_pool(const Tensor& input, const Dims& kernel_size, const Dims& output_size,
+                            const Tensor& samples) {
+  const int64_t rank = samples.dim() == 3 && samples.size(2) == 3 ? 3 : 2;
+  require_images(input, static_cast<int>(rank));
+  require_floating(input);
+  const Tensor x = input.dim() == rank + 1 ? unsqueeze(input, 0) : input;
+  if (samples.dim() != 3 || samples.size(0) < x.size(0) || samples.size(1) != x.size(1) || samples.size(2) != rank) {
+    fail("the samples must be {} for `input` {}, not {}", Shape{x.size(0), x.size(1), rank}, input.shape(),
+         samples.shape());
+  }
+  const Dims counts = per_dimension(output_size, "output_size", rank, 1);
+  auto both = (rank == 2 ? max_pool2d_with_indices : max_pool3d_with_indices)(x, kernel_size, 1, 0, 1, false);
+  for (int64_t i = 0; i < rank; ++i) {
+    const int64_t last = both[0].size(2 + i) - 1;
+    if (counts[i] > last + 1) fail("`output_size` {} is too large for `input` {}", output_size, input.shape());
+    Shape shape(x.dim(), 1);
+    std::copy_n(x.shape().begin(), 2, shape.begin());
+    // For images, PyTorch takes the width's sample first.
+    const Tensor shift =
+        reshape(widened(select(narrow(samples.detach(), 0, 0, x.size(0)), 2, rank == 2 ? 1 - i : i)), shape);
+    Shape along(rank - i, 1);
+    along[0] = counts[i];
+    const Tensor number = reshape(arange(counts[i], options_like(shift)), along);
+    const double step = static_cast<double>(last) / static_cast<double>(std::max<int64_t>(counts[i] - 1, 1));
+    const Tensor starts = where(number == counts[i] - 1, last, floor((number + shift) * step) - floor(shift * step));
+    for (Tensor& part : both) {
+      shape = part.shape();
+      shape[2 + i] = counts[i];
+      part = gather(part, 2 + i, expand(starts.to(DType::Int64), shape));
+    }
+  }
+  return input.dim() == x.dim() ? Tensors{both[0], both[1]} : Tensors{squeeze(both[0], 0), squeeze(both[1], 0)};
 }
 
 Tensor local_response_norm(const Tensor& input, int64_t size, double alpha, double beta, double k) {
@@ -82,12 +117,14 @@ const table::Rows kRows{
                              kFunctional, kUnpools),
     table::op<max_unpool<3>>("max_unpool3d(input, indices, kernel_size, stride=None, padding=0, output_size=None)",
                              kFunctional, kUnpools),
-    table::op<lp_pool<1>>("lp_pool1d(input, norm_type, kernel_size, stride=None, ceil_mode=False)", kFunctional,
-                          kNorms),
-    table::op<lp_pool<2>>("lp_pool2d(input, norm_type, kernel_size, stride=None, ceil_mode=False)", kFunctional,
-                          kNorms),
-    table::op<lp_pool<3>>("lp_pool3d(input, norm_type, kernel_size, stride=None, ceil_mode=False)", kFunctional,
-                          kNorms),
+    table::op<lp_pool<1>>("lp_pool1d(input, norm_type, kernel_size, stride=None, ceil_mode=False)",
+                          kFunctional | kKeepsOrder, kNorms),
+    table::op<lp_pool<2>>("lp_pool2d(input, norm_type, kernel_size, stride=None, ceil_mode=False)",
+                          kFunctional | kKeepsOrder, kNorms),
+    table::op<lp_pool<3>>("lp_pool3d(input, norm_type, kernel_size, stride=None, ceil_mode=False)",
+                          kFunctional | kKeepsOrder, kNorms),
+    table::op<fractional_max_pool>("(input, kernel_size, output_size, samples)", kPrivate,
+                                   "The maxima of windows at random places, and their positions."),
     table::op<local_response_norm>("(input, size, alpha=0.0001, beta=0.75, k=1.0)", kFunctional | kKeepsOrder,
                                    "input / (k + alpha * the mean square of size neighbouring channels) ** beta."),
 };

@@ -53,6 +53,14 @@ struct Filter {
     }
   }
 
+  /// The taps that fill a row up repeat its last sample. They share its weight, since 0 would make an infinity NaN.
+  void share_last_weights() {
+    for (int64_t end = taps; end <= std::ssize(weights); end += taps) {
+      const int64_t repeats = std::count(&positions[end - taps], positions.data() + end, positions[end - 1]);
+      std::fill_n(&weights[end - repeats], repeats, weights[end - repeats] / static_cast<double>(repeats));
+    }
+  }
+
   /// Makes the weights integers of 16 bits, and returns how many of those lie after the point.
   int make_fixed_point() {
     constexpr int kMostBits = 22;
@@ -71,9 +79,7 @@ struct Filter {
     const Tensors rows = unbind(take("IndexSelectBackward0", x, Selection::slices(x.shape(), 1, index)), 1);
     Tensor total;
     for (int64_t tap = 0; tap < taps; ++tap) {
-      const Tensor share = unsqueeze(select(shares, 0, tap), 1);
-      // A tap that only fills its row up must not turn an infinity into NaN.
-      const Tensor term = is_floating(dtype) ? where(share == 0, 0, rows[tap]) * share : rows[tap].to(dtype) * share;
+      const Tensor term = rows[tap].to(dtype) * unsqueeze(select(shares, 0, tap), 1);
       total = total.defined() ? total + term : term;
     }
     return total;
@@ -92,7 +98,10 @@ Tensor filter_images(const Tensor& images, Resize height, Resize width, Kernel k
   const auto along_rows = [&](const Tensor& x, const Resize& to) {
     if (x.size(1) == to.size) return x;
     Filter filter(x.size(1), to, kernel, antialias, align_corners);
-    if (!is_bytes) return filter.blend(contiguous(x), x.dtype());
+    if (!is_bytes) {
+      filter.share_last_weights();
+      return filter.blend(contiguous(x), x.dtype());
+    }
     const int64_t one = int64_t{1} << filter.make_fixed_point();
     const Tensor scaled = clamp(filter.blend(contiguous(x), DType::Int32) + one / 2, 0, 256 * one - 1);
     // A float32 would round some sums up, so the bits after the point go first.

@@ -165,6 +165,8 @@ LAYERS = [
     layer("AvgPool3d", 2, padding=1)(VOLUMES),
     layer("AdaptiveAvgPool3d", (2, None, 1))(VOLUMES),
     layer("AdaptiveMaxPool3d", 2)(VOLUMES),
+    layer("FractionalMaxPool2d", 2, output_ratio=0.25)(IMAGES),
+    layer("FractionalMaxPool3d", 2, 1, return_indices=True)(VOLUMES),
     layer("LPPool1d", 2, 3, 2, True)(SIGNALS),
     layer("LPPool2d", 2, 2)(IMAGES),
     layer("LPPool3d", 4, 2)(VOLUMES),

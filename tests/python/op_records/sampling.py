@@ -84,6 +84,7 @@ OPS = [
             *(case(*IMAGES, *options) for options in itertools.product(MODES, PADDINGS, (False, True))),
             *(case(*VOLUMES, mode, padding, mode == "nearest") for mode in MODES[:2] for padding in PADDINGS),
             case(T(1, 1, 1, 1), points(1, 2, 2, 2), "bilinear", "reflection", True),
+            case(T(2, 9, 3, 2), points(2, 2, 3, 2), align_corners=True),
             case(T(0, 2, 3, 3), points(0, 2, 2, 2), align_corners=False),
             case(T(1, 2, 3, 3), points(1, 0, 2, 2), align_corners=False),
         ],
@@ -113,7 +114,8 @@ OPS = [
         antialiased,
         [
             *(case(T(1, 2, 9, 4), (4, 7), mode=mode, antialias=True) for mode in FILTERS),
-            *(case(T(2, 1, 3, 11), (5, 1), mode=mode, antialias=True) for mode in FILTERS),
+            *(case(T(2, 1, 3, 11), (5, 2), mode=mode, antialias=True) for mode in FILTERS),
+            case(T(1, 1, 3, 4), (5, 1), mode="bilinear", antialias=True).differs("PyTorch garbles a width of 1"),
             case(T(1, 1, 7, 8), scale_factor=0.6, mode="bicubic", antialias=True),
             case(T(0, 2, 4, 4), (2, 2), mode="bilinear", antialias=True),
         ],

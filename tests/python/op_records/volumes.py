@@ -141,6 +141,32 @@ def max_unpool(rank):
     )
 
 
+def fractional_max_pool(rank):
+    def reference(x, kernel_size, output_size, return_indices, _random_samples):
+        every = sliding(x.shape[2:], kernel_size, 1)
+        values, indices = (np.zeros((*x.shape[:2], *each(output_size, rank)), kind) for kind in (float, np.int64))
+        for place in np.ndindex(x.shape[:2]):
+            starts = []
+            for u, room, count in zip(_random_samples[place][:: 1 if rank == 3 else -1], every.shape, values.shape[2:]):
+                step = (room - 1) / max(count - 1, 1)
+                starts.append([int((i + u) * step) - int(u * step) for i in range(count - 1)] + [room - 1])
+            values[place], indices[place] = maxima(every[np.ix_(*starts)], x[place], True)
+        return values, indices
+
+    samples = T(2, 2, rank, low=0, high=1, grad=False)
+    cases = [
+        case(T(2, 2, *(7, 6, 4)[:rank]), 2, size, return_indices=True, _random_samples=samples)
+        for size in ((4, 3, 2)[:rank], 1)
+    ]
+    return Op(
+        f"{F}fractional_max_pool{rank}d",
+        reference,
+        cases,
+        FULL,
+        [raises(RuntimeError, "too large", T(1, *[3] * rank), 2, 3)],
+    )
+
+
 def unfold(x, kernel_size, dilation=1, padding=0, stride=1):
     outputs, kernel = counts(x.shape[-2:], kernel_size, stride, padding, dilation), each(kernel_size, 2)
     y = np.zeros((*x.shape[:-2], *kernel, *outputs), x.dtype)
@@ -244,6 +270,7 @@ OPS = [
         [case(T(2, 2, 4, 5, 3), 1), case(VOLUME, (3, None, 4), True).only(*FULL), case(T(0, 2, 2, 2, 2), 3)],
     ),
     *map(lp_pool, (1, 2, 3)),
+    *map(fractional_max_pool, (2, 3)),
     *map(max_unpool, (1, 2, 3)),
     Op(
         F + "unfold",

@@ -55,6 +55,45 @@ def _filled_in(output_size: _OutputSize, images: _C.Tensor) -> int | list[int]:
     return [images.size(dim) if size is None else size for dim, size in enumerate(output_size, -len(output_size))]
 
 
+def fractional_max_pool2d(
+    input: _C.Tensor,
+    kernel_size: int | _Sequence[int],
+    output_size: _Any = None,
+    output_ratio: _Any = None,
+    return_indices: bool = False,
+    _random_samples: _C.Tensor | None = None,
+) -> _Any:
+    """Maxima of windows at random steps, which give `output_size`, or `output_ratio` times the input's size."""
+    return _fractional_max_pool(2, input, kernel_size, output_size, output_ratio, return_indices, _random_samples)
+
+
+def fractional_max_pool3d(
+    input: _C.Tensor,
+    kernel_size: int | _Sequence[int],
+    output_size: _Any = None,
+    output_ratio: _Any = None,
+    return_indices: bool = False,
+    _random_samples: _C.Tensor | None = None,
+) -> _Any:
+    """As `fractional_max_pool2d`, for volumes."""
+    return _fractional_max_pool(3, input, kernel_size, output_size, output_ratio, return_indices, _random_samples)
+
+
+def _fractional_max_pool(
+    rank: int, input: _C.Tensor, kernel_size: _Any, size: _Any, ratio: _Any, return_indices: bool, samples: _Any
+) -> _Any:
+    if size is None and ratio is None:
+        raise ValueError(f"fractional_max_pool{rank}d: give `output_size` or `output_ratio`")
+    if size is None:
+        ratios = ratio if isinstance(ratio, _Sequence) else [ratio] * rank
+        size = [int(input.size(dim) * each) for dim, each in enumerate(ratios, -len(ratios))]
+    if samples is None:
+        batch = input.size(0) if input.dim() > rank + 1 else 1
+        samples = _C.function.rand(batch, input.size(-rank - 1), rank, dtype=input.dtype, device=input.device)
+    maxima, indices = _C.private.fractional_max_pool(input, kernel_size, size, samples)
+    return (maxima, indices) if return_indices else maxima
+
+
 def ctc_loss(
     log_probs: _C.Tensor,
     targets: _C.Tensor,

@@ -10,7 +10,7 @@ import treadle
 from treadle import Tensor
 from treadle.nn.modules.batchnorm import _BatchNorm
 from treadle.nn.modules.module import Module
-from treadle.optim.lr_scheduler import LRScheduler, _half_cosine
+from treadle.optim._schedule import LRScheduler, _half_cosine
 from treadle.optim.optimizer import Optimizer
 
 __all__ = [

@@ -1,0 +1,210 @@
+#!/usr/bin/env python3
+"""Times one piece of work from each family of ops, at a realistic size, under Treadle and under PyTorch.
+
+    families.py [--peer-python PYTHON] [--threads N] [PATTERN ...]
+
+Each library runs in a process of its own. A time is the median of the calls in a third of a second, and of at least
+five. A name that ends in `_train` includes the backward pass. The ratio is PyTorch's time over Treadle's.
+"""
+
+import argparse
+import fnmatch
+import importlib
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Work = Callable[[], Any]
+#: Each takes the library, and returns the work.
+FAMILIES: dict[str, Callable[[Any], Work]] = {}
+
+
+def family(build: Callable[[Any], Work]) -> Callable[[Any], Work]:
+    FAMILIES[build.__name__] = build
+    return build
+
+
+def call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Work:
+    return lambda: function(*args, **kwargs)
+
+
+def train(torch: Any, function: Any, *inputs: Any) -> Work:
+    """The gradients of the floating inputs, and of a module's parameters."""
+    leaves = [x.requires_grad_() for x in inputs if x.is_floating_point()] + list(
+        getattr(function, "parameters", list)()
+    )
+    return lambda: torch.autograd.grad(function(*inputs).square().sum(), leaves)
+
+
+@family
+def conv3d(torch):
+    return call(torch.nn.functional.conv3d, torch.randn(2, 32, 16, 32, 32), torch.randn(32, 32, 3, 3, 3), padding=1)
+
+
+@family
+def conv3d_train(torch):
+    return train(torch, torch.nn.Conv3d(32, 32, 3, padding=1), torch.randn(2, 32, 16, 32, 32))
+
+
+@family
+def conv_transpose3d_train(torch):
+    return train(torch, torch.nn.ConvTranspose3d(64, 32, 2, 2), torch.randn(2, 64, 8, 16, 16))
+
+
+@family
+def max_pool3d_train(torch):
+    return train(torch, torch.nn.MaxPool3d(2), torch.randn(2, 32, 16, 56, 56))
+
+
+@family
+def avg_pool3d_train(torch):
+    return train(torch, torch.nn.AvgPool3d(3, 2, 1), torch.randn(2, 32, 16, 56, 56))
+
+
+@family
+def unfold_train(torch):
+    return train(torch, torch.nn.Unfold(3, padding=1), torch.randn(4, 32, 56, 56))
+
+
+@family
+def grid_sample_train(torch):
+    functional = torch.nn.functional
+
+    def warp(images, theta):
+        return functional.grid_sample(images, functional.affine_grid(theta, images.shape, False), align_corners=False)
+
+    return train(torch, warp, torch.randn(8, 16, 64, 64), torch.eye(2, 3) + 0.1 * torch.randn(8, 2, 3))
+
+
+@family
+def grid_sample_rgb(torch):
+    grid = torch.nn.functional.affine_grid(torch.eye(2, 3) + 0.1 * torch.randn(8, 2, 3), (8, 3, 224, 224), False)
+    return call(torch.nn.functional.grid_sample, torch.randn(8, 3, 224, 224), grid, align_corners=False)
+
+
+@family
+def resize_antialias(torch):
+    return call(torch.nn.functional.interpolate, torch.rand(1, 3, 480, 640), (224, 224), mode="bicubic", antialias=True)
+
+
+@family
+def resize_uint8(torch):
+    image = torch.randint(256, (1, 3, 480, 640), dtype=torch.uint8)
+    return call(torch.nn.functional.interpolate, image, (224, 224), mode="bilinear", antialias=True)
+
+
+@family
+def ctc_loss_train(torch):
+    rest = torch.randint(1, 32, (16, 50)), torch.full((16,), 250), torch.full((16,), 50)
+    return train(torch, lambda x: torch.nn.functional.ctc_loss(x.log_softmax(2), *rest), torch.randn(250, 16, 32))
+
+
+@family
+def embedding_bag_train(torch):
+    return train(
+        torch, torch.nn.EmbeddingBag(50_000, 64), torch.randint(50_000, (20_000,)), torch.arange(0, 20_000, 40)
+    )
+
+
+@family
+def grouped_mm(torch):
+    ends = torch.arange(128, 1025, 128, dtype=torch.int32)
+    return call(torch.nn.functional.grouped_mm, torch.randn(1024, 512), torch.randn(8, 512, 512), offs=ends)
+
+
+@family
+def margin_losses_train(torch):
+    functional, classes = torch.nn.functional, torch.randint(512, (1024,))
+
+    def losses(a, b, c):
+        return functional.triplet_margin_loss(a, b, c) + functional.multi_margin_loss(a, classes)
+
+    return train(torch, losses, *torch.randn(3, 1024, 512).unbind())
+
+
+@family
+def local_response_norm_train(torch):
+    return train(torch, torch.nn.LocalResponseNorm(5), torch.randn(8, 96, 55, 55))
+
+
+def stepping(torch: Any, name: str) -> Work:
+    parameters = [torch.randn(512, 512, requires_grad=True) for _ in range(8)]
+    for parameter in parameters:
+        parameter.grad = torch.randn_like(parameter)
+    return getattr(torch.optim, name)(parameters).step
+
+
+@family
+def nadam_step(torch):
+    return stepping(torch, "NAdam")
+
+
+@family
+def adafactor_step(torch):
+    return stepping(torch, "Adafactor")
+
+
+@family
+def dirichlet_train(torch):
+    return train(torch, lambda a: torch.distributions.Dirichlet(a).rsample(), 0.5 + 3 * torch.rand(1024, 100))
+
+
+@family
+def binomial_sample(torch):
+    return torch.distributions.Binomial(100, torch.rand(100_000)).sample
+
+
+@family
+def gaussian_mixture_train(torch):
+    d, points = torch.distributions, torch.randn(4096, 16)
+
+    def log_likelihood(logits, means, factors):
+        components = d.MultivariateNormal(means, scale_tril=d.LowerCholeskyTransform()(factors))
+        return d.MixtureSameFamily(d.Categorical(logits=logits), components).log_prob(points)
+
+    return train(torch, log_likelihood, torch.zeros(10), torch.randn(10, 16), 0.1 * torch.randn(10, 16, 16))
+
+
+def milliseconds(work: Work, finish: Callable[[], None]) -> float:
+    times: list[float] = []
+    while len(times) < 7 or sum(times[2:]) < 1 / 3:
+        start = time.perf_counter()
+        result = work()
+        finish()
+        times.append(time.perf_counter() - start)
+        del result  # Only now: a result that nothing holds would not be computed.
+    return 1e3 * statistics.median(times[2:])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("patterns", nargs="*", metavar="PATTERN", default=["*"])
+    parser.add_argument("--peer-python", default=Path(__file__).parents[1] / "build/peer/bin/python", metavar="PYTHON")
+    parser.add_argument("--threads", type=int, default=0, help="by default, each library's own choice")
+    parser.add_argument("--only", metavar="LIBRARY", help="print this library's times as JSON")
+    args = parser.parse_args()
+    names = [name for name in FAMILIES if any(fnmatch.fnmatch(name, pattern) for pattern in args.patterns)]
+    if args.only:
+        library = importlib.import_module(args.only)
+        library.set_num_threads(args.threads or library.get_num_threads())
+        finish = getattr(library, "synchronize", lambda: None)
+        print(json.dumps([milliseconds(FAMILIES[name](library), finish) for name in names]))
+        return
+    ours, theirs = (
+        json.loads(subprocess.check_output([python, __file__, "--only", library, f"--threads={args.threads}", *names]))
+        for python, library in ((sys.executable, "treadle"), (args.peer_python, "torch"))
+    )
+    ratios = [peer / own for own, peer in zip(ours, theirs)]
+    print("| family | Treadle, ms | PyTorch, ms | ratio |\n| --- | --: | --: | --: |")
+    for row in zip(names, ours, theirs, ratios):
+        print("| {} | {:.2f} | {:.2f} | {:.2f} |".format(*row))
+    print(f"\nThe median ratio is {statistics.median(ratios):.2f}, and the lowest {min(ratios):.2f}.")
+
+
+if __name__ == "__main__":
+    main()
