@@ -73,7 +73,7 @@ CALLS = {
     "linear": (F.linear, (50, 70), (301, 70)),
     "tall product": (treadle.mm, (301, 1300), (1300, 49)),
     "batch of products": (treadle.bmm, (3, 21, 30), (3, 30, 150)),
-    "pointwise": (F.conv2d, (2, 100, 7, 7), (52, 100, 1, 1)),
+    "pointwise": (F.conv2d, (1, 100, 7, 7), (92, 100, 1, 1)),
     "strided": (lambda x, w: F.conv2d(x, w, stride=2), (1, 3, 61, 45), (12, 3, 5, 5)),
     "grouped": (lambda x, w: F.conv2d(x, w, groups=2), (2, 6, 20, 21), (10, 3, 3, 3)),
     "winograd": (lambda x, w: F.conv2d(x, w, padding=1), (2, 16, 13, 15), (48, 16, 3, 3)),
@@ -82,6 +82,7 @@ CALLS = {
 }
 EPILOGUES = {
     "scaled rows": lambda y, row, other: F.relu6((y - row) * row + 1),
+    "norm": lambda y, row, other: (y * (row * row + 1).rsqrt() + other).relu(),
     "residual": lambda y, row, other: (other - y).relu(),
     "gelu": lambda y, row, other: F.gelu(y + row),
     "gate": lambda y, row, other: F.silu(other) * y,

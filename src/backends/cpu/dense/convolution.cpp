@@ -11,7 +11,7 @@ bool suits_onednn(ir::Prim prim, const Convolution& c) {
   // The direct kernels keep the positions of one image in the lanes, which a tiny one does not fill.
   const int64_t channels = std::min(c.inputs, c.outputs);
   if (c.output_plane() < 16) return channels >= 16 && c.multiplications() >= 4e6;
-  if (channels < 64 || c.multiplications() < 1e8 || prim == ir::Prim::ConvWeightGrad) return false;
+  if (channels < 64 || c.multiplications() < 1e8 || prim != ir::Prim::ConvInputGrad) return false;
   return c.rows.taps * c.columns.taps > 1;
 }
 

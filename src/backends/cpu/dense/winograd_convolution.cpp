@@ -372,7 +372,7 @@ bool suits_winograd(const Convolution& c) {
   }
   if (c.groups != 1 || c.inputs % kChannelUnit != 0 || c.outputs % kChannelUnit != 0) return false;
   // With fewer outputs, transforming the weights costs what the products save.
-  return c.batch * c.output_plane() >= 128;
+  return c.batch * c.output_plane() >= 48;
 }
 
 BilinearPtr make_winograd_convolution(ir::Prim prim, const Convolution& convolution) {

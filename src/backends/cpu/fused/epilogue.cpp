@@ -170,6 +170,30 @@ class EpilogueTask final : public Task {
   Epilogue epilogue_;
 };
 
+/// The instructions of one level of a kernel without reductions. What is spread goes through memory instead.
+std::vector<Instruction> level_of(std::vector<Instruction> code, bool per_fold) {
+  for (Instruction& instruction : code) {
+    if (instruction.kind != Kind::Spread) continue;
+    code[std::exchange(instruction.sources[0], kNone)].stored = true;
+    instruction.kind = Kind::Load;
+  }
+  std::vector<Instruction> level;
+  std::vector<int> position;
+  for (Instruction instruction : code) {
+    position.push_back(static_cast<int>(level.size()));
+    if (std::exchange(instruction.per_fold, false) != per_fold) continue;
+    for (int& source : instruction.sources) source = source == kNone ? kNone : position[source];
+    level.push_back(instruction);
+  }
+  return level;
+}
+
+/// Whether it is a map, or one that also works out a value for each row, such as a channel's scale.
+bool is_elementwise(const compiler::Step& step) {
+  return step.schedule == Schedule::Map || (step.schedule == Schedule::ShortRows &&
+                                            std::ranges::count(step.instructions, Kind::Reduce, &Instruction::kind) == 0);
+}
+
 class Attacher {
  public:
   Attacher(const compiler::Plan& plan, const ir::Graph& graph)
@@ -179,23 +203,33 @@ class Attacher {
     bool has_any = false;
     for (int index = 0; index < std::ssize(steps_); ++index) {
       const compiler::Step& step = steps_[index];
-      if (step.schedule == Schedule::Map) has_any |= try_to_attach(index);
+      if (is_elementwise(step)) has_any |= try_to_attach(index);
       compiler::for_each_read(step, graph_, [&](const ir::Use& use) { unread_call_[use.node] = kNone; });
       if (step.schedule == Schedule::Call && matrices_of(graph_[step.node])) unread_call_[step.node] = index;
       if (ir::modifies_base(graph_[step.node].prim)) last_update_ = index;
     }
+    return has_any ? rearranged() : PlanWithEpilogues();
+  }
+
+ private:
+  PlanWithEpilogues rearranged() const {
     PlanWithEpilogues result;
-    for (int index = 0; has_any && index < std::ssize(steps_); ++index) {
+    const auto add = [&](int origin, compiler::Step step) {
+      result.origins.push_back(origin);
+      result.plan.steps.push_back(std::move(step));
+    };
+    for (int index = 0; index < std::ssize(steps_); ++index) {
       const int call = call_of_[index];
-      if (call == index) continue;
-      result.origins.push_back(call == kNone ? index : call);
-      result.plan.steps.push_back(steps_[result.origins.back()]);
-      result.plan.steps.back().instructions = steps_[index].instructions;
+      if (call == kNone) add(index, steps_[index]);
+      if (call == kNone || call == index) continue;
+      const std::vector<Instruction>& code = steps_[index].instructions;
+      if (const auto of_rows = level_of(code, /*per_fold=*/true); !of_rows.empty())
+        add(index, {Schedule::Map, of_rows.back().node, kNone, of_rows});
+      add(call, {Schedule::Call, steps_[call].node, kNone, level_of(code, /*per_fold=*/false)});
     }
     return result;
   }
 
- private:
   bool try_to_attach(int index) {
     const compiler::Step& map = steps_[index];
     int call = kNone;
@@ -212,7 +246,9 @@ class Attacher {
     compiler::for_each_read(map, graph_,
                             [&](const ir::Use& use) { reads_elsewhere |= use.node == id && !use.is_whole(); });
     const std::optional<Shape> shape = matrices_of(graph_[id]);
-    if (reads_elsewhere || !shape || !Epilogue::of(graph_, map.instructions, *shape)) return false;
+    const ir::Fold domain = compiler::domain(map, graph_);
+    if (reads_elsewhere || !shape || numel(*shape) != domain.outer * domain.length) return false;
+    if (!Epilogue::of(graph_, level_of(map.instructions, /*per_fold=*/false), *shape)) return false;
     call_of_[index] = call_of_[call] = call;
     return true;
   }
