@@ -152,6 +152,22 @@ def test_filters_are_transformed_once_and_never_served_stale(write):
     assert_same_bits(F.conv2d(x, weight), F.conv2d(x, treadle.tensor(weight.tolist())))
 
 
+@pytest.mark.parametrize("dtype", [treadle.float32, treadle.bfloat16])
+@pytest.mark.parametrize("mask", [None, "causal", (2, 1, 1, 70), (6, -1, 70), (-1, 1)])
+@pytest.mark.parametrize(("queries", "depth"), [(1, 64), (2, 96), (2, 20), (7, 32), (55, 24)])
+def test_attention_of_few_and_many_queries(queries, depth, mask, dtype, threads):
+    sizes = ((2, queries, 6, depth), (2, 70, 2, depth), (2, 70, 2, depth + 32))
+    operands = [normal(*size).to(dtype).transpose(1, 2) for size in sizes]
+    numbers = normal(*(queries if size < 0 else size for size in mask)) if isinstance(mask, tuple) else None
+    for given in (None,) if numbers is None else (numbers, numbers > -0.5):
+        outcomes = []
+        for precision in (dtype, treadle.float64):
+            leaves = [x.to(precision).requires_grad_() for x in map(treadle.detach, operands)]
+            y = F.scaled_dot_product_attention(*leaves, given, is_causal=mask == "causal", enable_gqa=True)
+            outcomes.append([x.to(dtype) for x in (y, *treadle.autograd.grad(y, leaves, integers(*y.shape).to(y)))])
+        treadle.testing.assert_close(*outcomes, atol=2e-5, rtol=1e-5 if dtype == treadle.float32 else 0.02)
+
+
 class Decoder:
     """Layers of attention over caches that grow by concatenation."""
 

@@ -78,7 +78,8 @@ constexpr std::int64_t gemm_nanoseconds(double multiplications) {
 void multiply(const Gemm<float>& gemm, std::byte* scratch);
 void multiply(const Gemm<double>& gemm, std::byte* scratch);
 
-/// For a caller that packs `b` itself, to use it many times: `b` is dense by rows, and 16 or `kPanelWidth` wide.
+/// For a caller that packs `b` itself, to use it many times: `b` is by rows, and a multiple of 16 wide. `next_b`
+/// is then fetched as the product goes.
 inline constexpr std::int64_t kPanelWidth = 32;
 void multiply_by_panel(const Gemm<float>& gemm);
 

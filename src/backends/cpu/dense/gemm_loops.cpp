@@ -131,17 +131,29 @@ class Block {
     return packed_tiles_[tile];
   }
 
+  Ahead rows_ahead(int64_t next) const {
+    constexpr int64_t kLine = 64;
+    constexpr auto kItem = static_cast<int64_t>(sizeof(T));
+    if (next == g_.m || !g_.a.by_rows) return {};
+    if (g_.stored_a) {
+      const StoredRows rows = g_.stored_a->from(next);
+      return {rows.data + rows.bytes_of(first_column_), rows.stride_bytes, kLine, rows.bytes_of(g_.k) / kLine + 1};
+    }
+    if (!fetches_rows_) return {};
+    return {g_.a.line(next), g_.a.stride * kItem, kLine, ceil_div(g_.k * kItem, kLine)};
+  }
+
   int64_t run_strip(int64_t first, int64_t rows, T* c, int64_t c_stride) {
     const Matrix<T> a = g_.a.by_rows ? rows_from(first, rows) : Matrix<T>{columns_from(first), true, 1};
     for (int64_t r = 0; r < rows; ++r) strip_.a[r] = a.line(r);
-    strip_.ahead = fetches_rows_ && g_.a.by_rows ? rows * g_.a.stride : 0;
+    strip_.ahead = rows_ahead(first + rows);
     strip_.c = c;
     strip_.c_stride = c_stride;
     if (whole_ > 0) {
       strip_.b = panels_;
       strip_.tiles = whole_ / kPanel<T>;
       multiply_strip(strip_, rows, kTileVectors);
-      strip_.ahead = 0;
+      strip_.ahead = {};
     }
     if (whole_ < width_) {
       strip_.b = edge_;
@@ -178,6 +190,8 @@ class Block {
 template <class T>
 void multiply_down(const Gemm<T>& g) {
   const int64_t row_step = g.a.by_rows ? g.a.stride : 1;
+  const auto* ahead = reinterpret_cast<const char*>(g.next_b);
+  int64_t lines_left = ahead ? g.k * g.n * sizeof(T) / 64 : 0;
   Strip<T> strip{};
   strip.a_step = g.a.by_rows ? 1 : g.a.stride;
   strip.depth = g.k;
@@ -191,6 +205,10 @@ void multiply_down(const Gemm<T>& g) {
     strip.next_c = rows * g.c_stride;
     for (int64_t r = 0; r < rows; ++r) strip.a[r] = g.a.data + (i + r) * row_step;
     for (int64_t j = 0; j < g.n; j += kPanel<T>) {
+      const int64_t steps = std::min(lines_left / rows, strip.tiles * ceil_div<int64_t>(g.k * sizeof(T), 64));
+      strip.ahead = {ahead, 64, rows * 64, steps};
+      ahead += steps * rows * 64;
+      lines_left -= steps * rows;
       strip.b = g.b.from(0, j);
       strip.c = g.c + i * g.c_stride + j;
       multiply_strip(strip, rows, std::min(kPanel<T>, g.n - j) / kLanes<T>);

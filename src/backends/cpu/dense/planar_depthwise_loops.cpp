@@ -27,7 +27,31 @@ HWY_INLINE auto lanes_inside(int64_t first, int64_t width) {
                     hn::FirstN(kFloats, std::clamp<int64_t>(width - first, 0, kWidth)));
 }
 
-/// Each input row is loaded once for each column of taps, and added to all the output rows that see it.
+/// Adds `kColumns` columns of taps. An input row is loaded once, and added to all the output rows that see it.
+template <int kTaps, int kStride, int kColumns>
+HWY_INLINE void add_columns(Floats* sums, const float* filter, const float* pixels, int64_t top, int64_t left,
+                            int64_t height, int64_t width) {
+  const auto inside = lanes_inside(left, width);
+  const auto further = lanes_inside(left + kWidth, width);
+#pragma GCC unroll 32
+  for (int line = 0; line < (kRows - 1) * kStride + kTaps; ++line, pixels += width) {
+    Floats first = splat(0);
+    Floats second = splat(0);
+    if (static_cast<std::uint64_t>(top + line) < static_cast<std::uint64_t>(height)) [[likely]] {
+      first = hn::MaskedLoad(inside, kFloats, pixels);
+      if (kStride == 2) second = hn::MaskedLoad(further, kFloats, pixels + kWidth);
+    }
+    const Floats row[] = {kStride == 2 ? hn::ConcatEven(kFloats, second, first) : first,
+                          hn::ConcatOdd(kFloats, second, first)};
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) {
+      const int down = line - i * kStride;
+      if (down < 0 || down >= kTaps) continue;
+      for (int j = 0; j < kColumns; ++j) sums[i] = hn::MulAdd(splat(filter[down * kTaps + j]), row[j], sums[i]);
+    }
+  }
+}
+
 template <int kTaps, int kStride>
 void convolve_planes(const depthwise::Planes& planes) {
   const auto [rows, columns, source, filters, target, count] = planes;
@@ -35,31 +59,22 @@ void convolve_planes(const depthwise::Planes& planes) {
     const float* filter = filters + plane * kTaps * kTaps;
     for (int64_t y = 0; y < rows.output; y += kRows) {
       const int64_t top = y * kStride - rows.padding;
+      const float* ahead = source + (plane * rows.input + top + (kRows - 1) * kStride + kTaps) * columns.input;
       for (int64_t x = 0; x < columns.output; x += kWidth) {
         Floats sums[kRows];
         for (Floats& sum : sums) sum = splat(0);
 #pragma GCC unroll 1
-        for (int across = 0; across < kTaps; ++across) {
+        for (int across = 0; across < kTaps; across += kStride) {
           const int64_t left = x * kStride + across - columns.padding;
-          const auto inside = lanes_inside(left, columns.input);
-          const auto further = lanes_inside(left + kWidth, columns.input);
           const float* pixels = source + (plane * rows.input + top) * columns.input + left;
-          Floats taps[kTaps];
-          for (int down = 0; down < kTaps; ++down) taps[down] = splat(filter[down * kTaps + across]);
-#pragma GCC unroll 32
-          for (int line = 0; line < (kRows - 1) * kStride + kTaps; ++line, pixels += columns.input) {
-            Floats row = splat(0);
-            if (static_cast<std::uint64_t>(top + line) < static_cast<std::uint64_t>(rows.input)) [[likely]] {
-              row = hn::MaskedLoad(inside, kFloats, pixels);
-              if (kStride == 2) row = hn::ConcatEven(kFloats, hn::MaskedLoad(further, kFloats, pixels + kWidth), row);
-            }
-#pragma GCC unroll 8
-            for (int i = 0; i < kRows; ++i) {
-              const int down = line - i * kStride;
-              if (down >= 0 && down < kTaps) sums[i] = hn::MulAdd(taps[down], row, sums[i]);
-            }
+          if (across + kStride <= kTaps) {
+            add_columns<kTaps, kStride, kStride>(sums, filter + across, pixels, top, left, rows.input, columns.input);
+          } else {
+            add_columns<kTaps, kStride, 1>(sums, filter + across, pixels, top, left, rows.input, columns.input);
           }
         }
+        // The rows are read side by side, which the processor does not foresee.
+        for (int line = 0; line < kRows * kStride * kStride; ++line, ahead += kWidth) __builtin_prefetch(ahead);
         float* to = target + (plane * rows.output + y) * columns.output + x;
 #pragma GCC unroll 8
         for (int i = 0; i < kRows; ++i, to += columns.output) {

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ir/quantized.hpp"
+
 // Weights are multiplied where they lie and as they are stored, so that there is no second copy to keep or to go stale.
 
 namespace treadle::cpu {
@@ -17,6 +19,11 @@ struct StoredRows {
   std::int64_t length = 0;
 
   StoredRows from(std::int64_t row) const { return {encoding, data + row * stride_bytes, stride_bytes, length}; }
+  std::int64_t bytes_of(std::int64_t numbers) const {
+    if (encoding == Encoding::Int8 || encoding == Encoding::Int4)
+      return numbers / ir::quantized::kGroup * ir::quantized::group_bytes(encoding == Encoding::Int8 ? 8 : 4);
+    return numbers * (encoding == Encoding::Float32 ? 4 : 2);
+  }
 };
 
 /// Writes `columns` numbers of each of `count` rows, from `first_column` on, which is a multiple of 32.
@@ -37,5 +44,9 @@ struct ThinProduct {
 };
 
 void multiply(const ThinProduct& product);
+
+inline constexpr std::int64_t kMixedColumnUnit = 32;
+/// c [m, length] = x [m, n] times the weights themselves, which are floats, and a multiple of that unit long.
+void mix(const ThinProduct& product);
 
 }  // namespace treadle::cpu

@@ -123,11 +123,36 @@ HWY_INLINE void fetch_group(const std::byte* row, int64_t index) {
     __builtin_prefetch(row + index * Decoder::kGroupBytes + line);
 }
 
+constexpr int64_t kAheadBytes = 2048;
+
+/// The sum of the lanes of each of four vectors, which share the shuffles.
+HWY_INLINE std::array<float, 4> totals_of(Floats a, Floats b, Floats c, Floats d) {
+  std::array<float, 4> totals{};
+#if HWY_TARGET == HWY_SCALAR
+  totals = {hn::GetLane(a), hn::GetLane(b), hn::GetLane(c), hn::GetLane(d)};
+#else
+  const auto pairs = [](Floats x, Floats y) HWY_ATTR {
+    return hn::InterleaveLower(kFloats, x, y) + hn::InterleaveUpper(kFloats, x, y);
+  };
+  const auto fold = [&](const auto& self, auto tag, auto sums) HWY_ATTR -> void {
+    if constexpr (kLanesOf<decltype(tag)> == 4) {
+      hn::StoreU(sums, tag, totals.data());
+    } else {
+      const hn::Half<decltype(tag)> half;
+      self(self, half, hn::LowerHalf(half, sums) + hn::UpperHalf(half, sums));
+    }
+  };
+  fold(fold, kFloats, pairs(pairs(a, c), pairs(b, d)));
+#endif
+  return totals;
+}
+
 /// The weights are read as several streams, far apart, since one alone does not keep enough of memory busy.
 template <class Decoder, int kRows>
 void stream_weights(const ThinProduct product) {
-  constexpr int kStreams = kHas32Registers || kRows <= 2 ? 4 : 2;
-  constexpr int64_t kAheadBytes = 2048;
+  constexpr int kStreams = 4;
+  // Short groups share a cache line, and so one request for it.
+  constexpr int kAtOnce = kRows == 1 ? std::max<int>(68 / Decoder::kGroupBytes, 1) : 1;
   const auto& [m, n, x, x_stride, weights, c, c_stride] = product;
   const int64_t groups = weights.length / kGroup;
   const int64_t share = ceil_div<int64_t>(n, kStreams);
@@ -140,10 +165,9 @@ void stream_weights(const ThinProduct product) {
       rows[j] = weights.from(columns[j]).data;
       for (int i = 0; i < kRows; ++i) sums[i][j] = hn::Zero(kFloats);
     }
-    for (int64_t index = 0; index < groups; ++index) {
+    const auto add_group = [&](int64_t index) HWY_ATTR __attribute__((always_inline)) {
 #pragma GCC unroll 4
       for (int j = 0; j < kStreams; ++j) {
-        fetch_group<Decoder>(rows[j] + kAheadBytes, index);
         const Group numbers = Decoder::group(rows[j], index);
         for (int v = 0; v < kGroupVectors; ++v) {
           for (int i = 0; i < kRows; ++i) {
@@ -152,19 +176,75 @@ void stream_weights(const ThinProduct product) {
           }
         }
       }
+    };
+    int64_t index = 0;
+    for (; index + kAtOnce <= groups; index += kAtOnce) {
+      for (const std::byte* row : rows) fetch_group<Decoder>(row + kAheadBytes, index);
+#pragma GCC unroll 4
+      for (int next = 0; next < kAtOnce; ++next) add_group(index + next);
     }
-#pragma GCC unroll 16
-    for (int both = 0; both < kRows * kStreams; ++both) {
-      const int i = both / kStreams;
-      const int j = both % kStreams;
-      float sum = hn::GetLane(hn::SumOfLanes(kFloats, sums[i][j]));
-      if constexpr (HasPartialGroups<Decoder>) {
-        for (int64_t p = groups * kGroup; p < weights.length; ++p)
-          sum += x[i * x_stride + p] * Decoder::number(rows[j], p);
-      }
-      c[i * c_stride + columns[j]] = sum;
+    for (; kAtOnce > 1 && index < groups; ++index) add_group(index);
+#pragma GCC unroll 4
+    for (int i = 0; i < kRows; ++i) {
+      const std::array<float, 4> totals = totals_of(sums[i][0], sums[i][1], sums[i][2], sums[i][3]);
+      for (int j = 0; j < kStreams; ++j) c[i * c_stride + columns[j]] = totals[j];
     }
   }
+  if constexpr (HasPartialGroups<Decoder>) {
+    for (int64_t j = 0; j < n && groups * kGroup < weights.length; ++j) {
+      for (int64_t p = groups * kGroup; p < weights.length; ++p) {
+        const float weight = Decoder::number(weights.from(j).data, p);
+        for (int i = 0; i < kRows; ++i) c[i * c_stride + j] += x[i * x_stride + p] * weight;
+      }
+    }
+  }
+}
+
+/// The columns of `kGroups` groups, from the group `first` on.
+template <class Decoder, int kRows, int kGroups>
+HWY_INLINE void mix_groups(const ThinProduct& product, int64_t first) {
+  const auto [m, n, x, x_stride, weights, c, c_stride] = product;
+  Floats sums[kRows][kGroups * kGroupVectors];
+  for (auto& row : sums) {
+    for (Floats& sum : row) sum = hn::Zero(kFloats);
+  }
+  const std::byte* row = weights.data;
+  for (int64_t j = 0; j < n; ++j, row += weights.stride_bytes) {
+    for (int g = 0; g < kGroups; ++g) {
+      fetch_group<Decoder>(row + 16 * weights.stride_bytes, first + g);
+      const Group numbers = Decoder::group(row, first + g);
+      for (int i = 0; i < kRows; ++i) {
+        Floats* some = sums[i] + g * kGroupVectors;
+        for (int v = 0; v < kGroupVectors; ++v) some[v] = hn::MulAdd(splat(x[i * x_stride + j]), numbers[v], some[v]);
+      }
+    }
+  }
+  for (int i = 0; i < kRows; ++i) {
+    for (int v = 0; v < kGroups * kGroupVectors; ++v)
+      hn::StoreU(sums[i][v], kFloats, c + i * c_stride + first * kGroup + v * kWidth);
+  }
+}
+
+template <class Decoder, int kRows>
+void mix_weights(const ThinProduct product) {
+  const int64_t groups = product.weights.length / kGroup;
+  int64_t first = 0;
+  if constexpr (kGroupVectors <= 2) {
+    for (; first + 2 <= groups; first += 2) mix_groups<Decoder, kRows, 2>(product, first);
+  }
+  for (; first < groups; ++first) mix_groups<Decoder, kRows, 1>(product, first);
+}
+
+/// Calls `visit(decoder, rows)` with the count of rows as a constant.
+template <class Visitor>
+HWY_INLINE void with_kernel_for(const ThinProduct& product, const Visitor& visit) {
+  with_decoder(product.weights, [&](auto decoder) HWY_ATTR {
+    static_assert(ThinProduct::kMostRows == 4);
+    if (product.m == 1) return visit(decoder, std::integral_constant<int, 1>());
+    if (product.m == 2) return visit(decoder, std::integral_constant<int, 2>());
+    if (product.m == 3) return visit(decoder, std::integral_constant<int, 3>());
+    visit(decoder, std::integral_constant<int, 4>());
+  });
 }
 
 }  // namespace
@@ -189,10 +269,12 @@ void widen_rows(const StoredRows& rows, int64_t count, int64_t first_column, int
 }
 
 void multiply_thin(const ThinProduct& product) {
-  with_decoder(product.weights, [&]<class Decoder>(Decoder) HWY_ATTR {
-    constexpr std::array kByRows{stream_weights<Decoder, 1>, stream_weights<Decoder, 2>, stream_weights<Decoder, 3>,
-                                 stream_weights<Decoder, ThinProduct::kMostRows>};
-    kByRows[product.m - 1](product);
+  with_kernel_for(product, [&]<class Decoder>(Decoder, auto rows) HWY_ATTR { stream_weights<Decoder, rows()>(product); });
+}
+
+void mix_thin(const ThinProduct& product) {
+  with_kernel_for(product, [&]<class Decoder>(Decoder, auto rows) HWY_ATTR {
+    if constexpr (HasPartialGroups<Decoder>) mix_weights<Decoder, rows()>(product);
   });
 }
 
@@ -210,6 +292,9 @@ void widen(const StoredRows& rows, int64_t count, int64_t first_column, int64_t 
 
 HWY_EXPORT(multiply_thin);
 void multiply(const ThinProduct& product) { HWY_DYNAMIC_DISPATCH(multiply_thin)(product); }
+
+HWY_EXPORT(mix_thin);
+void mix(const ThinProduct& product) { HWY_DYNAMIC_DISPATCH(mix_thin)(product); }
 
 }  // namespace treadle::cpu
 #endif

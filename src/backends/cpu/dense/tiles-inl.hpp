@@ -28,6 +28,15 @@ inline constexpr int kTileVectors = kHas32Registers ? 3 : 2;
 template <class T>
 inline constexpr int64_t kPanel = kTileVectors * kLanes<T>;
 
+/// Memory that will be read soon.
+struct Ahead {
+  const void* data = nullptr;
+  int64_t row_bytes = 0;
+  int64_t step_bytes = 0;
+  /// The lines of `a` for which it lasts.
+  int64_t steps = 0;
+};
+
 /// A line of tiles: a few rows of `a` against the panels of `b`, or the rows of `a` against its only panel.
 template <class T>
 struct Strip {
@@ -45,8 +54,8 @@ struct Strip {
   bool accumulate;
   /// Null, or one for each operand.
   Prefetcher* prefetchers;
-  /// How far beyond its rows of `a` a tile fetches into the cache as it goes.
-  int64_t ahead;
+  /// As a tile goes, it fetches one line of each of some rows of this for each line that it reads of `a`.
+  Ahead ahead;
 };
 
 template <class T, int kRows, int kVectors, bool kHasStarts>
@@ -54,6 +63,8 @@ void multiply_strip(const Strip<T>& strip) {
   const hn::ScalableTag<T> d;
   constexpr int64_t kLine = 64 / sizeof(T);
   const Strip<T> s = strip;
+  const auto* ahead = static_cast<const char*>(s.ahead.data);
+  int64_t steps_left = s.ahead.steps;
   for (int64_t tile = 0; tile < s.tiles; ++tile) {
     hn::Vec<decltype(d)> sums[kRows][kVectors];
     for (int i = 0; i < kRows; ++i) {
@@ -72,10 +83,13 @@ void multiply_strip(const Strip<T>& strip) {
     }
     int64_t at = tile * s.next_a;
     for (int64_t p = 0; p < s.depth;) {
-      if (s.ahead != 0) {
-        for (int i = 0; i < kRows; ++i) __builtin_prefetch(s.a[i] + at + s.ahead, 0, 2);
+      int64_t end = s.depth;
+      if (steps_left > 0) {
+        for (int i = 0; i < kRows; ++i) __builtin_prefetch(ahead + i * s.ahead.row_bytes, 0, 2);
+        ahead += s.ahead.step_bytes;
+        --steps_left;
+        end = std::min(p + kLine, end);
       }
-      const int64_t end = s.ahead != 0 ? std::min(p + kLine, s.depth) : s.depth;
       do {
         const T* row = b + (kHasStarts ? s.b.starts[p] : p * s.b.stride);
         hn::Vec<decltype(d)> right[kVectors];

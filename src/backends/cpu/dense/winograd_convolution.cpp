@@ -273,7 +273,8 @@ class Forward final : public WinogradKernel {
       const Matrix<float> a{own.inputs + point * input_points_.stride, true, conv_.inputs};
       const Matrix<float> b{weights + point * weight_points_.stride, true, width};
       float* c = own.outputs + point * output_points_.stride;
-      multiply_by_panel({tiles_in(block), width, conv_.inputs, a, b, c, width});
+      multiply_by_panel({tiles_in(block), width, conv_.inputs, a, b, c, width, /*accumulate=*/false, nullptr,
+                         b.data + weight_points_.stride});
     }
   }
 

@@ -17,6 +17,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::HWY_NAMESPACE {
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+// The instructions give their second operand for equals and for a NaN, as the primitives do but for a NaN in `x`.
+HWY_INLINE Floats greater_of(Floats x, Floats y) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Max(x, y)); }
+HWY_INLINE Floats lesser_of(Floats x, Floats y) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Min(x, y)); }
+#else
+HWY_INLINE Floats greater_of(Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Gt(x, y), hn::IsNaN(x)), x, y); }
+HWY_INLINE Floats lesser_of(Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(x)), x, y); }
+#endif
+
 /// The vectors that pass from step to step.
 template <int kVectors>
 struct Accumulator {
@@ -40,14 +49,8 @@ HWY_INLINE void run_steps_on(Block& x, std::span<const ChainStep> steps) {
   const auto sub_from = [](Floats x, Floats y) { return hn::Sub(y, x); };
   const auto div = [](Floats x, Floats y) { return hn::Div(x, y); };
   const auto div_into = [](Floats x, Floats y) { return hn::Div(y, x); };
-  // The instruction gives its second operand for equals and for a NaN, as the primitive does but for a NaN in `x`.
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  const auto max = [](Floats x, Floats y) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Max(x, y)); };
-  const auto min = [](Floats x, Floats y) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Min(x, y)); };
-#else
-  const auto max = [](Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Gt(x, y), hn::IsNaN(x)), x, y); };
-  const auto min = [](Floats x, Floats y) { return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(x)), x, y); };
-#endif
+  const auto max = [](Floats x, Floats y) { return greater_of(x, y); };
+  const auto min = [](Floats x, Floats y) { return lesser_of(x, y); };
 
   for (const ChainStep& step : steps) {
     if (step.load != ChainStep::kNothing)

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 // A run of float32 primitives as one loop, which passes a few vectors from each to the next in the processor's
@@ -69,10 +71,23 @@ struct ChainOperand {
   bool is_temporary;
 };
 
+/// The chain that follows most convolutions, as one plain loop: (x - mean) * scale + shift + residual, between bounds.
+/// Each is an index of the operands, or absent. The residual is an array, and the other five are scalars.
+struct AffineChain {
+  std::int32_t x = ChainStep::kNothing;
+  std::array<std::int32_t, 6> terms{};
+  std::int32_t result = ChainStep::kNothing;
+
+  enum Term : std::uint8_t { kMean, kScale, kShift, kResidual, kLow, kHigh };
+
+  static std::optional<AffineChain> of(std::span<const ChainStep> steps);
+};
+
 inline constexpr int kMostChainTemporaries = 6;
 
 /// The scalars of `steps` are the operands that are constant along a row.
 void run_chain_on_rows(std::span<const ChainStep> steps, std::span<ChainOperand> operands, std::int64_t rows,
                        std::int64_t columns);
+void run_chain_on_rows(const AffineChain& chain, const ChainOperand* operands, std::int64_t rows, std::int64_t columns);
 
 }  // namespace treadle::cpu

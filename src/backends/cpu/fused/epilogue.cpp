@@ -65,6 +65,7 @@ class Epilogue {
     const int first = static_cast<int>(ops.size());
     if (!add_all(/*computes=*/true)) return std::nullopt;
     epilogue.steps = chain_from(ops, first);
+    epilogue.affine = AffineChain::of(epilogue.steps);
     int temporaries = 0;
     for (const ChainStep& step : epilogue.steps) {
       if (step.store == ChainStep::kNothing || epilogue.places[step.store].node != kNone) continue;
@@ -78,6 +79,7 @@ class Epilogue {
   /// By op.
   std::vector<Place> places;
   std::vector<ChainStep> steps;
+  std::optional<AffineChain> affine;
 
  private:
   bool add(const ir::Graph& graph, const Instruction& instruction, const Shape& shape, const std::vector<int>& op_of,
@@ -127,6 +129,7 @@ class BoundEpilogue final : public Finisher {
       float* start = starts_[operand - operands] + matrix * place.strides[0] + row * down + column * across;
       *operand++ = {start, down, across, 0, place.is_temporary};
     }
+    if (epilogue_.affine) return run_chain_on_rows(*epilogue_.affine, operands, rows, columns);
     run_chain_on_rows(epilogue_.steps, {operands, operand}, rows, columns);
   }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "backends/cpu/fused/chain.hpp"
 #include "backends/cpu/highway.hpp"
@@ -66,7 +67,52 @@ HWY_FLATTEN HWY_NOINLINE void sweep(std::span<const ChainStep> steps, const Chai
   }
 }
 
+template <bool kHasResidual, int kBounds>
+void sweep_affine(const AffineChain& chain, const ChainOperand* operands, int64_t rows, int64_t columns) {
+  using enum AffineChain::Term;
+  // An absent term is one that changes no bit.
+  static constexpr float kNeutral[] = {0, 1, -0.0F, 0, -std::numeric_limits<float>::infinity(), 0};
+  ChainOperand terms[std::size(kNeutral)];
+  for (std::size_t i = 0; i < std::size(terms); ++i) {
+    const bool is_absent = chain.terms[i] == ChainStep::kNothing;
+    terms[i] = is_absent ? ChainOperand{const_cast<float*>(kNeutral + i), 0, 0, 0, false} : operands[chain.terms[i]];
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto at = [row](const ChainOperand& operand) { return operand.data + row * operand.row; };
+    const auto scalar = [&](int term) HWY_ATTR { return splat(*at(terms[term])); };
+    const Floats mean = scalar(kMean);
+    const Floats scale = scalar(kScale);
+    const Floats shift = scalar(kShift);
+    const Floats low = scalar(kLow);
+    const Floats high = scalar(kHigh);
+    const float* from = at(operands[chain.x]);
+    const float* residual = at(terms[kResidual]);
+    float* to = at(operands[chain.result]);
+    const auto compute = [&](const auto& load) HWY_ATTR {
+      Floats x = (load(from) - mean) * scale + shift;
+      if constexpr (kHasResidual) x += load(residual);
+      if constexpr (kBounds > 0) x = greater_of(x, low);
+      if constexpr (kBounds > 1) x = lesser_of(x, high);
+      return x;
+    };
+    int64_t i = 0;
+    for (; i + kWidth <= columns; i += kWidth)
+      hn::StoreU(compute([i](const float* array) HWY_ATTR { return hn::LoadU(kFloats, array + i); }), kFloats, to + i);
+    if (i == columns) continue;
+    const auto load_rest = [&](const float* array) HWY_ATTR { return load_first(kFloats, array + i, columns - i); };
+    store_first(compute(load_rest), kFloats, to + i, columns - i);
+  }
+}
+
 }  // namespace
+
+void run_affine_on_rows(const AffineChain& chain, const ChainOperand* operands, int64_t rows, int64_t columns) {
+  static constexpr std::array kLoops{std::array{sweep_affine<false, 0>, sweep_affine<false, 1>, sweep_affine<false, 2>},
+                                     std::array{sweep_affine<true, 0>, sweep_affine<true, 1>, sweep_affine<true, 2>}};
+  const auto has = [&](AffineChain::Term term) { return chain.terms[term] != ChainStep::kNothing; };
+  const int bounds = has(AffineChain::kHigh) ? 2 : has(AffineChain::kLow);
+  kLoops[has(AffineChain::kResidual)][bounds](chain, operands, rows, columns);
+}
 
 void run_steps_on_rows(std::span<const ChainStep> steps, std::span<ChainOperand> operands, int64_t rows,
                        int64_t columns) {
@@ -102,6 +148,11 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace treadle::cpu {
+
+HWY_EXPORT(run_affine_on_rows);
+void run_chain_on_rows(const AffineChain& chain, const ChainOperand* operands, std::int64_t rows, std::int64_t columns) {
+  HWY_DYNAMIC_DISPATCH(run_affine_on_rows)(chain, operands, rows, columns);
+}
 
 HWY_EXPORT(run_steps_on_rows);
 void run_chain_on_rows(std::span<const ChainStep> steps, std::span<ChainOperand> operands, std::int64_t rows,

@@ -136,6 +136,22 @@ std::vector<ChainStep> chain_from(const std::vector<TileOp>& ops, int first) {
   return steps_of(ops, first, static_cast<int>(ops.size()) - 1, reads);
 }
 
+std::optional<AffineChain> AffineChain::of(std::span<const ChainStep> steps) {
+  constexpr std::array kOrder{Code::SubScalar, Code::MulScalar, Code::AddScalar,
+                              Code::Add,       Code::MaxScalar, Code::MinScalar};
+  AffineChain chain{steps.front().load, {}, steps.back().store};
+  chain.terms.fill(ChainStep::kNothing);
+  const auto* next = kOrder.begin();
+  for (const ChainStep& step : steps) {
+    next = std::find(next, kOrder.end(), step.code);
+    const bool is_inner_load = &step != &steps.front() && step.load != ChainStep::kNothing;
+    const bool is_inner_store = &step != &steps.back() && step.store != ChainStep::kNothing;
+    if (next == kOrder.end() || step.loads_scalar || is_inner_load || is_inner_store) return std::nullopt;
+    chain.terms[next++ - kOrder.begin()] = step.operand;
+  }
+  return chain;
+}
+
 void form_chains(TileCode& code) {
   std::vector<TileOp>& ops = code.ops;
   hoist_loads(ops);
