@@ -21,6 +21,7 @@ target_link_libraries(treadle PRIVATE
   external::hwy external::sleef external::dnnl)
 target_link_options(treadle PRIVATE -Wl,-Bsymbolic-functions)
 set_source_files_properties(c_api/runtime.cpp PROPERTIES COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(backends/cpu/fft.cpp PROPERTIES COMPILE_OPTIONS "-isystem;${TREADLE_DUCC_DIR}")
 install(TARGETS treadle EXPORT treadle DESTINATION ${TREADLE_LIBRARY_DIR})
 
 # Files named *_loops.cpp are compiled once for each instruction set, and rely on the vectoriser.

@@ -11,6 +11,7 @@
 #include "tensor/batching.hpp"
 #include "tensor/order.hpp"
 #include "tensor/placement.hpp"
+#include "tensor/sparse_gradient.hpp"
 #include "treadle/autograd.hpp"
 
 namespace treadle {
@@ -263,6 +264,12 @@ class Pass {
     apply(node, gradients);
   }
 
+  /// Hooks, transforms and higher derivatives get a dense one.
+  bool takes_sparse_gradient(const Node& node) const {
+    const bool is_hooked = node.observers && !node.observers->hooks.empty();
+    return node.is_sink && !node.is_released && !is_hooked && !is_aimed() && !is_grad_enabled() && current_era() == 0;
+  }
+
   void apply(Node& node, Gradients& gradients) {
     if (node.joint_rule) {
       Needed needed;
@@ -272,6 +279,10 @@ class Pass {
       for (std::size_t i = 0; i < std::min(results.size(), needed.size()); ++i) {
         if (needed[i]) send(node.edges[i], checked(std::move(results[i]), i));
       }
+    } else if (node.name == tape::kSparseRows && takes_sparse_gradient(*node.edges[0].target.node)) {
+      Node& sink = *node.edges[0].target.node;
+      const std::lock_guard guard(lock_of(sink));
+      static_cast<const tape::RowsRule&>(*node.edges[0].rule).add_to(sink, node, gradients[0]);
     } else {
       for (const Edge& edge : node.edges) {
         if (is_wanted(edge)) send(edge, checked(edge.rule->apply(node, gradients[0]), &edge - node.edges.data()));

@@ -25,7 +25,8 @@ const Overloads* overloads_named(std::string_view name) {
       overloads.traits |= op.traits;
     };
     for (const Op& op : ops()) {
-      if (op.places == 0 || (op.places & ~(kInNamespace | kInit)) != 0) add("", op);
+      // Python calls the special functions without their prefix, and `keeps_order` has to find them so.
+      if (op.places == 0 || (op.places & ~(kLinalg | kFft | kInit)) != 0) add("", op);
       for (const auto& [place, prefix] : kNamespaces) {
         if ((op.places & place) != 0) add(prefix, op);
       }

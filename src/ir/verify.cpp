@@ -207,7 +207,7 @@ class Signature {
     const bool puts = node_.prim == Prim::Scatter;
     has_attributes(puts ? 2 : 1);
     const int64_t length = attribute(0);
-    attributes(is_within(length, 1, numel(shape(0))) && (!puts || is_flag(attribute(1))));
+    attributes(is_within(length, 1, numel(shape(0))) && (!puts || is_within(attribute(1), 0, int64_t(Combine::Min))));
     dtypes(dtype(0) == node_.dtype && dtype(1) == Int64);
     const int64_t moved = numel(puts ? shape(2) : node_.shape);
     shapes(moved % length == 0 && moved / length == numel(shape(1)));

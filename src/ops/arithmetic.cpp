@@ -341,7 +341,7 @@ const table::Rows kRows{
     table::op<value_first<addcdiv>>("addcdiv(input, value, tensor1, tensor2)", kPointwise, kOlderOrder),
     table::op<floor>("(input)", kPointwise, "Rounds down."),
     table::op<ceil>("(input)", kPointwise, "Rounds up."),
-    table::op<trunc>("(input)", kPointwise, "Rounds towards zero."),
+    table::op<trunc>("trunc|fix(input)", kPointwise, "Rounds towards zero."),
     table::op<round>("(input, *, decimals=0)", kPointwise, "Rounds to the nearest; halves go to the even neighbour."),
 };
 

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/selection.hpp"
+#include "ops/sparse.hpp"
 #include "ops/support.hpp"
 #include "treadle/ops/indexing.hpp"
 #include "treadle/ops/join.hpp"
@@ -53,12 +54,25 @@ struct Lookup {
     if (padding_idx) padding = (*padding_idx + count) % count;
     tokens = checked_index(input, weight, 0, Negative::Fails, out_of_bounds);
     if (max_norm) renormalise(weight, tokens, *max_norm, norm_type);
-    if (sparse && wants_grad(weight)) fail(ErrorKind::NotImplemented, "the argument `sparse` is not supported");
+    if (sparse && wants_grad(weight)) {
+      if (scale_grad_by_freq) fail("`scale_grad_by_freq` is not supported with `sparse`");
+      keep_only_named_rows();
+    }
     if (!scale_grad_by_freq || !wants_grad(weight)) return;
     const auto by_frequency = [](const Tensor& g, const Tensor& tokens) {
       return g / unsqueeze(maximum(totals_by(tokens, ones_like(tokens), g.size(0)), 1), 1);
     };
     table = Derivative("EmbeddingBackward0", weight.detach()).wrt(weight, by_frequency, tokens);
+  }
+
+  /// Gives each token a row of its own in a new table, whose last row is that of the padding.
+  void keep_only_named_rows() {
+    const Tensor all = flatten(tokens);
+    table =
+        rows_with_sparse_gradient(table, padding ? cat({all, full({1}, *padding, options_like(all))}) : all, padding);
+    const Tensor slots = view(positions_along(all, 0), tokens.shape());
+    tokens = padding ? where(tokens == *padding, all.numel(), slots) : slots;
+    if (padding) padding = all.numel();
   }
 
   Tensor table;

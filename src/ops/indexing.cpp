@@ -1,9 +1,10 @@
 #include "treadle/ops/indexing.hpp"
 
-#include "ops/selection.hpp"
+#include "ops/edits.hpp"
 #include "ops/support.hpp"
 #include "tensor/order.hpp"
 #include "treadle/ops/join.hpp"
+#include "treadle/ops/scatter.hpp"
 
 namespace treadle {
 namespace {
@@ -14,8 +15,6 @@ using enum DType;
 void require_index(const Tensor& index) {
   if (index.dtype() != Int64 && index.dtype() != Int32) fail("`index` must be int64 or int32, not {}", index.dtype());
 }
-
-Tensor at_least_vector(const Tensor& x) { return x.dim() == 0 ? unsqueeze(x, 0) : x; }
 
 /// `source` as the values of an edit to `x`.
 Tensor values_for(const Tensor& x, const Operand& source, std::string_view name) {
@@ -51,7 +50,9 @@ Selection select_slices(const Tensor& x, int64_t dim, const Tensor& index, Negat
   return Selection::slices(x.shape(), dim, checked_index(at_least_vector(index), x, dim, negative, kind));
 }
 
-// Each op that writes is described once, as an edit to a tensor that has at least one dimension.
+}  // namespace
+
+Tensor at_least_vector(const Tensor& x) { return x.dim() == 0 ? unsqueeze(x, 0) : x; }
 
 Edit scatter_edit(const Tensor& x, int64_t dim, const Tensor& index, const Operand& src, Combine combine) {
   const char* name = combine == Combine::Add ? "ScatterAddBackward0" : "ScatterBackward0";
@@ -85,6 +86,8 @@ Edit slices_edit(const char* name, const Tensor& x, int64_t dim, const Tensor& i
   }
   return edit;
 }
+
+namespace {
 
 Edit index_add_edit(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) {
   const ErrorKind kind = x.dim() == 1 ? ErrorKind::Index : ErrorKind::Runtime;  // as PyTorch's
@@ -212,17 +215,23 @@ namespace {
 
 Combine parse_reduce(std::string_view reduce) {
   if (reduce.empty()) return Combine::Assign;
-  if (reduce != "add") fail(ErrorKind::NotImplemented, "`reduce` may only be \"add\", not \"{}\"", reduce);
+  if (reduce != "add") fail("`reduce` must be \"add\" or \"multiply\", not \"{}\"", reduce);
   return Combine::Add;
 }
 
 template <class Source>
 Tensor scatter_reducing(const Tensor& input, int64_t dim, const Tensor& index, Source src, std::string_view reduce) {
+  if (reduce == "multiply") {
+    const Tensor factors = values_for(input, src, "src");
+    return scatter_reduce(input, dim, index, factors.dim() == 0 ? expand(factors, index.shape()) : factors, "prod");
+  }
   return edited(scatter_edit, input, dim, index, src, parse_reduce(reduce));
 }
 
 template <class Source>
 Tensor scatter_(const Tensor& input, int64_t dim, const Tensor& index, Source src, std::string_view reduce) {
+  if (reduce == "multiply")
+    return input.update_([&](const Tensor& x) { return scatter_reducing<Source>(x, dim, index, src, reduce); });
   return edit_in_place(scatter_edit, input, dim, index, src, parse_reduce(reduce));
 }
 

@@ -348,7 +348,7 @@ const table::Rows kRows{
     table::op<mv>("(input, vec)", kBoth | kLowOnAccelerators, "The product of a matrix and a vector."),
     table::op<dot>("(input, tensor)", kBoth | kLowOnAccelerators, "The sum of the products of two vectors' elements."),
     table::op<kron>("(input, other)", kBoth, "The Kronecker product."),
-    table::op<outer>("(input, vec2)", kBoth, "The matrix of all products of two vectors' elements."),
+    table::op<outer>("outer|ger(input, vec2)", kBoth, "The matrix of all products of two vectors' elements."),
     table::op<addmm>("(input, mat1, mat2, *, beta=1, alpha=1)", kEverywhere | kLowPrecision,
                      "beta * input + alpha * mm(mat1, mat2)."),
     table::op<baddbmm>("(input, batch1, batch2, *, beta=1, alpha=1)", kEverywhere | kLowPrecision,

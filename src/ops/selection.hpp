@@ -38,6 +38,7 @@ struct Edit {
   Selection selection;
   /// Has the tensor's dtype and device, and broadcasts to the selection.
   Tensor values;
+  /// Only Assign and Add have derivatives, and take every dtype.
   ir::Combine combine = ir::Combine::Assign;
 };
 

@@ -121,6 +121,8 @@ Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> di
   return (turned(input, 1) * turned(other, 2) - turned(input, 2) * turned(other, 1)).to(input.dtype());
 }
 
+Tensor cross_along(const Tensor& input, const Tensor& other, int64_t dim) { return cross(input, other, dim); }
+
 Tensor fill_diagonal(const Tensor& input, const Scalar& fill_value) {
   if (input.dim() != 2) fail(ErrorKind::NotImplemented, "expects a matrix, but the shape is {}", input.shape());
   diagonal(input).fill_(fill_value);
@@ -232,6 +234,7 @@ const table::Rows kRows{
     table::op<isin>("(elements, test_elements, *, ~assume_unique=False, invert=False)", kFunction,
                     "Which elements are among test_elements."),
     table::op<cross>("(input, other, dim=None)", kBoth, "The cross product along dim, or the first of size 3."),
+    table::op<cross_along>("cross(input, other, *, dim=-1)", kLinalg, "The cross product along dim."),
     table::op<fill_diagonal>("fill_diagonal_(input, fill_value, !wrap=False)", kMethod, "Fills a matrix's diagonal."),
     table::op<aminmax>("(input, *, dim=None, keepdim=False) -> (min, max)", kBoth, "amin and amax."),
     table::op<diff>("(input, n=1, dim=-1, prepend=None, append=None)", kBoth | kKeepsOrder,

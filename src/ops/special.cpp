@@ -1,44 +1,18 @@
 #include "treadle/ops/special.hpp"
 
 #include <cmath>
-#include <limits>
 #include <numbers>
 
-#include "ops/pointwise_support.hpp"
+#include "ops/special/approximation.hpp"
 #include "tensor/order.hpp"
+#include "treadle/ops/gamma.hpp"
 
 namespace treadle {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Beyond this, 1 is lost beside a number's square, even in float64.
 constexpr double kHuge = 0x1p28;
 constexpr double kDegree = std::numbers::pi / 180;
-
-DType real_result(DType dtype) {
-  if (is_complex(dtype)) fail(ErrorKind::NotImplemented, "{} is not supported", dtype);
-  return floating_dtype(dtype);
-}
-
-/// `compute(input)` outside the graph, rounded once.
-template <class Compute>
-Tensor evaluate(const Tensor& input, const Compute& compute) {
-  const DType dtype = real_result(input.dtype());
-  return compute(widened(input.detach().to(dtype))).to(dtype);
-}
-
-/// Winitzki's estimate is good to three digits, and each step of Halley's method triples that.
-Tensor inverse_erf(const Tensor& y) {
-  constexpr double kFit = 0.147;
-  const Tensor log_gap = log1p(-y * y);
-  const Tensor shift = log_gap * 0.5 + 2 * std::numbers::inv_pi / kFit;
-  Tensor x = sign(y) * sqrt(maximum(sqrt(shift * shift - log_gap / kFit) - shift, 0));
-  for (int step = 0; step < 2; ++step) {
-    const Tensor newton = (erf(x) - y) * exp(x * x) / (2 * std::numbers::inv_sqrtpi);
-    x = x - newton / (1 + x * newton);
-  }
-  return where(abs(y) == 1, y * kInfinity, x);
-}
 
 }  // namespace
 
@@ -82,7 +56,7 @@ Tensor lgamma(const Tensor& input) {
 Tensor digamma(const Tensor& input) {
   TREADLE_OP(input);
   const DType dtype = real_result(input.dtype());
-  const Tensor x = input.to(DType::Float64);
+  const Tensor x = input.detach().to(DType::Float64);
   const Tensor is_reflected = x < 0;
   // The recurrence leads to where the asymptotic series has converged.
   constexpr int kSteps = 10;
@@ -95,15 +69,16 @@ Tensor digamma(const Tensor& input) {
   Tensor total = log(far) - 0.5 / far - series;
   for (int step = kSteps - 1; step > 0; --step) total = total - reciprocal(positive + step);
   total = total - reciprocal(positive);
-  const Tensor turn = where(is_reflected, x - round(x.detach()), 0.25);
+  const Tensor turn = where(is_reflected, x - round(x), 0.25);
   const Tensor reflected = where(turn == 0, NAN, total - std::numbers::pi / tan(turn * std::numbers::pi));
-  return named("DigammaBackward0", where(is_reflected, reflected, total).to(dtype));
+  return Derivative("DigammaBackward0", where(is_reflected, reflected, total).to(dtype))
+      .wrt(input, [](Grad g, const Tensor& x) { return g * polygamma(1, x); }, input);
 }
 
 Tensor erfinv(const Tensor& input) {
   TREADLE_OP(input);
-  return Derivative("ErfinvBackward0",
-                    evaluate(input, [](const Tensor& y) { return inverse_erf(y.to(DType::Float64)); }))
+  const auto compute = [](const Tensor& y) { return y * inverse_erf_ratio(-log((1 - y) * (1 + y))); };
+  return Derivative("ErfinvBackward0", evaluate(input, compute))
       .wrt(input, [](Grad g, const Tensor& x) { return g * exp(x * x) / (2 * std::numbers::inv_sqrtpi); }, kResult);
 }
 

@@ -2,6 +2,7 @@
 
 #include "ops/support.hpp"
 #include "optim/update.hpp"
+#include "tensor/sparse_gradient.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/ops/join.hpp"
 #include "treadle/ops/statistics.hpp"
@@ -42,7 +43,7 @@ Tensor joint_norm(const Tensors& tensors, double order) {
 }  // namespace
 
 void zero_grad(const Tensor& parameter, bool set_to_none) {
-  if (set_to_none) return parameter.set_grad({});
+  if (set_to_none || tape::sparse_gradient_of(parameter)) return parameter.set_grad({});
   const Tensor gradient = parameter.grad();
   if (!gradient.defined()) return;
   // A gradient from `create_graph` leaves its graph behind.

@@ -9,6 +9,7 @@
 #include "tensor/impl.hpp"
 #include "tensor/order.hpp"
 #include "tensor/primitives.hpp"
+#include "tensor/sparse_gradient.hpp"
 #include "tensor/tracing.hpp"
 #include "tensor/views.hpp"
 
@@ -161,15 +162,26 @@ std::string Tensor::grad_fn() const { return is_leaf() ? "" : tape::port_of(*thi
 
 Tensor Tensor::grad() const {
   const Ref<tape::Node>& sink = impl(*this).sink;
-  if (!sink || !sink->grad.defined()) return {};
+  if (!sink || (!sink->grad.defined() && !sink->joint_rule)) return {};
   forbid_while_tracing("a use of a tensor's `grad`");
+  if (const Ref<tape::JointRule> sparse = sink->joint_rule) [[unlikely]] {
+    sink->grad = sparse->apply(*sink, {sink->grad}, {})[0];
+    sink->joint_rule = nullptr;
+  }
   return sink->grad;
+}
+
+const tape::SparseGradient* tape::sparse_gradient_of(const Tensor& leaf) {
+  const Ref<Node>& sink = impl(leaf).sink;
+  return sink && !sink->grad.defined() ? static_cast<const SparseGradient*>(sink->joint_rule.get()) : nullptr;
 }
 
 void Tensor::set_grad(const Tensor& grad) const {
   const Ref<tape::Node>& sink = impl(*this).sink;
   if (!grad.defined()) {
-    if (sink) sink->grad = grad;
+    if (!sink) return;
+    sink->grad = grad;
+    sink->joint_rule = nullptr;
     return;
   }
   forbid_while_tracing("an assignment to a tensor's `grad`");
@@ -179,6 +191,7 @@ void Tensor::set_grad(const Tensor& grad) const {
          dtype(), shape(), device());
   }
   tape::sink_of(*this).grad = grad;
+  sink->joint_rule = nullptr;
 }
 
 void Tensor::retain_grad() const {

@@ -1,5 +1,6 @@
 """Every op record against NumPy and finite differences."""
 
+import inspect
 from dataclasses import replace
 
 import pytest
@@ -65,9 +66,13 @@ def test_other_forms(op, device):
         if takes_self and len(expected) == 1 and not op.random:
             with sample.named("in place"):
                 check_in_place(sample, device, expected)
-        if "." not in op.path and len(expected) == 1:
+        if "." not in op.path and len(expected) == 1 and takes_out(resolve(treadle, op.path)):
             with sample.named("with out="):
                 check_out(sample, device, expected)
+
+
+def takes_out(function):
+    return not inspect.isfunction(function) or "out" in inspect.signature(function).parameters
 
 
 def check_in_place(sample, device, expected):

@@ -72,7 +72,7 @@ def result_strides(sample, library, order_of):
 
 
 # PyTorch's `lstsq` leaves gaps between the columns of its solution.
-@records(lambda op: not op.call and op.name != "linalg.lstsq")
+@records(lambda op: not op.call and not op.has_own_strides and op.name != "linalg.lstsq")
 def test_strides(op, torch):
     for sample in samples(op, ["float32" if "float32" in op.dtypes else op.dtypes[0]]):
         for name, order_of in () if sample.case.difference else ORDERS.items():

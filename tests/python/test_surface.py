@@ -20,9 +20,9 @@ def paths_in(file):
 
 PATHS = [path.removeprefix("treadle.") for path in paths_in("surface.txt")]
 #: The namespaces of the table, and where each appears.
-PLACES = {"function": "", "functional": "nn.functional.", "linalg": "linalg."}
+PLACES = {"function": "", "functional": "nn.functional.", "linalg": "linalg.", "fft": "fft.", "special": "special."}
 #: In the table, but no functions of tensors.
-SETTINGS = {"set_printoptions", "result_type", "promote_types"}
+SETTINGS = {"set_printoptions", "result_type", "promote_types", "can_cast"}
 
 
 def test_every_name_exists():

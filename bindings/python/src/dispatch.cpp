@@ -217,11 +217,13 @@ PyTypeObject* make_op_type(bool is_method) {
 /// Every op that can work in place does so as a method. PyTorch has only a few of those forms as functions too.
 bool has_in_place_name(std::string_view name, table::Place place) {
   constexpr std::string_view kFunctions[] = {
-      "abs",     "acos",  "acosh",      "arccos", "arccosh",  "arcsin",    "arcsinh",    "arctan", "arctanh", "asin",
-      "asinh",   "atan",  "atanh",      "ceil",   "clamp",    "clamp_max", "clamp_min",  "clip",   "cos",     "cosh",
-      "deg2rad", "erf",   "exp",        "exp2",   "expm1",    "floor",     "frac",       "log",    "log10",   "log1p",
-      "log2",    "logit", "nan_to_num", "neg",    "negative", "rad2deg",   "reciprocal", "relu",   "round",   "rsqrt",
-      "sigmoid", "sin",   "sinh",       "sqrt",   "square",   "tan",       "tanh",       "trunc",  "xlogy"};
+      "abs",        "acos",  "acosh",   "arccos", "arccosh", "arcsin",        "arcsinh",   "arctan",    "arctanh",
+      "asin",       "asinh", "atan",    "atanh",  "ceil",    "clamp",         "clamp_max", "clamp_min", "clip",
+      "cos",        "cosh",  "deg2rad", "erf",    "exp",     "exp2",          "expm1",     "floor",     "frac",
+      "log",        "log10", "log1p",   "log2",   "logit",   "nan_to_num",    "neg",       "negative",  "rad2deg",
+      "reciprocal", "relu",  "round",   "rsqrt",  "sigmoid", "sin",           "sinh",      "sqrt",      "square",
+      "tan",        "tanh",  "trunc",   "xlogy",  "addmv",   "conj_physical", "erfc",      "fix",       "gcd",
+      "i0",         "lcm",   "ldexp",   "sinc"};
   constexpr std::string_view kFunctionals[] = {"elu", "hardtanh", "leaky_relu", "relu", "selu"};
   if (place == table::kFunction) return std::ranges::count(kFunctions, name) > 0;
   if (place == table::kFunctional) return std::ranges::count(kFunctionals, name) > 0;

@@ -11,6 +11,7 @@
 #include "hooks.hpp"
 #include "overrides.hpp"
 #include "tensor/impl.hpp"
+#include "tensor/sparse_gradient.hpp"
 #include "tracing.hpp"
 #include "treadle/ops/indexing.hpp"
 #include "treadle/ops/view.hpp"
@@ -126,6 +127,13 @@ nb::object stride(const Tensor& x, std::optional<int64_t> dim) {
   return nb::int_(x.strides()[wrap_dim(*dim, x.dim())]);
 }
 
+nb::object gradient_of(const Tensor& x) {
+  const tape::SparseGradient* sparse = tape::sparse_gradient_of(x);
+  if (!sparse) return wrap(x.grad());
+  const nb::tuple parts = nb::make_tuple(sparse->indices, sparse->rows, wrap_size(x.shape()));
+  return nb::module_::import_("treadle.sparse._tensor").attr("gradient_of_rows")(*parts);
+}
+
 PyTypeObject* to_tensor_class(nb::handle subclass) {
   auto* wanted = reinterpret_cast<PyTypeObject*>(subclass.ptr());
   if (!subclass.is_type() || !PyType_IsSubtype(wanted, tensor_type))
@@ -160,7 +168,7 @@ PyGetSetDef* properties() {
           "data", [](X x) { return wrap(x.data()); },
           setting([](X x, nb::handle value) { x.set_data(to_tensor(value)); })),
       property(
-          "grad", [](X x) { return wrap(x.grad()); },
+          "grad", [](X x) { return gradient_of(x); },
           setting([](X x, nb::handle value) { x.set_grad(value.is_none() ? Tensor() : to_tensor(value)); })),
       property(
           "requires_grad", [](X x) { return nb::bool_(x.requires_grad()); },

@@ -63,8 +63,8 @@ from treadle._functions import (
     set_rng_state,
     tensordot,
 )
-from treadle._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
-from treadle._searching import nonzero, unique
+from treadle._grad_mode import enable_grad, inference_mode, is_inference_mode_enabled, no_grad, set_grad_enabled
+from treadle._searching import atleast_1d, atleast_2d, atleast_3d, histogramdd, lu, nonzero, unique, unique_consecutive  # type: ignore[assignment]
 from treadle._types import (
     BFloat16Tensor,
     BoolTensor,
@@ -81,15 +81,21 @@ from treadle._types import (
     contiguous_format,
     finfo,
     iinfo,
+    layout,
     legacy_contiguous_format,
     memory_format,
     preserve_format,
+    sparse_coo,
+    sparse_csr,
     strided,
 )
 
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 newaxis = None
 numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, Tensor.is_complex
+is_conj, is_neg, resolve_conj, resolve_neg = Tensor.is_conj, Tensor.is_neg, Tensor.resolve_conj, Tensor.resolve_neg
+is_inference, is_nonzero, is_signed = Tensor.is_inference, Tensor.is_nonzero, Tensor.is_signed
+as_strided_, fill_, resize_as_ = Tensor.as_strided_, Tensor.fill_, Tensor.resize_as_
 short, int, long = int16, int32, int64
 
 #: Names that are imported on first use, so that starting takes milliseconds, and the modules that they are in.
@@ -97,12 +103,14 @@ _LAZY_NAMES = {
     "Event": "_streams",
     "GradScaler": "amp",
     "Stream": "_streams",
+    "TypedStorage": "storage",
     "UntypedStorage": "storage",
     "are_deterministic_algorithms_enabled": "_settings",
     "asarray": "_buffers",
     "autocast": "amp",
     "batch_parallel": "_control",
     "benchmark": "_benchmark",
+    "cond": "_branching",
     "empty_strided": "_buffers",
     "from_file": "_buffers",
     "frombuffer": "_buffers",
@@ -127,10 +135,14 @@ _LAZY_NAMES = {
     "set_anomaly_enabled": "autograd",
     "set_default_tensor_type": "_settings",
     "set_float32_matmul_precision": "_settings",
+    "set_flush_denormal": "_settings",
     "set_num_interop_threads": "_settings",
+    "sparse_coo_tensor": "sparse._creation",
+    "sparse_csr_tensor": "sparse._creation",
     "typename": "_types",
     "use_deterministic_algorithms": "_settings",
     "vmap": "func",
+    "while_loop": "_branching",
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from _thread import _local
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -10,16 +11,13 @@ from treadle._C import is_grad_enabled
 from treadle._C import set_grad_enabled as _set_enabled
 
 _IS_GENERATOR = 0x20  # in a code object's flags; `inspect` would slow the start
+_this_thread = _local()
 
 
-def _decorate(function: Callable[..., Any], enabled: bool) -> Any:
+def _decorate(function: Callable[..., Any], scope: Callable[[], Any]) -> Any:
     def call(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        outer = is_grad_enabled()
-        _set_enabled(enabled)
-        try:
+        with scope():
             return step(*args, **kwargs)
-        finally:
-            _set_enabled(outer)
 
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         # The mode holds while the generator runs, and not while it waits.
@@ -49,7 +47,7 @@ class _GradMode:
     _outer: tuple[bool, Any]
 
     def __new__(cls, function: Any = None, /) -> Any:
-        return _decorate(function, cls._enabled) if callable(function) else object.__new__(cls)
+        return _decorate(function, cls) if callable(function) else object.__new__(cls)
 
     def __enter__(self) -> None:
         self._outer = (is_grad_enabled(), getattr(self, "_outer", None))
@@ -60,7 +58,7 @@ class _GradMode:
         _set_enabled(enabled)
 
     def __call__(self, function: Callable[..., Any]) -> Any:
-        return _decorate(function, self._enabled)
+        return _decorate(function, type(self))
 
 
 class no_grad(_GradMode):
@@ -88,6 +86,21 @@ class inference_mode(_GradMode):
     def __init__(self, mode: bool = True) -> None:
         self._enabled = not mode
 
+    def __enter__(self) -> None:
+        super().__enter__()
+        vars(_this_thread).setdefault("inference", []).append(not self._enabled)
+
+    def __exit__(self, *_exception: object) -> None:
+        _this_thread.inference.pop()
+        super().__exit__()
+
+    def __call__(self, function: Callable[..., Any]) -> Any:
+        return _decorate(function, lambda: inference_mode(not self._enabled))
+
+
+def is_inference_mode_enabled() -> bool:
+    return any(getattr(_this_thread, "inference", ())[-1:])
+
 
 class set_grad_enabled:
     """Sets the mode at once. As a scope or a decorator, it puts the old one back afterwards."""
@@ -104,4 +117,4 @@ class set_grad_enabled:
 
     def __call__(self, function: Callable[..., Any]) -> Any:
         _set_enabled(self._outer)
-        return _decorate(function, self._enabled)
+        return _decorate(function, enable_grad if self._enabled else no_grad)

@@ -98,3 +98,8 @@ def get_autocast_cpu_dtype() -> _C.dtype:
 
 def get_autocast_gpu_dtype() -> _C.dtype:
     return get_autocast_dtype("cuda")
+
+
+def set_flush_denormal(mode: bool) -> bool:
+    """Whether the request is met: subnormal numbers are always kept, as on a processor that has no such switch."""
+    return not mode

@@ -31,10 +31,12 @@ class Members:
 
     # NumPy then leaves `array * tensor` to the tensor.
     __array_priority__ = 1000
-    is_mps = is_xpu = is_nested = is_quantized = is_sparse = False
+    is_mps = is_xpu = is_nested = is_quantized = is_sparse = is_sparse_csr = False
     layout = _types.strided
     nonzero = _searching.nonzero
     unique = _searching.unique
+    unique_consecutive = _searching.unique_consecutive
+    lu = _searching.lu
 
     @property
     def grad_fn(self: Any) -> Any:
@@ -60,7 +62,18 @@ class Members:
     @property
     def mH(self: Any) -> Tensor:
         """The conjugate transpose of each matrix."""
-        return self.mT.conj()
+        return self.adjoint()
+
+    @property
+    def H(self: Any) -> Tensor:
+        """The conjugate transpose of a matrix."""
+        if self.dim() not in (0, 2):
+            raise RuntimeError(f"H: expects a matrix, but the shape is {list(self.shape)}; use mH for a batch")
+        return self.adjoint()
+
+    @property
+    def retains_grad(self: Any) -> bool:
+        return _C.private.retains_grad(self)
 
     @property
     def is_xla(self: Any) -> bool:
@@ -103,6 +116,63 @@ class Members:
         """Returns the tensor: copies to a GPU go through pinned memory anyway."""
         return self
 
+    def is_pinned(self: Any) -> bool:
+        return False
+
+    def record_stream(self: Any, stream: Any) -> None:
+        """Has nothing to do, since a device has one stream of work."""
+
+    def is_inference(self: Any) -> bool:
+        """Never: what `inference_mode` makes is an ordinary tensor."""
+        return False
+
+    def is_signed(self: Any) -> bool:
+        return self.dtype.is_signed
+
+    def is_nonzero(self: Any) -> bool:
+        return bool(self)
+
+    def dim_order(self: Any, *, ambiguity_check: Any = False) -> tuple[int, ...]:
+        """The dimensions, from the outermost in memory to the innermost."""
+        if ambiguity_check is not False:
+            raise NotImplementedError("dim_order: the argument `ambiguity_check` is not supported")
+        if self.is_contiguous():
+            return tuple(range(self.dim()))
+        return tuple(sorted(range(self.dim()), key=lambda dim: (-self.stride(dim), -self.size(dim))))
+
+    def apply_(self: Any, callable: Callable[[Any], Any]) -> Tensor:
+        """Replaces each element with what a Python function gives for it."""
+        if self.requires_grad:
+            raise RuntimeError("apply_: the tensor requires grad; use detach() first")
+        return self.copy_(self.new_tensor([*map(callable, self.flatten().tolist())]).view(self.shape))
+
+    def to_sparse(self: Any, sparse_dim: int | None = None, *, layout: Any = None) -> Tensor:
+        """A sparse tensor with the slices over the first `sparse_dim` dimensions that are not all zeros."""
+        from treadle.sparse._creation import from_dense
+
+        return from_dense(self, self.dim() if sparse_dim is None else sparse_dim).to_sparse(layout=layout)
+
+    def to_sparse_coo(self: Any) -> Tensor:
+        return self.to_sparse()
+
+    def to_sparse_csr(self: Any) -> Tensor:
+        return self.to_sparse(layout=_types.sparse_csr)
+
+    def to_dense(self: Any, dtype: _C.dtype | None = None, *, masked_grad: bool | None = None) -> Tensor:
+        return self.to(dtype=dtype)
+
+    def coalesce(self: Any) -> Any:
+        """Only a sparse tensor has this, and `indices` and `values`."""
+        raise RuntimeError(f"expected a sparse tensor, but the layout is {self.layout}")
+
+    indices = values = coalesce
+
+    def storage(self: Any) -> Any:
+        """The elements that this tensor and its views share."""
+        from treadle.storage import TypedStorage
+
+        return TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
+
     def untyped_storage(self: Any) -> Any:
         """The bytes that this tensor and its views share."""
         from treadle.storage import _storage_of
@@ -123,7 +193,7 @@ class Members:
             if size is None:
                 size, stride = source.shape, source.stride()
         else:
-            source = source._bytes()
+            source = source.untyped()._bytes()
         size = [source.nbytes // self.itemsize] if size is None else size
         _C.set_view(self, source, storage_offset or 0, size, stride)
         return self

@@ -61,7 +61,11 @@ class memory_format(_Constant):
     """An order of a tensor's dimensions in memory."""
 
 
-strided = _Constant("strided")
+class layout(_Constant):
+    """Whether a tensor stores all of its elements, or how it lists some."""
+
+
+strided, sparse_coo, sparse_csr = map(layout, ("strided", "sparse_coo", "sparse_csr"))
 contiguous_format, preserve_format, channels_last, channels_last_3d = map(
     memory_format, ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 )

@@ -12,7 +12,7 @@ from typing import Any
 from treadle import _C
 from treadle._C import Tensor
 
-__all__ = ["UntypedStorage"]
+__all__ = ["TypedStorage", "UntypedStorage"]
 
 #: By the identity of the storage, so that all its views give one object.
 _known: weakref.WeakValueDictionary[int, UntypedStorage] = weakref.WeakValueDictionary()
@@ -221,6 +221,50 @@ class _UnreadFile(UntypedStorage):
     @property
     def device(self) -> _C.device:
         return _C.device("cpu")
+
+
+class TypedStorage:
+    """The older form of a storage, which counts in elements of a dtype."""
+
+    def __init__(self, *, wrap_storage: UntypedStorage, dtype: _C.dtype, _internal: bool = False) -> None:
+        self._untyped_storage, self.dtype = wrap_storage, dtype
+
+    def _tensor(self) -> Tensor:
+        return _view_of(self.untyped(), self.dtype, 0, [self.size()], [1])
+
+    def untyped(self) -> UntypedStorage:
+        return self._untyped_storage
+
+    def size(self) -> int:
+        return self.nbytes() // self.element_size()
+
+    def element_size(self) -> int:
+        return self.dtype.itemsize
+
+    def nbytes(self) -> int:
+        return self.untyped().nbytes()
+
+    @property
+    def device(self) -> _C.device:
+        return self.untyped().device
+
+    def data_ptr(self) -> int:
+        return self.untyped().data_ptr()
+
+    def is_shared(self) -> bool:
+        return self.untyped().is_shared()
+
+    def tolist(self) -> list[Any]:
+        return self._tensor().tolist()
+
+    def __len__(self) -> int:
+        return self.size()
+
+    def __getitem__(self, position: int) -> Any:
+        return self._tensor()[operator.index(position)].item()
+
+    def __setitem__(self, key: int | slice, value: Any) -> None:
+        self._tensor()[key] = value
 
 
 def _view_of(storage: UntypedStorage, dtype: _C.dtype, offset: int, shape: Any, strides: Any) -> Tensor:

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backends/cpu/allocator.hpp"
+#include "backends/cpu/fft.hpp"
 #include "backends/cpu/fused/epilogue.hpp"
 #include "backends/cpu/growing_caches.hpp"
 #include "backends/cpu/task.hpp"
@@ -52,7 +53,7 @@ TaskPtr make_call_task(const ir::Graph& graph, NodeId id) {
     case Family::Pooling: return make_pooling_task(graph, id);
     case Family::Factorisation: return make_factorisation_task(graph, id);
     case Family::Composite: return make_composite_task(graph, id);
-    case Family::Fourier:
+    case Family::Fourier: return make_fourier_task(graph, id);
     case Family::Input:
     case Family::Result:
     case Family::Empty:

@@ -1,6 +1,8 @@
 // Gather and Scatter: runs of elements, read from or written to the places that a list of starts gives.
 
+#include <cmath>
 #include <cstring>
+#include <functional>
 
 #include "backends/cpu/parallel.hpp"
 #include "backends/cpu/task.hpp"
@@ -27,6 +29,24 @@ template <class T>
 void add_run(T* to, const T* from, int64_t length) {
 #pragma omp simd
   for (int64_t i = 0; i < length; ++i) to[i] += from[i];
+}
+
+template <class T>
+void multiply_run(T* to, const T* from, int64_t length) {
+#pragma omp simd
+  for (int64_t i = 0; i < length; ++i) to[i] *= from[i];
+}
+
+/// Keeps NaN, and otherwise what comes first in the order `Beats`.
+template <class T, class Beats>
+void choose_run(T* to, const T* from, int64_t length) {
+#pragma omp simd
+  for (int64_t i = 0; i < length; ++i) {
+    const T old = to[i];
+    const T offered = from[i];
+    const T known = Beats()(offered, old) ? offered : old;
+    to[i] = std::isnan(offered) ? offered : known;
+  }
 }
 
 class RunsTask : public Task {
@@ -65,7 +85,7 @@ class GatherTask final : public RunsTask {
   }
 };
 
-/// `Write(to, from, length)` assigns or adds one run.
+/// `Write(to, from, length)` assigns or combines one run.
 template <class T, auto Write>
 class ScatterTask final : public RunsTask {
  public:
@@ -104,10 +124,15 @@ class ScatterTask final : public RunsTask {
 
 TaskPtr make_indexing_task(const ir::Graph& graph, ir::NodeId id) {
   const ir::Node& node = graph[id];
-  if (node.prim == ir::Prim::Scatter && static_cast<ir::Combine>(node.attributes[1]) == ir::Combine::Add) {
+  using enum ir::Combine;
+  const auto combine = node.prim == ir::Prim::Scatter ? static_cast<ir::Combine>(node.attributes[1]) : Assign;
+  if (combine != Assign) {
     return visit_arithmetic(node.dtype, [&]<class T>(T) -> TaskPtr {
-      using Sum = Wrapping<T>;
-      return std::make_unique<ScatterTask<Sum, add_run<Sum>>>(graph, id);
+      using Total = Wrapping<T>;
+      if (combine == Max) return std::make_unique<ScatterTask<T, choose_run<T, std::greater<>>>>(graph, id);
+      if (combine == Min) return std::make_unique<ScatterTask<T, choose_run<T, std::less<>>>>(graph, id);
+      if (combine == Multiply) return std::make_unique<ScatterTask<Total, multiply_run<Total>>>(graph, id);
+      return std::make_unique<ScatterTask<Total, add_run<Total>>>(graph, id);
     });
   }
   return visit_itemsize(itemsize(node.dtype), [&]<class T>(T) -> TaskPtr {

@@ -31,8 +31,9 @@ class XlaBackend final : public engine::Backend {
 
   bool supports(ir::Prim prim, std::span<const engine::Source> operands,
                 const ir::Attributes& /*attributes*/) const override {
-    if (ir::is_composite(prim) || ir::family_of(prim) == ir::Family::Fourier) return false;
+    if (ir::is_composite(prim)) return false;
     const DType dtype = operands[0].dtype;
+    if (ir::family_of(prim) == ir::Family::Fourier) return !core_.lacks(complex_dtype(dtype));
     if (ir::is_factorisation(prim)) return !core_.lacks(dtype) && hlo::can_factorise(prim, *operands[0].shape);
     // A TPU imitates int64 with pairs of int32, but not in products of matrices.
     return !(prim == ir::Prim::Matmul && dtype == DType::Int64 && core_.has_tpu_limits);

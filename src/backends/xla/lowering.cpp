@@ -156,10 +156,10 @@ class Lowering {
       case Family::Matmul: return {hlo::lower_matmul(node, x[0], x[1])};
       case Family::Convolution: return {hlo::lower_convolution(node, x[0], x[1])};
       case Family::Pooling: return hlo::lower_pooling(node, x);
+      case Family::Fourier: return {hlo::lower_fourier(node, x[0])};
       case Family::Factorisation: return hlo::lower_factorisation(node, x);
       case Family::Input:
       case Family::Result:
-      case Family::Fourier:
       case Family::Composite: break;
     }
     ir::fail_unhandled(node.prim);

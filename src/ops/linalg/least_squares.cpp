@@ -17,7 +17,8 @@ Tensor pseudoinverse_gradient(const Tensor& g, const Tensor& a, const Tensor& p)
 
 struct Pseudoinverse {
   /// A tolerance is a number, or a tensor with one for each matrix.
-  Pseudoinverse(const Tensor& a, const Operand& atol, const Operand& rtol, bool hermitian) {
+  Pseudoinverse(const Tensor& a, const std::optional<Operand>& atol, const std::optional<Operand>& rtol,
+                bool hermitian) {
     Tensor u;
     Tensor vh;
     if (hermitian) {
@@ -26,8 +27,7 @@ struct Pseudoinverse {
     } else {
       std::tie(u, values, vh) = std::tuple_cat(svd(a.detach(), /*full_matrices=*/false));
     }
-    const Tensor largest = values.size(-1) == 0 ? sum(values, -1) : amax(abs(values), -1);
-    is_kept = abs(values) > as_column(maximum(atol, rtol * largest));
+    is_kept = are_significant(a, abs(values), atol, rtol);
     inverse = Derivative("LinalgPinvBackward0", times(adjoint(vh) * as_row(where(is_kept, 1 / values, 0)), adjoint(u)))
                   .wrt(a, &pseudoinverse_gradient, a, kResult);
   }
@@ -81,13 +81,17 @@ double default_tolerance(const Tensor& a) {
 
 }  // namespace
 
+Tensor are_significant(const Tensor& a, const Tensor& values, const std::optional<Operand>& atol,
+                       const std::optional<Operand>& rtol) {
+  const Operand absolute = atol.value_or(0.0);
+  const Tensor by_default = where(full({}, 0.0, {.device = a.device()}) < absolute, 0, default_tolerance(a));
+  const Tensor largest = values.size(-1) == 0 ? sum(values, -1) : amax(values, -1);
+  return values > as_column(maximum(absolute, rtol.value_or(by_default) * largest));
+}
+
 Tensor pinv(const Tensor& a, const std::optional<Operand>& atol, const std::optional<Operand>& rtol, bool hermitian) {
   TREADLE_OP(a, atol, rtol, hermitian);
-  const Tensor operand = matrices(a);
-  const Operand absolute = atol.value_or(0.0);
-  if (rtol) return Pseudoinverse(operand, absolute, *rtol, hermitian).inverse;
-  const Tensor relative = where(full({}, 0.0, {.device = a.device()}) < absolute, 0, default_tolerance(operand));
-  return Pseudoinverse(operand, absolute, relative, hermitian).inverse;
+  return Pseudoinverse(matrices(a), atol, rtol, hermitian).inverse;
 }
 
 std::array<Tensor, 4> lstsq(const Tensor& a, const Tensor& b, std::optional<double> rcond, std::string_view driver) {

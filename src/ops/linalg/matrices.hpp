@@ -61,6 +61,11 @@ struct Elimination {
 };
 
 /// The differentiable `a⁻¹ b`, which is not finite where `a` is singular. Only if `must_exist` is that an error.
-Tensor divide_left(const Tensor& a, const Tensor& b, bool must_exist = false);
+/// `status` gets that of the factorisations, for the broadcast batch.
+Tensor divide_left(const Tensor& a, const Tensor& b, bool must_exist = false, Tensor* status = nullptr);
+
+/// Which of the singular `values` of `a` pass the tolerances of `pinv`.
+Tensor are_significant(const Tensor& a, const Tensor& values, const std::optional<Operand>& atol,
+                       const std::optional<Operand>& rtol);
 
 }  // namespace treadle::linalg

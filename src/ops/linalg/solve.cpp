@@ -1,5 +1,6 @@
 #include "ops/linalg/matrices.hpp"
 #include "treadle/ops/join.hpp"
+#include "treadle/ops/matrix_functions.hpp"
 #include "treadle/ops/rearrange.hpp"
 
 namespace treadle::linalg {
@@ -51,9 +52,10 @@ Elimination::Elimination(const Tensor& a, const Tensor& b) {
   solution = substitute(factors, narrow(lu[0], -1, n, b.size(-1)), /*upper=*/true, /*unit=*/false);
 }
 
-Tensor divide_left(const Tensor& a, const Tensor& b, bool must_exist) {
+Tensor divide_left(const Tensor& a, const Tensor& b, bool must_exist, Tensor* status) {
   Tensor x = solve_batch(a, b, [&](const Tensor& a, const Tensor& b) {
     const Elimination elimination(a, b);
+    if (status) *status = elimination.status;
     if (!must_exist) return elimination.solution;
     return if_successful(elimination.status, "the matrix is singular: pivot {} of its factorisation is zero",
                          {elimination.solution})[0];
@@ -66,29 +68,45 @@ Tensor divide_left(const Tensor& a, const Tensor& b, bool must_exist) {
   return x;
 }
 
-Tensor inv(const Tensor& a) {
-  TREADLE_OP(a);
+std::array<Tensor, 2> inv_ex(const Tensor& a, bool check_errors) {
+  TREADLE_OP(a, check_errors);
   const Tensor operand = square_matrices(a);
   const auto rule = [](const Tensor& g, const Tensor& inverse) {
     return -times(adjoint(inverse), g, adjoint(inverse));
   };
-  return Derivative("LinalgInvExBackward0",
-                    in_column_major("inv", divide_left(operand.detach(), identity_like(operand), /*must_exist=*/true)))
-      .wrt(operand, rule, kResult);
+  Tensor status;
+  Tensor inverse = in_column_major("inv", divide_left(operand.detach(), identity_like(operand), check_errors, &status));
+  return {Derivative("LinalgInvExBackward0", std::move(inverse)).wrt(operand, rule, kResult), status};
 }
 
-Tensor solve(const Tensor& a, const Tensor& b, bool left) {
-  TREADLE_OP(a, b, left);
+Tensor inv(const Tensor& a) {
+  TREADLE_OP(a);
+  return inv_ex(a, /*check_errors=*/true)[0];
+}
+
+std::array<Tensor, 2> solve_ex(const Tensor& a, const Tensor& b, bool left, bool check_errors) {
+  TREADLE_OP(a, b, left, check_errors);
   const Tensor coefficients = square_matrices(a);
   const bool vectors = holds_vectors(a, b);
   const Tensor sides = matrices(vectors ? as_column(b) : b, "B");
   require_system(coefficients, sides, left);
-  const Tensor x = left ? divide_left(coefficients, sides, /*must_exist=*/true)
-                        : divide_left(matrix_transpose(coefficients), matrix_transpose(sides), true);
-  if (vectors)
-    return named("LinalgSolveExBackward0", in_column_major("solve", select(left ? x : matrix_transpose(x), -1, 0)));
-  return named("LinalgSolveExBackward0",
-               left ? in_column_major("solve", x) : matrix_transpose(in_column_major("solve", x)));
+  Tensor status;
+  const Tensor x = left ? divide_left(coefficients, sides, check_errors, &status)
+                        : divide_left(matrix_transpose(coefficients), matrix_transpose(sides), check_errors, &status);
+  // A matrix that was broadcast has its status several times, or never.
+  if (const Shape shape = batch_shape(a); status.shape() != shape) {
+    const int64_t copies = std::max<int64_t>(status.numel() / std::max<int64_t>(numel(shape), 1), 1);
+    status = floor_divide(sum_to_size(status, shape), copies).to(DType::Int32);
+  }
+  Tensor solution = vectors ? in_column_major("solve", select(left ? x : matrix_transpose(x), -1, 0))
+                    : left  ? in_column_major("solve", x)
+                            : matrix_transpose(in_column_major("solve", x));
+  return {named("LinalgSolveExBackward0", std::move(solution)), status};
+}
+
+Tensor solve(const Tensor& a, const Tensor& b, bool left) {
+  TREADLE_OP(a, b, left);
+  return solve_ex(a, b, left, /*check_errors=*/true)[0];
 }
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left, bool unitriangular) {
@@ -108,6 +126,10 @@ const table::Rows kRows{
     table::op<inv>("(A)", kLinalg | kFullPrecision, "The inverse of each matrix."),
     table::op<inv>("inverse(input)", kBoth | kFullPrecision, "The inverse of each matrix."),
     table::op<solve>("(A, B, *, left=True)", kLinalg | kFullPrecision, "X with A @ X = B, or X @ A = B unless `left`."),
+    table::op<inv_ex>("(A, *, check_errors=False) -> (inverse, info)", kLinalg | kFullPrecision,
+                      "inv, with the first pivot that is zero in place of an error."),
+    table::op<solve_ex>("(A, B, *, left=True, check_errors=False) -> (result, info)", kLinalg | kFullPrecision,
+                        "solve, with the first pivot that is zero in place of an error."),
     table::op<solve_triangular>("(input, B, *, upper, left=True, unitriangular=False)", kLinalg | kFullPrecision,
                                 "As `solve`, reading one triangle of the matrix."),
 };

@@ -1,5 +1,6 @@
 #include "ops/linalg/matrices.hpp"
 #include "treadle/ops/join.hpp"
+#include "treadle/ops/matrix_functions.hpp"
 #include "treadle/ops/rearrange.hpp"
 
 namespace treadle::linalg {
@@ -11,17 +12,18 @@ Tensor mirror_lower(const Tensor& a) {
   return where(diagonal_mask(a), real(a), below + adjoint(below));
 }
 
-Tensor lower_cholesky(const Tensor& a) {
+/// The factor and the status.
+std::array<Tensor, 2> lower_cholesky(const Tensor& a, bool must_exist) {
   const auto results = factorise(Prim::Cholesky, a, {{{a.size(-1), a.size(-1)}, a.dtype()}, status_type()});
-  const Tensor factor =
-      if_successful(results[1], "the matrix is not positive-definite: its leading minor of order {} is not positive",
-                    {results[0]})[0];
+  constexpr std::string_view kWhy =
+      "the matrix is not positive-definite: its leading minor of order {} is not positive";
+  const Tensor factor = must_exist ? if_successful(results[1], kWhy, {results[0]})[0] : results[0];
   const auto rule = [](const Tensor& g, const Tensor& l) {
     const Tensor l_adjoint = adjoint(l);
     const Tensor halfway = solve_triangular(l_adjoint, mirror_lower(times(l_adjoint, g)) * 0.5, /*upper=*/true);
     return solve_triangular(l, halfway, /*upper=*/false, /*left=*/false);
   };
-  return Derivative("LinalgCholeskyExBackward0", factor).wrt(a, rule, kResult);
+  return {Derivative("LinalgCholeskyExBackward0", factor).wrt(a, rule, kResult), results[1]};
 }
 
 /// The gradient of q r, where `r` is square.
@@ -46,10 +48,16 @@ Tensors qr_gradient(const Tensors& g, const Needed& /*needed*/, const Tensor& q,
 
 }  // namespace
 
+std::array<Tensor, 2> cholesky_ex(const Tensor& a, bool upper, bool check_errors) {
+  TREADLE_OP(a, upper, check_errors);
+  const Tensor operand = square_matrices(a);
+  auto [factor, status] = lower_cholesky(upper ? adjoint(operand) : operand, check_errors);
+  return {upper ? adjoint(factor) : in_column_major("cholesky", std::move(factor)), status};
+}
+
 Tensor cholesky(const Tensor& a, bool upper) {
   TREADLE_OP(a, upper);
-  const Tensor operand = square_matrices(a);
-  return upper ? adjoint(lower_cholesky(adjoint(operand))) : in_column_major("cholesky", lower_cholesky(operand));
+  return cholesky_ex(a, upper, /*check_errors=*/true)[0];
 }
 
 std::array<Tensor, 2> qr(const Tensor& a, std::string_view mode) {
@@ -72,6 +80,8 @@ namespace {
 const table::Rows kRows{
     table::op<cholesky>("(input, *, upper=False)", kLinalg | kFullPrecision,
                         "The lower triangular L with L @ L.mH = input, or its adjoint if `upper`."),
+    table::op<cholesky_ex>("(input, *, upper=False, check_errors=False) -> (L, info)", kLinalg | kFullPrecision,
+                           "cholesky, with the order of the first minor that is not positive in place of an error."),
     table::op<qr>("(A, mode='reduced') -> (Q, R)", kLinalg | kFullPrecision,
                   "Orthonormal Q and upper triangular R with Q @ R = A."),
 };

@@ -146,6 +146,8 @@ class Op:
     aliases: Sequence[str] = field(default=())
     #: Why the whole op is deliberately unlike PyTorch's.
     differs: str = ""
+    #: Its results may lie in memory in another order than PyTorch's.
+    has_own_strides: bool = False
 
     @property
     def path(self):

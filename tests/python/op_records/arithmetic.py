@@ -164,6 +164,7 @@ OPS = [
     rounding("floor", np.floor),
     rounding("ceil", np.ceil),
     rounding("trunc", np.trunc),
+    rounding("fix", np.trunc),
     rounding("round", np.round),
     Op("round decimals", np.round, [case(T(9, low=-99, high=99), decimals=d) for d in (2, -1)], FULL),
     Op("Tensor.__neg__", lambda x: (-x, +x, abs(x)), elementwise(T), NUMERIC, call=lambda _, x: (-x, +x, abs(x))),

@@ -97,6 +97,7 @@ MATRICES = [
         products(((3,), (4,)), ((0,), (2,))),
         NUMERIC,
         [raises(RuntimeError, "`input`", T(2, 2), T(2))],
+        aliases=["ger"],
     ),
     Op(
         "addmm",

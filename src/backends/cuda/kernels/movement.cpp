@@ -32,17 +32,45 @@ void lower_gather(Lowering& lowering, ir::NodeId id) {
   taken[i] = source[starts[run] + within];)");
 }
 
+namespace {
+
+/// The statements with which the last of the sorted runs for one place does the work of all.
+std::string combination(ir::Combine combine) {
+  const auto folding = [](const std::string& step) {
+    return R"(
+  auto total = base[start + within];
+  const Index first = run > 0 && starts[run - 1] == start ? count_below(starts, run, start, false) : run;
+  for (Index other = first; other <= run; ++other) {
+    const auto value = values[order[other] * run_length + within];
+    )" + step +
+           R"(
+  }
+  base[start + within] = total;)";
+  };
+  switch (combine) {
+    case ir::Combine::Add: return folding("total += value;");
+    case ir::Combine::Multiply: return folding("total *= value;");
+    case ir::Combine::Max: return folding("if (value > total || value != value) total = value;");
+    case ir::Combine::Min: return folding("if (value < total || value != value) total = value;");
+    case ir::Combine::Assign: break;
+  }
+  return "\n  base[start + within] = values[order[run] * run_length + within];";
+}
+
+}  // namespace
+
 void lower_scatter(Lowering& lowering, ir::NodeId id) {
   const ir::Node& node = lowering.graph[id];
-  const bool adds = static_cast<ir::Combine>(node.attributes[1]) == ir::Combine::Add;
-  const auto typed = [&](const Array& array) { return adds ? array : array.as_bits(); };
+  const auto combine = static_cast<ir::Combine>(node.attributes[1]);
+  const bool assigns = combine == ir::Combine::Assign;
+  const auto typed = [&](const Array& array) { return assigns ? array.as_bits() : array; };
   const Array values = typed(lowering.operand(id, 2));
   Array starts = lowering.operand(id, 1);
   starts.layout = Layout::dense({1, starts.count()});
 
   Kernel kernel(lowering, "scatter");
   kernel.array("base", typed(lowering.result(id))).array("values", values).divisor("run_length", node.attributes[0]);
-  if (adds && is_integral(node.dtype)) {
+  if (combine == ir::Combine::Add && is_integral(node.dtype)) {
     // Integers add up to the same in any order.
     kernel.alias("Wrapping", node.dtype == DType::Int32 ? "u32" : "u64").array("starts", starts);
     return kernel.for_each(values.count(), R"(
@@ -54,19 +82,11 @@ void lower_scatter(Lowering& lowering, ir::NodeId id) {
   // Once the runs are sorted, those for one place are neighbours, and the last of them does the work of all.
   const Array order = lowering.temporary(DType::Int64, starts.layout.shape);
   kernel.array("starts", sort_rows(lowering, starts, order, /*descending=*/false)).array("order", order);
-  kernel.size("runs", starts.count())
-      .for_each(values.count(), std::string(R"(
+  kernel.size("runs", starts.count()).for_each(values.count(), R"(
   Index run = i;
   const Index within = peel(run, run_length);
   const i64 start = starts[run];
-  if (run + 1 < runs && starts[run + 1] == start) return;)") +
-                                    (adds ? R"(
-  auto total = base[start + within];
-  const Index first = run > 0 && starts[run - 1] == start ? count_below(starts, run, start, false) : run;
-  for (Index other = first; other <= run; ++other) total += values[order[other] * run_length + within];
-  base[start + within] = total;)"
-                                          : R"(
-  base[start + within] = values[order[run] * run_length + within];)"));
+  if (run + 1 < runs && starts[run + 1] == start) return;)" + combination(combine));
 }
 
 }  // namespace treadle::cuda

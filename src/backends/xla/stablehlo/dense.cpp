@@ -158,7 +158,7 @@ Array max_pool_gradient(const Array& gradient, const Array& positions, const ir:
   if (pair(window.size) != pair(window.stride) || pair(window.dilation) != Shape{1, 1}) {
     const Array planes = iota(builder, index_dtype(numel(shape)), positions.shape, 0);
     const Array plane_starts = planes * like(planes, static_cast<double>(shape[1] * shape[2]));
-    return scatter_runs(zeros, plane_starts + convert(positions, planes.dtype), gradient, /*adds=*/true);
+    return scatter_runs(zeros, plane_starts + convert(positions, planes.dtype), gradient, ir::Combine::Add);
   }
   // The windows tile the plane, so each element looks at its own. That spares a scatter, which a TPU runs serially.
   const auto over_windows = [&](const Array& x, double outside) {

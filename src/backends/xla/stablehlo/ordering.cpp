@@ -29,8 +29,8 @@ Arrays sort_rows(const Array& x, bool descending) {
 }  // namespace
 
 Array lower_scatter(const ir::Node& node, const Array& base, const Array& starts, const Array& values) {
-  const bool adds = static_cast<ir::Combine>(node.attributes[1]) == ir::Combine::Add;
-  if (adds || starts.count() == 1) return scatter_runs(base, starts, values, adds);
+  const auto how = static_cast<ir::Combine>(node.attributes[1]);
+  if (how != ir::Combine::Assign || starts.count() == 1) return scatter_runs(base, starts, values, how);
 
   // XLA lets any of the runs with one start win. All but the last are moved past the end, where they are dropped.
   const int64_t length = node.attributes[0];
@@ -40,7 +40,7 @@ Array lower_scatter(const ir::Node& node, const Array& base, const Array& starts
   const Array kept = select(compare(sorted[0], "EQ", next), broadcast(end, next.shape), sorted[0]);
   const Array order = convert(sorted[1], index_dtype(values.count()));
   const Array runs = gather_runs(values, order * like(order, static_cast<double>(length)), length);
-  return scatter_runs(base, kept, runs, /*adds=*/false);
+  return scatter_runs(base, kept, runs, how);
 }
 
 Array lower_scan(const ir::Node& node, const Array& x) {

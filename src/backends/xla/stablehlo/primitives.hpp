@@ -20,6 +20,7 @@ Array lower_search_sorted(const ir::Node& node, const Array& sorted, const Array
 Array lower_matmul(const ir::Node& node, const Array& a, const Array& b);
 Array lower_convolution(const ir::Node& node, const Array& a, const Array& b);
 Arrays lower_pooling(const ir::Node& node, const Arrays& operands);
+Array lower_fourier(const ir::Node& node, const Array& x);
 
 bool can_factorise(ir::Prim prim, const Shape& shape);
 Arrays lower_factorisation(const ir::Node& node, const Arrays& operands);

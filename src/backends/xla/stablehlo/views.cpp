@@ -163,7 +163,7 @@ Array write_view(const Array& base, const Layout& layout, const Offset& offset, 
   const Array sorted = transpose(reshape(source, moving), walk.order);
   if (walk.is_nested() && walk.first_cut(base.count()) <= kSparseWrite * source.count())
     return write_levels(flatten(base), walk, 0, offset, reshape(sorted, walk.levels.shape));
-  return scatter_runs(base, run_starts(walk, offset()), sorted, /*adds=*/false);
+  return scatter_runs(base, run_starts(walk, offset()), sorted, ir::Combine::Assign);
 }
 
 Array gather_runs(const Array& base, const Array& starts, int64_t length) {
@@ -173,9 +173,11 @@ Array gather_runs(const Array& base, const Array& starts, int64_t length) {
                 list({length}));
 }
 
-Array scatter_runs(const Array& base, const Array& starts, const Array& runs, bool adds) {
-  Region combine = combiner("add", base.dtype);
-  if (!adds) combine.body = [](const Arrays& pair) { return Arrays{pair[1]}; };
+Array scatter_runs(const Array& base, const Array& starts, const Array& runs, ir::Combine how) {
+  using enum ir::Combine;
+  const char* extreme = how == Max ? "maximum" : "minimum";
+  Region combine = combiner(how == Add ? "add" : (how == Multiply ? "multiply" : extreme), base.dtype);
+  if (how == Assign) combine.body = [](const Arrays& pair) { return Arrays{pair[1]}; };
   const Array rows = reshape(runs, {starts.count(), runs.count() / starts.count()});
   return op("scatter", {flatten(base), as_column(starts, base), rows}, {base.dtype, {base.count()}},
             "scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1], "

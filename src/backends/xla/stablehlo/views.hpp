@@ -2,6 +2,7 @@
 
 #include "backends/xla/stablehlo/builder.hpp"
 #include "core/base.hpp"
+#include "ir/attributes.hpp"
 
 // Strided views of an array's elements in row-major order, at an offset that is known only at run time.
 
@@ -16,7 +17,7 @@ Array write_view(const Array& base, const Layout& layout, const Offset& offset, 
 
 /// For each of the `starts`, the `length` elements of `base` from there on: [starts, length].
 Array gather_runs(const Array& base, const Array& starts, int64_t length);
-/// Flat `base` with the rows of `runs` added, or else assigned, at `starts`. A run past the end is dropped.
-Array scatter_runs(const Array& base, const Array& starts, const Array& runs, bool adds);
+/// Flat `base` with the rows of `runs` combined into it at `starts`. A run past the end is dropped.
+Array scatter_runs(const Array& base, const Array& starts, const Array& runs, ir::Combine how);
 
 }  // namespace treadle::xla::hlo
