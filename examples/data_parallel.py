@@ -1,4 +1,4 @@
-"""Trains one classifier in several processes: mpirun -n 2 python examples/data_parallel.py
+"""Trains one classifier in several processes: python -m treadle.distributed.run --nproc-per-node 2 data_parallel.py
 
 Each rank takes its part of every batch. Run it again after a crash, and it goes on from the last whole epoch.
 """

@@ -32,6 +32,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set_property(SOURCE backends/cpu/fused/chain_loops.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-ivopts -falign-jumps=32 -falign-functions=64)
 endif()
 
+# These run once for a model, so they are compiled for size, which is quicker.
+file(GLOB converters CONFIGURE_DEPENDS onnx/*.cpp program/torchscript/*.cpp)
+set_source_files_properties(${converters} PROPERTIES COMPILE_OPTIONS -Os)
+
 # For the parts of this project that reach below the public headers.
 add_library(treadle_internals INTERFACE)
 target_include_directories(treadle_internals INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -21,6 +21,8 @@ class Program {
  public:
   /// Inputs are brought to the program's device, and the results return to the first input's.
   Tensors run(const Tensors& inputs) const;
+  /// The same, by the names of the inputs, in any order. The outputs have their names too.
+  nn::NamedTensors run_named(const nn::NamedTensors& inputs) const;
   /// For a program of one input and one output.
   Tensor forward(const Tensor& input) const;
   Tensor operator()(const Tensor& input) const { return forward(input); }
@@ -54,8 +56,8 @@ struct LoadOptions {
   bool mmap = false;
 };
 
-/// Without a `device`, the program goes to the type of device that its weights were traced on, or to the CPU with a
-/// warning where that is missing.
+/// Reads a saved program, or an archive that PyTorch's `jit.trace` made. Without a `device`, the program goes to the
+/// type of device that its weights were traced on, or to the CPU with a warning where that is missing.
 Program load(const std::filesystem::path& path, std::optional<Device> device = {}, const LoadOptions& options = {});
 
 struct TraceOptions {

@@ -139,6 +139,9 @@ treadle_status treadle_program_to(treadle_program* program, const char* device);
 treadle_status treadle_program_input_count(const treadle_program* program, size_t* count);
 treadle_status treadle_program_output_count(const treadle_program* program, size_t* count);
 
+/// The dtype of an input or an output, with a rank of 0, that a TorchScript archive says nothing about.
+enum { TREADLE_ANY_DTYPE = -1 };
+
 /// Describes an input or an output as it was traced; other sizes may work too. Pass null for what you do not need. The
 /// name and the shape are valid until the program is freed or moved.
 treadle_status treadle_program_input(const treadle_program* program, size_t index, const char** name,
@@ -150,6 +153,10 @@ treadle_status treadle_program_output(const treadle_program* program, size_t ind
 /// Inputs are brought to the program's device, and the outputs return to the first input's.
 treadle_status treadle_program_run(const treadle_program* program, treadle_tensor* const* inputs, size_t input_count,
                                    treadle_tensor** outputs, size_t output_count);
+/// The same, where `inputs[i]` is the input `names[i]`, in any order. Each input must be named once.
+treadle_status treadle_program_run_named(const treadle_program* program, const char* const* names,
+                                         treadle_tensor* const* inputs, size_t input_count, treadle_tensor** outputs,
+                                         size_t output_count);
 
 /// The inputs, outputs, weights and calls, for people.
 treadle_status treadle_program_to_string(const treadle_program* program, char** text);

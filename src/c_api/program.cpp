@@ -23,9 +23,23 @@ void describe(const std::vector<program::Port>& ports, size_t index, const char*
   if (index >= ports.size()) fail(ErrorKind::Index, "`index` is {}, but the program has only {}", index, ports.size());
   const program::Port& port = ports[index];
   if (name) *name = port.name.c_str();
-  if (dtype) *dtype = static_cast<treadle_dtype>(port.dtype);
+  if (dtype) *dtype = port.is_known ? static_cast<treadle_dtype>(port.dtype) : TREADLE_ANY_DTYPE;
   if (shape) *shape = port.shape.data();
   if (rank) *rank = port.shape.size();
+}
+
+treadle_status run(const treadle_program* program, treadle_tensor** outputs, size_t output_count, const auto& inputs) {
+  return guarded([&] {
+    const std::span places = required_array(outputs, output_count, "outputs");
+    std::ranges::fill(places, nullptr);
+    if (const size_t count = code_of(program).outputs.size(); count != output_count)
+      fail(ErrorKind::Value, "the program has {} outputs, but the call expects {}", count, output_count);
+    const NoGrad no_grad;
+    detail::SmallVector<std::unique_ptr<treadle_tensor>, 4> made;
+    for (Tensor& result : program_of(program).run(inputs()))
+      made.push_back(std::make_unique<treadle_tensor>(std::move(result)));
+    std::ranges::transform(made, places.begin(), [](auto& handle) { return handle.release(); });
+  });
 }
 
 }  // namespace
@@ -72,16 +86,21 @@ treadle_status treadle_program_output(const treadle_program* program, size_t ind
 
 treadle_status treadle_program_run(const treadle_program* program, treadle_tensor* const* inputs, size_t input_count,
                                    treadle_tensor** outputs, size_t output_count) {
-  return guarded([&] {
-    const std::span places = required_array(outputs, output_count, "outputs");
-    std::ranges::fill(places, nullptr);
-    if (const size_t count = code_of(program).outputs.size(); count != output_count)
-      fail(ErrorKind::Value, "the program has {} outputs, but the call expects {}", count, output_count);
-    const NoGrad no_grad;
-    detail::SmallVector<std::unique_ptr<treadle_tensor>, 4> made;
-    for (Tensor& result : program_of(program).run(tensors_of(inputs, input_count, "inputs")))
-      made.push_back(std::make_unique<treadle_tensor>(std::move(result)));
-    std::ranges::transform(made, places.begin(), [](auto& handle) { return handle.release(); });
+  return run(program, outputs, output_count, [&] { return tensors_of(inputs, input_count, "inputs"); });
+}
+
+treadle_status treadle_program_run_named(const treadle_program* program, const char* const* names,
+                                         treadle_tensor* const* inputs, size_t input_count, treadle_tensor** outputs,
+                                         size_t output_count) {
+  return run(program, outputs, output_count, [&] {
+    std::vector<std::string> given;
+    for (const char* name : required_array(names, input_count, "names"))
+      given.emplace_back(required_text(name, "names"));
+    const std::vector<std::size_t> places = jit::places_of_inputs(code_of(program), given);
+    const Tensors tensors = tensors_of(inputs, input_count, "inputs");
+    Tensors ordered(input_count);
+    for (size_t i = 0; i < input_count; ++i) ordered[places[i]] = tensors[i];
+    return ordered;
   });
 }
 

@@ -84,14 +84,14 @@ class DataParallel::Replica : public std::enable_shared_from_this<Replica> {
   }
 
   void start_from_rank_zero() {
-    // Every rank counts alike, so ranks that come to the gradients of different models notice.
-    static std::atomic<int> count;
-    meet(fmt::format("share a model of {} parameters and {} buffers", parameters_.size(), buffers_.size()));
-    name_ = fmt::format("model {}", ++count);
+    // The ranks of a group count alike, so those that come to the gradients of different models notice.
+    name_ = fmt::format("model {}", ++membership_of(options_.group)->model_count);
+    membership_of(options_.group)
+        ->meet(fmt::format("share a model of {} parameters and {} buffers", parameters_.size(), buffers_.size()));
     for (const auto& [kind, tensors] : {std::pair("parameter", &parameters_), std::pair("buffer", &buffers_)}) {
       for (std::size_t i = 0; i < tensors->size(); ++i) {
         const Tensor& x = (*tensors)[i];
-        const Tensor result = received(x, 0, fmt::format("{} {}", kind, i));
+        const Tensor result = received(x, 0, options_.group, fmt::format("{} {}", kind, i));
         if (!result.is_same(x)) x.detach().copy_(result);
       }
     }
@@ -111,7 +111,7 @@ class DataParallel::Replica : public std::enable_shared_from_this<Replica> {
     std::vector<std::int32_t> has_gradient;
     for (const Tensor& parameter : parameters_) has_gradient.push_back(parameter.grad().defined());
     const Tensor flags = from_host(has_gradient.data(), {std::ssize(has_gradient)}, DType::Int32);
-    has_gradient = reduced(flags, ReduceOp::Sum, "the uses of " + name_).to_vector<std::int32_t>();
+    has_gradient = reduced(flags, ReduceOp::Sum, options_.group, "the uses of " + name_).to_vector<std::int32_t>();
     Tensors found;
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       if (!has_gradient[i]) continue;
@@ -123,14 +123,15 @@ class DataParallel::Replica : public std::enable_shared_from_this<Replica> {
 
   void average() const {
     // Once the group is gone, the model is this process's own.
-    if (!is_initialized() || is_alone()) return;
+    if (!is_initialized() || membership_of(options_.group)->is_alone()) return;
     const OpCall call(kName);
     const NoGrad no_grad;
-    exchange_in_buckets(gradients(), options_.bucket_bytes,
-                        [](const Tensor& bucket) { return reduced(bucket, ReduceOp::Average, "gradients"); });
+    exchange_in_buckets(gradients(), options_.bucket_bytes, [&](const Tensor& bucket) {
+      return reduced(bucket, ReduceOp::Average, options_.group, "gradients");
+    });
     if (!options_.broadcast_buffers) return;
     exchange_in_buckets(buffers_, options_.bucket_bytes,
-                        [](const Tensor& bucket) { return received(bucket, 0, "buffers"); });
+                        [&](const Tensor& bucket) { return received(bucket, 0, options_.group, "buffers"); });
   }
 
   const DataParallelOptions options_;

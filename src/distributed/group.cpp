@@ -3,11 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
-#include <future>
-#include <mutex>
-#include <thread>
 
 #include "core/blocking.hpp"
 #include "core/fail.hpp"
@@ -18,182 +14,210 @@
 namespace treadle::distributed {
 namespace {
 
-using Seconds = std::chrono::duration<double>;
-
-constexpr std::string_view kExit = "exit";
-
-/// What a rank is about to do.
-struct Intent {
-  Intent() = default;
-  explicit Intent(std::string_view description) : hash(std::hash<std::string_view>()(description)) {
-    description.copy(text.data(), text.size() - 1);
-  }
-  bool operator==(const Intent&) const = default;
-
-  std::size_t hash = 0;
-  /// As much of the description as fits.
-  std::array<char, 120> text{};
+struct World {
+  Lock lock;
+  /// Null while it is not initialized.
+  std::shared_ptr<Membership> membership;
+  Options options;
+  /// A rank of `mpirun` joins once and stays to its exit, however often the group is destroyed and made again.
+  std::shared_ptr<Membership> with_mpi;
+  MpiWorld* mpi = nullptr;
 };
 
-/// A process joins its job once and stays to its exit, however often the group is destroyed and made again.
-class Membership {
- public:
-  explicit Membership(Job& job) : job_(job), all_(job.place().size) {
-    if (!job.is_borrowed())
-      on_exit([](int status, void* self) { static_cast<Membership*>(self)->leave(status); }, this);
-  }
-
-  Place place() const { return job_.place(); }
-
-  void meet(std::string_view description, Seconds timeout, Device carrier,
-            const std::function<void(engine::Collectives&)>& transfer) {
-    if (getpid() != process_) fail("a forked child of a rank is no rank itself");
-    const Blocking blocking;
-    const std::lock_guard guard(mutex_);
-    if (is_broken_) fail("the ranks are out of step after an earlier failure; start the job again");
-    if (!carrier.is_cpu() && gpus_ && carrier != gpu_)
-      fail("NCCL connects this rank's {}, so it cannot carry a tensor on {}", gpu_, carrier);
-    // Until the call is through, a failure leaves the other ranks in the middle of it.
-    is_broken_ = true;
-    const bool is_agreed = announce(description, timeout);
-    if (is_agreed && transfer) transfer(collectives_of(carrier));
-    is_broken_ = false;
-    if (!is_agreed) fail_to_agree();
-  }
-
- private:
-  /// Whether all ranks announce the same.
-  bool announce(std::string_view description, Seconds timeout) {
-    own_ = Intent(description);
-    const auto start = std::chrono::steady_clock::now();
-    job_.exchange(reinterpret_cast<std::byte*>(&own_), reinterpret_cast<std::byte*>(all_.data()), sizeof own_, [&] {
-      const Seconds waited = std::chrono::steady_clock::now() - start;
-      if (waited > timeout)
-        fail("rank {} has waited {} s for the others to {}", place().rank, timeout.count(), description);
-      // A rank that waits long leaves its core to the others, and wakes late by a small part of its wait.
-      if (waited < std::chrono::milliseconds(2))
-        std::this_thread::yield();
-      else
-        std::this_thread::sleep_for(std::min<Seconds>(waited / 64, std::chrono::milliseconds(5)));
-    });
-    return std::ranges::count(all_, own_) == std::ssize(all_);
-  }
-
-  [[noreturn]] void fail_to_agree() const {
-    const auto other = std::ranges::find_if(all_, [&](const Intent& intent) { return intent != own_; });
-    fail("the ranks disagree: rank {} is about to {}, but rank {} to {}", place().rank, own_.text.data(),
-         other - all_.begin(), other->text.data());
-  }
-
-  engine::Collectives& collectives_of(Device carrier) {
-    if (carrier.is_cpu()) return job_;
-    if (!gpus_) gpus_ = &connect_gpus(job_, carrier.index);
-    gpu_ = carrier;
-    return *gpus_;
-  }
-
-  /// A rank that fails just goes, and `mpirun` stops the rest. One that succeeds stays for as long as the others work,
-  /// and tells any that call it that it will not come.
-  void leave(int status) noexcept {
-    if (status != 0 || getpid() != process_ || !mutex_.try_lock() || is_broken_) return;
-    try {
-      while (!announce(kExit, Seconds::max())) continue;
-      job_.finish();
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): mpirun reports a rank that did not finish
-    }
-  }
-
-  Job& job_;
-  const pid_t process_ = getpid();
-  std::mutex mutex_;
-  bool is_broken_ = false;
-  Intent own_;
-  std::vector<Intent> all_;
-  Device gpu_;
-  engine::Collectives* gpus_ = nullptr;
-};
-
-/// MPI waits for every rank to start it, even one that has ended, and nothing can make it return.
-Job& join_or_exit(const Place& launched, Seconds timeout) {
-  std::jthread watchdog;
-  std::promise<void> returned;  // destroyed first, which wakes the watchdog
-  watchdog = std::jthread([=, end = returned.get_future()] {
-    constexpr Seconds kLongest(1e9);  // more would overflow the clock
-    if (end.wait_for(std::min(timeout, kLongest)) == std::future_status::ready) return;
-    fmt::print(stderr, "init_process_group: rank {} has waited {} s for the others to call it too\n", launched.rank,
-               timeout.count());
-    _exit(EXIT_FAILURE);
-  });
-  return join_job(launched);
+World& world() {
+  static auto* const the_world = new World;
+  return *the_world;
 }
 
-struct Group {
-  /// Null in a world of one without `mpirun`.
-  Membership* membership = nullptr;
-  std::optional<Options> options;
-};
+[[noreturn]] void fail_uninitialized() {
+  fail(ErrorKind::Value, "the process group is not initialized; call init_process_group first");
+}
 
-constinit Lock group_lock;
-constinit Group the_group;
+std::shared_ptr<Membership> join_under_mpirun(const Place& launched, Seconds timeout) {
+  if (world().with_mpi) return world().with_mpi;
+  world().mpi = &join_mpi(launched, timeout);
+  std::unique_ptr<Job> job = world().mpi->job();
+  const Place place = settle(*job);
+  // A rank that fails just goes, and `mpirun` stops the rest.
+  const auto leave = [](int status, void* /*argument*/) {
+    if (status == 0) world().with_mpi->leave(*world().mpi);
+  };
+  if (!world().mpi->is_borrowed()) on_exit(leave, nullptr);
+  return world().with_mpi = std::make_shared<Membership>(std::move(job), place);
+}
 
-Group initialized_group() {
-  const std::lock_guard guard(group_lock);
-  if (!the_group.options) fail(ErrorKind::Value, "the process group is not initialized; call init_process_group first");
-  return the_group;
+std::shared_ptr<Membership> join(const Options& options) {
+  const Blocking blocking;
+  // `torchrun` may itself be what `mpirun` has started on each machine.
+  if (const std::optional<Place> launched = launched_place(); launched && !std::getenv("TORCHELASTIC_RUN_ID"))
+    return join_under_mpirun(*launched, options.timeout);
+  const int size = options.world_size.value_or(number_in("WORLD_SIZE", 1));
+  if (size == 1) return std::make_shared<Membership>(nullptr, Place());
+  std::unique_ptr<Job> job = join_gloo(options, size);
+  Place place = settle(*job);
+  // A launcher knows better than the names of machines, which containers may share or not.
+  if (number_in("RANK", -1) == place.rank && number_in("WORLD_SIZE", 1) == size) {
+    place.local_rank = number_in("LOCAL_RANK", place.local_rank);
+    place.local_size = number_in("LOCAL_WORLD_SIZE", place.local_size);
+  }
+  return std::make_shared<Membership>(std::move(job), place);
 }
 
 }  // namespace
 
+Membership::Membership(std::unique_ptr<Job> job, Place place)
+    : job_(std::move(job)), place_(place), process_(getpid()), all_(place.size) {}
+
+Membership::~Membership() {
+  // A forked child has none of the job's threads, and must leave its parent's connections open.
+  if (getpid() != process_) static_cast<void>(job_.release());  // NOLINT(bugprone-unused-return-value)
+}
+
+Job& Membership::job() const {
+  if (getpid() != process_) fail("a forked child of a rank is no rank itself");
+  if (is_broken_) fail("the ranks are out of step after an earlier failure; start the job again");
+  return *job_;
+}
+
+void Membership::meet(std::string_view description, Device carrier,
+                      const std::function<void(engine::Collectives&)>& transfer) {
+  const Seconds timeout = current_options().timeout;
+  if (is_alone()) return;
+  if (getpid() != process_) job();
+  const Blocking blocking;
+  const std::lock_guard guard(mutex_);
+  job();
+  if (!carrier.is_cpu() && gpus_ && carrier != gpu_)
+    fail("NCCL connects this rank's {}, so it cannot carry a tensor on {}", gpu_, carrier);
+  bool is_agreed = false;
+  try {
+    is_agreed = announce(description, timeout);
+    if (is_agreed && transfer) transfer(collectives_of(carrier));
+  } catch (...) {
+    mark_broken();  // the other ranks are in the middle of the call
+    throw;
+  }
+  if (is_agreed) return;
+  const auto other = std::ranges::find_if(all_, [&](const Intent& intent) { return intent != own_; });
+  fail("the ranks disagree: rank {} is about to {}, but rank {} to {}", place_.rank, own_.text.data(),
+       other - all_.begin(), other->text.data());
+}
+
+/// Whether all ranks announce the same.
+bool Membership::announce(std::string_view description, Seconds timeout) {
+  own_ = Intent(description);
+  if (!job_->exchange(reinterpret_cast<std::byte*>(&own_), reinterpret_cast<std::byte*>(all_.data()), sizeof own_,
+                      timeout))
+    fail("rank {} has waited {} s for the others to {}", place_.rank, timeout.count(), description);
+  for (Intent& intent : all_) intent.text.back() = '\0';
+  return std::ranges::count(all_, own_) == std::ssize(all_);
+}
+
+engine::Collectives& Membership::collectives_of(Device carrier) {
+  if (carrier.is_cpu()) return *job_;
+  // Left to itself, NCCL listens on an interface that other machines can reach.
+  if (place_.local_size == place_.size) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  if (!gpus_) gpus_ = &connect_gpus(*job_, carrier.index);
+  gpu_ = carrier;
+  return *gpus_;
+}
+
+void Membership::leave(MpiWorld& world) noexcept {
+  if (getpid() != process_ || !mutex_.try_lock() || is_broken_) return;
+  try {
+    world.say_goodbye();
+    while (!announce("exit", kLongestWait)) continue;
+    world.finish();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): mpirun reports a rank that did not finish
+  }
+}
+
+void Membership::keep(const std::shared_ptr<void>& request) {
+  const std::lock_guard guard(requests_mutex_);
+  requests_.push_back(request);
+}
+
+void Membership::release(const std::shared_ptr<void>& request) {
+  const std::lock_guard guard(requests_mutex_);
+  requests_.remove(request);
+}
+
 void init_process_group(const Options& options) {
   const OpCall call("init_process_group");
   if (!(options.timeout.count() > 0)) fail(ErrorKind::Value, "the timeout must be positive");
-  const std::optional<Place> launched = launched_place();
-  // Ranks that another launcher started would each train alone, and overwrite each other's files.
-  if (const int size = number_in("WORLD_SIZE", 1); !launched && size > 1)
-    fail("WORLD_SIZE is {0}, but mpirun did not start this process; use `mpirun -n {0} ...`", size);
-  const std::lock_guard guard(group_lock);
-  if (the_group.options) fail(ErrorKind::Value, "the process group is initialized already");
-  if (launched && !the_group.membership) {
-    const Blocking blocking;
-    the_group.membership = new Membership(join_or_exit(*launched, options.timeout));
+  static constinit Lock joining;
+  const std::lock_guard one_at_a_time(joining);
+  if (is_initialized()) fail(ErrorKind::Value, "the process group is initialized already");
+  const std::shared_ptr<Membership> membership = join(options);
+  const auto [rank, size, local_rank, local_size] = membership->place();
+  if (options.rank.value_or(rank) != rank || options.world_size.value_or(size) != size) {
+    fail(ErrorKind::Value, "got rank={} and world_size={}, but this process is rank {} of {}",
+         options.rank.value_or(-1), options.world_size.value_or(-1), rank, size);
   }
-  the_group.options = options;
+  const std::lock_guard guard(world().lock);
+  world().membership = membership;
+  world().options = options;
 }
 
 void destroy_process_group() {
-  const std::lock_guard guard(group_lock);
-  the_group.options.reset();
+  std::shared_ptr<Membership> last;
+  const std::lock_guard guard(world().lock);
+  last.swap(world().membership);
 }
 
 bool is_initialized() {
-  const std::lock_guard guard(group_lock);
-  return the_group.options.has_value();
+  const std::lock_guard guard(world().lock);
+  return world().membership != nullptr;
 }
 
-Place own_place() {
-  const Membership* membership = initialized_group().membership;
-  return membership ? membership->place() : Place();
+std::shared_ptr<Membership> membership_of(const Group& group) {
+  const std::lock_guard guard(world().lock);
+  if (!world().membership) fail_uninitialized();
+  return group.membership ? group.membership : world().membership;
 }
 
-int get_rank() { return own_place().rank; }
-int get_world_size() { return own_place().size; }
-int get_local_rank() { return own_place().local_rank; }
+Options current_options() {
+  const std::lock_guard guard(world().lock);
+  if (!world().membership) fail_uninitialized();
+  return world().options;
+}
 
-bool is_alone() { return !initialized_group().membership; }
+int get_rank(const Group& group) { return membership_of(group)->place().rank; }
+int get_world_size(const Group& group) { return membership_of(group)->place().size; }
+int get_local_rank() { return membership_of({})->place().local_rank; }
+
+void check_rank(int rank, const Group& group) {
+  if (const int size = get_world_size(group); rank < 0 || rank >= size)
+    fail(ErrorKind::Value, "there is no rank {} in a {} of {}", rank, group.membership ? "group" : "world", size);
+}
+
+std::optional<Group> new_group(const std::vector<int>& ranks) {
+  const OpCall call("new_group");
+  const std::shared_ptr<Membership> all = membership_of({});
+  for (const int rank : ranks) {
+    check_rank(rank, {});
+    if (std::ranges::count(ranks, rank) > 1) fail(ErrorKind::Value, "rank {} is named twice", rank);
+  }
+  std::unique_ptr<Job> job;
+  all->meet(fmt::format("make a group of the ranks {}", Shape(ranks.begin(), ranks.end())), kCpu,
+            [&](engine::Collectives& /*host*/) { job = ranks.size() > 1 ? all->job().subgroup(ranks) : nullptr; });
+  Place place = all->place();
+  const bool is_on_one_machine = place.local_size == place.size;
+  place.rank = static_cast<int>(std::ranges::find(ranks, place.rank) - ranks.begin());
+  place.size = static_cast<int>(ranks.size());
+  place.local_size = is_on_one_machine ? place.size : 0;
+  if (place.rank == place.size) return std::nullopt;
+  return Group{std::make_shared<Membership>(std::move(job), place)};
+}
 
 Device carrier_of(Device device) {
-  return device.type == DeviceType::Cuda && initialized_group().options->use_nccl ? device : kCpu;
+  return device.type == DeviceType::Cuda && current_options().use_nccl ? device : kCpu;
 }
 
-void meet(std::string_view description, Device carrier, const std::function<void(engine::Collectives&)>& transfer) {
-  const Group group = initialized_group();
-  if (group.membership) group.membership->meet(description, group.options->timeout, carrier, transfer);
-}
-
-void barrier() {
+void barrier(const Group& group) {
   const OpCall call("barrier");
   synchronize();
-  meet("wait at a barrier");
+  membership_of(group)->meet("wait at a barrier");
 }
 
 }  // namespace treadle::distributed

@@ -288,6 +288,12 @@ Call make_call(std::string_view name, List positional, Keywords keywords) {
   fail(ErrorKind::Type, "{}: the arguments fit none of its forms:{}", name, causes);
 }
 
+std::size_t count_leaves(const Nesting& nesting) {
+  std::size_t count = nesting.kind == Nesting::Kind::Leaf ? 1 : 0;
+  for (const Nesting& item : nesting.items) count += count_leaves(item);
+  return count;
+}
+
 void for_each_call(const Block& block, const std::function<void(const Call&)>& visit) {
   for (const Call& call : block.calls) {
     visit(call);

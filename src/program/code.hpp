@@ -69,6 +69,8 @@ struct Port {
   DType dtype = DType::Float32;
   /// As it was traced; -1 where no example says. The code's own calls refuse the sizes that it cannot serve.
   Shape shape;
+  /// Otherwise it may have any dtype and shape, as in a TorchScript archive without examples.
+  bool is_known = true;
 };
 
 /// A tensor that the code holds.
@@ -90,6 +92,8 @@ struct Nesting {
   /// Of a `Dict`.
   std::vector<std::string> keys{};
 };
+
+std::size_t count_leaves(const Nesting& nesting);
 
 struct Code {
   std::string name;

@@ -50,6 +50,8 @@ void check_depth(int depth, const char* what) {
 }
 
 Port decode_port(const State& fields) {
+  if (!fields.find("dtype") && !fields.find("shape"))
+    return {.name = fields.at("name").as<std::string>(), .shape = {}, .is_known = false};
   Port port{fields.at("name").as<std::string>(), json::to_dtype(fields.at("dtype")),
             json::to_shape(fields.at("shape"))};
   if (port.shape.size() > safetensors::kMaxRank)

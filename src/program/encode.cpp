@@ -97,6 +97,7 @@ State encode_block(const Block& block) {
 }
 
 State encode_port(const Port& port) {
+  if (!port.is_known) return State::Dict{{"name", port.name}};
   return State::Dict{
       {"name", port.name}, {"dtype", std::string(to_string(port.dtype))}, {"shape", json::from_shape(port.shape)}};
 }

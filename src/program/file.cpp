@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/warning.hpp"
 #include "engine/engine.hpp"
+#include "program/torchscript/archive.hpp"
 #include "tensor/access.hpp"
 
 namespace treadle::program {
@@ -42,6 +43,32 @@ Device default_device_for(const State& origin, const std::string& name) {
   warn(fmt::format("jit.load: {} was traced on {}, which is not available, so it runs on the CPU{}", name,
                    origin.as<std::string>(), type ? ": " + why_unavailable(*type) : ""));
   return kCpu;
+}
+
+jit::Program read_torchscript(const Source& source, const std::string& name, std::optional<Device> wanted) {
+  std::string bytes(source.size, '\0');
+  source.read(bytes.data(), bytes.size());
+  auto [code, origin] = torchscript::read(bytes);
+  jit::Program program = jit::make_program(std::move(code), wanted ? *wanted : default_device_for(origin, name));
+  state_of(program).origin = decode_origin(origin);
+  return program;
+}
+
+/// Up to `count` of the first bytes, which `source` then gives again.
+std::string peek(Source& source, std::size_t count) {
+  std::string start(std::min<std::size_t>(count, std::max<int64_t>(source.size, 0)), '\0');
+  source.read(start.data(), start.size());
+  source.read = [read = source.read, unread = std::make_shared<std::string>(start)](void* data, std::size_t size) {
+    const std::size_t copied = unread->copy(static_cast<char*>(data), size);
+    unread->erase(0, copied);
+    if (size > copied) read(static_cast<char*>(data) + copied, size - copied);
+  };
+  return start;
+}
+
+/// The length of a safetensors header may start with the same four bytes, but goes on with zeros.
+bool is_zip(std::string_view start) {
+  return start.starts_with("PK\3\4") && start.find_first_not_of('\0', 4) != std::string_view::npos;
 }
 
 jit::Program read_program(const Source& source, const std::string& name, std::optional<Device> wanted) {
@@ -102,7 +129,8 @@ void write(const jit::Program& program, const Sink& sink) try {
 
 jit::Program read(const Source& source, const std::string& name, std::optional<Device> device) {
   try {
-    return read_program(source, name, device);
+    Source whole = source;
+    return is_zip(peek(whole, 8)) ? read_torchscript(whole, name, device) : read_program(whole, name, device);
   } catch (const Error& error) {
     checkpoint::fail_to_load("jit.load", name, error);
   }

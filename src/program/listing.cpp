@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "program/file.hpp"
+#include "program/free_sizes.hpp"
 #include "tensor/access.hpp"
 
 // A program as text for people.
@@ -15,6 +16,7 @@ using program::Argument;
 using program::Block;
 using program::Call;
 using program::Code;
+using program::FreeSizes;
 using program::Reference;
 using table::Boxed;
 
@@ -127,9 +129,26 @@ class CodePrinter {
   int unnamed_ = 0;
 };
 
-std::string show_ports(const char* title, const std::vector<program::Port>& ports) {
+/// "[a, 3, ?]": a letter for each free size, and a question mark for one that depends on those.
+std::string show_free_sizes(const Shape& shape, const Shape& free) {
+  std::vector<std::string> sizes;
+  for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+    constexpr int kLetters = 26;
+    const std::string name(free[dim] / kLetters + 1, static_cast<char>('a' + free[dim] % kLetters));
+    sizes.push_back(free[dim] >= 0 ? name : (free[dim] == FreeSizes::kFixed ? std::to_string(shape[dim]) : "?"));
+  }
+  return '[' + joined(sizes, std::identity()) + ']';
+}
+
+std::string show_ports(const char* title, const std::vector<program::Port>& ports, const std::vector<Shape>* free) {
   std::string text = fmt::format("{}:\n", title);
-  for (const auto& [name, dtype, shape] : ports) text += fmt::format("  {}: {} {}\n", printable(name), dtype, shape);
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const auto& [name, dtype, shape, is_known] = ports[i];
+    text += fmt::format("  {}: {}", printable(name), is_known ? fmt::format("{} {}", dtype, shape) : "a tensor");
+    if (free && (*free)[i].size() == shape.size() && (*free)[i] != Shape(shape.size(), FreeSizes::kFixed))
+      text += ", or any " + show_free_sizes(shape, (*free)[i]);
+    text += '\n';
+  }
   return text;
 }
 
@@ -160,16 +179,22 @@ std::string show_op_counts(const Code& code) {
   return text;
 }
 
+std::string show_program(const Program& program, const std::optional<FreeSizes>& free) {
+  const Code& code = code_of(program);
+  const std::optional<DeviceType> origin = state_of(program).origin;
+  return fmt::format("{}{}\n{}{}{}{}code:\n{}", printable(code.name),
+                     origin ? fmt::format(", traced on {}", to_string(*origin)) : "",
+                     show_ports("inputs", code.inputs, free ? &free->inputs : nullptr),
+                     show_ports("outputs", code.outputs, free ? &free->outputs : nullptr), show_weights(code),
+                     show_op_counts(code), show_code(code));
+}
+
 }  // namespace
 
 std::string show_code(const Code& code) { return CodePrinter(code).show(code.body, "  "); }
 
-std::string to_string(const Program& program) {
-  const Code& code = code_of(program);
-  const std::optional<DeviceType> origin = state_of(program).origin;
-  return fmt::format("{}{}\n{}{}{}{}code:\n{}", printable(code.name),
-                     origin ? fmt::format(", traced on {}", to_string(*origin)) : "", show_ports("inputs", code.inputs),
-                     show_ports("outputs", code.outputs), show_weights(code), show_op_counts(code), show_code(code));
-}
+std::string to_string(const Program& program) { return show_program(program, std::nullopt); }
+
+std::string inspect(const Program& program) { return show_program(program, find_free_sizes(code_of(program))); }
 
 }  // namespace treadle::jit

@@ -21,12 +21,6 @@ using program::Nesting;
 using program::Port;
 using program::Weight;
 
-std::size_t count_leaves(const Nesting& nesting) {
-  std::size_t count = nesting.kind == Nesting::Kind::Leaf ? 1 : 0;
-  for (const Nesting& item : nesting.items) count += count_leaves(item);
-  return count;
-}
-
 Nesting flat_tuple(std::size_t count) { return {Nesting::Kind::Tuple, std::vector<Nesting>(count)}; }
 
 void check_ports(const char* kind, const std::vector<Port>& ports, const Nesting& nesting, std::size_t value_count) {
@@ -36,25 +30,11 @@ void check_ports(const char* kind, const std::vector<Port>& ports, const Nesting
   }
 }
 
-void check_inputs(const Code& code, const Tensors& inputs, Device device) {
-  if (inputs.size() != code.inputs.size()) {
-    std::string names;
-    for (const Port& port : code.inputs) names += (names.empty() ? " (" : ", ") + port.name;
-    fail(ErrorKind::Type, "{} takes {} input{}{}, but got {}", code.name, code.inputs.size(),
-         code.inputs.size() == 1 ? "" : "s", names.empty() ? "" : names + ")", inputs.size());
-  }
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const Tensor& input = inputs[i];
-    const Port& port = code.inputs[i];
-    if (!input.defined()) fail(ErrorKind::Type, "{}: the input '{}' must be a tensor, not None", code.name, port.name);
-    // Under autocast, the layers before a program choose the precision of what they hand it.
-    if (input.dtype() != port.dtype && !(is_floating(port.dtype) && input.dtype() == autocast_dtype(device.type)))
-      fail("{}: the input '{}' must be {}, but is {}", code.name, port.name, port.dtype, input.dtype());
-    if (input.dim() != std::ssize(port.shape)) {
-      fail("{}: the input '{}' must have {} dimension{}, as {} has, but its shape is {}", code.name, port.name,
-           port.shape.size(), port.shape.size() == 1 ? "" : "s", port.shape, input.shape());
-    }
-  }
+/// " (ids, mask)"
+std::string listed_inputs(const Code& code) {
+  std::string names;
+  for (const Port& port : code.inputs) names += (names.empty() ? " (" : ", ") + port.name;
+  return names.empty() ? "" : names + ")";
 }
 
 /// The likely cause of an error in the code.
@@ -63,29 +43,12 @@ std::string describe_changed_shapes(const Code& code, const Tensors& inputs) {
   std::string text;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Port& port = code.inputs[i];
-    if (std::ranges::equal(inputs[i].shape(), port.shape, fits)) continue;
+    if (!port.is_known || std::ranges::equal(inputs[i].shape(), port.shape, fits)) continue;
     text += fmt::format("; the input '{}' has the shape {}, and was traced with {}", port.name, inputs[i].shape(),
                         port.shape);
   }
   return text;
 }
-
-class DefaultDevice {
- public:
-  explicit DefaultDevice(Device device) { set_default_device(device); }
-  DefaultDevice(const DefaultDevice&) = delete;
-  DefaultDevice& operator=(const DefaultDevice&) = delete;
-  ~DefaultDevice() {
-    try {
-      set_default_device(outer_);
-    } catch (const Error&) {  // a remote device has gone
-      set_default_device(kCpu);
-    }
-  }
-
- private:
-  Device outer_ = default_device();
-};
 
 nn::NamedTensors named_weights(const Code& code, Weight::Role role) {
   nn::NamedTensors named;
@@ -98,6 +61,53 @@ nn::NamedTensors named_weights(const Code& code, Weight::Role role) {
 }
 
 }  // namespace
+
+DefaultDevice::DefaultDevice(Device device) : outer_(default_device()) { set_default_device(device); }
+
+DefaultDevice::~DefaultDevice() {
+  try {
+    set_default_device(outer_);
+  } catch (const Error&) {  // a remote device has gone
+    set_default_device(kCpu);
+  }
+}
+
+void check_inputs(const Code& code, const Tensors& inputs, Device device) {
+  if (inputs.size() != code.inputs.size()) {
+    fail(ErrorKind::Type, "{} takes {} input{}{}, but got {}", code.name, code.inputs.size(),
+         code.inputs.size() == 1 ? "" : "s", listed_inputs(code), inputs.size());
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& input = inputs[i];
+    const Port& port = code.inputs[i];
+    if (!input.defined()) fail(ErrorKind::Type, "{}: the input '{}' must be a tensor, not None", code.name, port.name);
+    if (!port.is_known) continue;
+    // Under autocast, the layers before a program choose the precision of what they hand it.
+    if (input.dtype() != port.dtype && !(is_floating(port.dtype) && input.dtype() == autocast_dtype(device.type)))
+      fail("{}: the input '{}' must be {}, but is {}", code.name, port.name, port.dtype, input.dtype());
+    if (input.dim() != std::ssize(port.shape)) {
+      fail("{}: the input '{}' must have {} dimension{}, as {} has, but its shape is {}", code.name, port.name,
+           port.shape.size(), port.shape.size() == 1 ? "" : "s", port.shape, input.shape());
+    }
+  }
+}
+
+std::vector<std::size_t> places_of_inputs(const Code& code, const std::vector<std::string>& names) {
+  std::vector<std::size_t> places;
+  for (const std::string& name : names) {
+    const auto port = std::ranges::find(code.inputs, name, &Port::name);
+    if (port == code.inputs.end())
+      fail(ErrorKind::Type, "{}{} has no input '{}'", code.name, listed_inputs(code), name);
+    if (std::ranges::count(names, name) > 1)
+      fail(ErrorKind::Type, "{}: the input '{}' is given twice", code.name, name);
+    places.push_back(port - code.inputs.begin());
+  }
+  for (std::size_t i = 0; i < code.inputs.size(); ++i) {
+    if (std::ranges::count(places, i) == 0)
+      fail(ErrorKind::Type, "{}: the input '{}' is missing", code.name, code.inputs[i].name);
+  }
+  return places;
+}
 
 Tensors weights_of(const Code& code) {
   Tensors tensors;
@@ -173,6 +183,18 @@ Tensors Program::run(const Tensors& inputs) const {
     const Tensor output = number ? full({}, *number, {.device = home}) : std::get<Tensor>(result).to(home);
     outputs.push_back(state_->differentiates && !is_grad_enabled() ? output.detach() : output);
   }
+  return outputs;
+}
+
+nn::NamedTensors Program::run_named(const nn::NamedTensors& inputs) const {
+  const Code& code = code_of(*this);
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : inputs) names.push_back(name);
+  const std::vector<std::size_t> places = places_of_inputs(code, names);
+  Tensors ordered(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) ordered[places[i]] = inputs[i].second;
+  nn::NamedTensors outputs;
+  for (Tensor& output : run(ordered)) outputs.emplace_back(code.outputs[outputs.size()].name, std::move(output));
   return outputs;
 }
 

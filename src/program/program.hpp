@@ -33,6 +33,26 @@ Program make_program(program::Code code, Device device);
 /// Copies of those `tensors` that are not on `device`. What shared elements before still does.
 Tensors moved_together(const Tensors& tensors, Device device);
 
+/// Sets the device of new tensors for a scope.
+class DefaultDevice {
+ public:
+  explicit DefaultDevice(Device device);
+  DefaultDevice(const DefaultDevice&) = delete;
+  DefaultDevice& operator=(const DefaultDevice&) = delete;
+  ~DefaultDevice();
+
+ private:
+  Device outer_;
+};
+
+/// Fails unless `inputs` have the number, the dtypes and the ranks that `code` takes on `device`.
+void check_inputs(const program::Code& code, const Tensors& inputs, Device device);
+/// The position of each of `names` among the inputs. Fails unless they name each input once.
+std::vector<std::size_t> places_of_inputs(const program::Code& code, const std::vector<std::string>& names);
+
+/// As `to_string`, and marks the sizes that may change, which takes several runs on the meta device.
+std::string inspect(const Program& program);
+
 Tensors weights_of(const program::Code& code);
 /// The calls, one on a line and indented.
 std::string show_code(const program::Code& code);

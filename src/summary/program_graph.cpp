@@ -44,7 +44,7 @@ program::Values values_without_data(const Code& code) {
   program::Values values(code.value_count);
   for (std::size_t i = 0; i < code.inputs.size(); ++i) {
     const program::Port& port = code.inputs[i];
-    if (std::ranges::count(port.shape, -1) == 0)
+    if (port.is_known && std::ranges::count(port.shape, -1) == 0)
       values[code.body.parameters[i].id] = empty(port.shape, {port.dtype, meta});
   }
   for (const program::Weight& weight : code.weights)

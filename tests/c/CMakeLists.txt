@@ -4,6 +4,7 @@ target_compile_options(save_programs PRIVATE -O0)
 target_link_libraries(save_programs PRIVATE treadle)
 add_test(NAME C.SavePrograms COMMAND save_programs ${PROJECT_BINARY_DIR}/programs)
 set_tests_properties(C.SavePrograms PROPERTIES FIXTURES_SETUP programs)
+file(COPY ../python/data/torchscript_bert.pt DESTINATION ${PROJECT_BINARY_DIR}/programs)
 
 foreach(subject Tensors Programs Calls)
   string(TOLOWER ${subject}_test name)

@@ -53,13 +53,27 @@ static void describes_and_runs_several_inputs_and_outputs(void) {
   treadle_tensor *inputs[2], *outputs[2];
   EXPECT_OK(treadle_tensor_create((float[]){1, 2, 3, 4, 5, 6}, 24, TREADLE_FLOAT32, shape, 2, &inputs[0]));
   EXPECT_OK(treadle_tensor_create((int64_t[]){1, 10, 100}, 24, TREADLE_INT64, shape + 1, 1, &inputs[1]));
-  EXPECT_OK(treadle_program_run(pair, inputs, 2, outputs, 2));
+  treadle_tensor* swapped[] = {inputs[1], inputs[0]};
+  EXPECT_FAILURE(treadle_program_run_named(pair, (const char*[]){"input_1", "ids"}, swapped, 2, outputs, 2),
+                 TREADLE_ERROR_TYPE, "no input 'ids'");
+  EXPECT_NULL_REFUSED(treadle_program_run_named(pair, NULL, swapped, 2, outputs, 2), "names");
+  EXPECT_OK(treadle_program_run_named(pair, (const char*[]){"input_1", "input_0"}, swapped, 2, outputs, 2));
   // The outputs are still pending.
   treadle_program_free(pair);
   treadle_tensor_free(inputs[0]);
   treadle_tensor_free(inputs[1]);
   EXPECT_VALUES(outputs[0], 1, 20, 300, 4, 50, 600);
   EXPECT_VALUES(outputs[1], 2, 11, 101);
+}
+
+static void opens_what_pytorch_traced(void) {
+  treadle_program* bert = load("programs/torchscript_bert.pt");
+  const char* name;
+  treadle_dtype dtype;
+  EXPECT_OK(treadle_program_input(bert, 1, &name, &dtype, NULL, NULL));
+  EXPECT(strcmp(name, "mask") == 0 && dtype == TREADLE_INT64);
+  EXPECT(treadle_program_output(bert, 0, NULL, &dtype, NULL, NULL) == TREADLE_OK && dtype == TREADLE_ANY_DTYPE);
+  treadle_program_free(bert);
 }
 
 static void saves(void) {
@@ -120,6 +134,7 @@ static void serves_eight_threads(void) {
 int main(void) {
   moves_to_each_device();
   describes_and_runs_several_inputs_and_outputs();
+  opens_what_pytorch_traced();
   saves();
   refuses_bad_arguments();
   serves_eight_threads();

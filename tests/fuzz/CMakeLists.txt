@@ -34,6 +34,9 @@ treadle_parser(safetensors_reader src/checkpoint/json.cpp src/checkpoint/records
   tests/fuzz/safetensors_mutator.cpp)
 treadle_parser(checkpoint_reader src/checkpoint/load.cpp)
 treadle_parser(program_reader src/program/code.cpp src/program/decode.cpp src/program/file.cpp)
+set(torchscript archive aten builder pickle syntax zip)
+list(TRANSFORM torchscript REPLACE ".+" "src/program/torchscript/\\0.cpp")
+treadle_parser(torchscript_reader ${torchscript})
 treadle_parser(session src/ir/verify.cpp ${remote}/wire.cpp ${remote}/server/confine.cpp ${remote}/server/offer.cpp
   ${remote}/server/served_batch.cpp ${remote}/server/session.cpp)
 
@@ -41,4 +44,5 @@ treadle_fuzzer(idx idx_reader ZLIB::ZLIB)
 treadle_fuzzer(npy npy_reader)
 treadle_fuzzer(checkpoint checkpoint_reader safetensors_reader)
 treadle_fuzzer(program program_reader safetensors_reader)
+treadle_fuzzer(torchscript torchscript_reader ZLIB::ZLIB)
 treadle_fuzzer(remote session ${TREADLE_BUILD}/${remote}/libtreadle_remote_session.a protobuf::libprotobuf)

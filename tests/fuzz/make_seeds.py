@@ -27,6 +27,14 @@ def pickle_in(path: Path) -> bytes:
         return archive.read(next(name for name in archive.namelist() if name.endswith("/data.pkl")))
 
 
+def uncompressed(path: Path) -> bytes:
+    file = io.BytesIO()
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(file, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+    return file.getvalue()
+
+
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
@@ -37,6 +45,7 @@ def main() -> None:
         "idx": [*plain_idx, *map(gzip.compress, plain_idx)],
         "checkpoint": [(DATA / "checkpoint_v1.safetensors").read_bytes()],
         "program": [(DATA / "program_v1.safetensors").read_bytes()],
+        "torchscript": [(DATA / "torchscript_bert.pt").read_bytes(), *map(uncompressed, DATA.glob("torchscript_*.pt"))],
         "torch_file": [*(path.read_bytes() for path in DATA.glob("torch_*.pt")), pickle_in(DATA / "torch_zip.pt")],
     }
     for name, files in seeds.items():

@@ -101,6 +101,11 @@ def test_a_rank_that_never_comes_is_a_timeout():
     assert result.returncode != 0 and "rank 0 has waited 0.2 s for the others" in result.stderr
 
 
+def test_a_rank_that_ends_is_an_error_for_one_that_awaits_its_message():
+    result = launch(2, *program("dist.init_process_group()\ndist.get_rank() or dist.recv(treadle.ones(1), 1)"))
+    assert result.returncode != 0 and "rank 1 has ended" in result.stderr
+
+
 def test_a_rank_that_ends_before_it_joins_is_a_timeout():
     script = """
         if os.environ["RANK"] == "0":
@@ -180,9 +185,10 @@ def test_without_mpirun_the_world_is_one_and_mpi_is_not_loaded():
     assert succeed(None, *program(script)) == "0 1 0 nccl\n"
 
 
-def test_the_ranks_of_another_launcher_do_not_train_alone(monkeypatch):
+def test_ranks_that_cannot_meet_do_not_train_alone(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.raises(RuntimeError, match="use `mpirun -n 2"):
+    monkeypatch.delenv("MASTER_ADDR", raising=False)
+    with pytest.raises(ValueError, match="a world of 2 needs MASTER_ADDR"):
         dist.init_process_group()
 
 
@@ -194,7 +200,9 @@ def test_the_ranks_of_another_launcher_do_not_train_alone(monkeypatch):
         (lambda: treadle.nn.parallel.DistributedDataParallel(treadle.nn.ReLU()), ValueError, "not initialized"),
         (lambda: dist.init_process_group("ucc"), ValueError, "not 'ucc'"),
         (lambda: dist.init_process_group(timeout=5), TypeError, "must be a timedelta"),
-        (lambda: dist.init_process_group(rank=0, world_size=2), ValueError, "is rank 0 of 1"),
+        (lambda: dist.init_process_group(rank=1, world_size=1), ValueError, "is rank 0 of 1"),
+        (lambda: dist.init_process_group(None, "file:///meet", world_size=2), NotImplementedError, "tcp://host:port"),
+        (lambda: dist.init_process_group(None, "tcp://localhost:1?rank=2&world_size=2"), ValueError, "no rank 2"),
     ],
 )
 def test_errors_before_there_is_a_group(monkeypatch, call, error, words):
@@ -212,7 +220,11 @@ def test_errors_before_there_is_a_group(monkeypatch, call, error, words):
         (lambda x: dist.all_reduce(x.int(), dist.ReduceOp.AVG), TypeError, "cannot average int32"),
         (lambda x: dist.all_reduce(x, dist.ReduceOp.BOR), TypeError, "bitwise or of float32"),
         (lambda x: dist.all_reduce(x * 1j, dist.ReduceOp.MAX), TypeError, "maximum of complex64"),
-        (lambda x: dist.all_reduce(x, group="pair"), NotImplementedError, "the only group"),
+        (lambda x: dist.all_reduce(x, group="pair"), TypeError, "what new_group gave"),
+        (lambda x: dist.new_group([0, 0]), ValueError, "rank 0 is named twice"),
+        (lambda x: dist.send(x, 0), ValueError, "with itself"),
+        (lambda x: dist.gather(x), ValueError, "`gather_list` must hold 1 tensors"),
+        (lambda x: dist.all_to_all([x], [x.int()]), TypeError, "one dtype"),
         (lambda x: dist.all_gather([x, x], x), ValueError, "must hold 1 tensors"),
         (lambda x: dist.all_gather_into_tensor(x[1:], x), ValueError, "must have 2 elements"),
         (lambda x: DistributedSampler(x, 2, 2), ValueError, "no rank 2 in a world of 2"),

@@ -162,7 +162,7 @@ def test_inspect_shows_inputs_outputs_sizes_and_ops():
     Path("linear.pt").write_bytes(linear_file(description))
     assert treadle("inspect", "linear.pt").splitlines() == [
         r"Linear\x1b[2J\x0a, traced on cuda",
-        *("inputs:", "  x: float32 [1, 2]", "outputs:", "  y: float32 [1, 2]"),
+        *("inputs:", "  x: float32 [1, 2], or any [a, 2]", "outputs:", "  y: float32 [1, 2], or any [a, 2]"),
         *("weights: 4 elements, 16 bytes", "  weight: float32 [2, 2], parameter"),
         *("ops: 1 call", "  nn.functional.linear: 1"),
         *("code:", "  %0 = nn.functional.linear(x, weight)  # Linear", "  return %0"),

@@ -145,9 +145,8 @@ def test_training_that_pytorch_began_goes_on():
 def test_what_cannot_be_read_is_named():
     import torch
 
-    for state in (torch.nn.Linear(1, 1), torch.eye(2).to_sparse()):
-        with pytest.raises(NotImplementedError, match="needs PyTorch's own torch"):
-            treadle.load(torch_saved(state), weights_only=False)
+    with pytest.raises(NotImplementedError, match="needs PyTorch's own torch"):
+        treadle.load(torch_saved(torch.eye(2).to_sparse()), weights_only=False)
     options = argparse.Namespace(lr=0.1)
     with pytest.raises(pickle.UnpicklingError, match=r"argparse\.Namespace"):
         treadle.load(torch_saved(options))

@@ -32,23 +32,45 @@ class Flattener {
 
   Tensors flatten(const nb::tuple& positional, const nb::dict& keywords) && {
     const std::vector<Nesting>& expected = code_.input_nesting.items;
-    if (positional.size() + keywords.size() != expected.size()) {
+    if (positional.size() > expected.size() || (keywords.size() == 0 && positional.size() < expected.size())) {
       fail(ErrorKind::Type, "{} takes {} argument{}, but got {}", code_.name, expected.size(),
            expected.size() == 1 ? "" : "s", positional.size() + keywords.size());
     }
-    for (; argument_ < expected.size(); ++argument_) {
-      const Nesting& nesting = expected[argument_];
-      add(argument_ < positional.size() ? nb::object(positional[argument_]) : by_name(nesting, keywords), nesting);
-    }
+    for (; argument_ < positional.size(); ++argument_) add(nb::object(positional[argument_]), expected[argument_]);
+    if (keywords.size() > 0) add_keywords(keywords);
     return std::move(tensors_);
   }
 
  private:
-  nb::object by_name(const Nesting& nesting, const nb::dict& keywords) const {
-    if (nesting.kind != Nesting::Kind::Leaf) refuse("to be given by position", "a keyword");
-    const std::string& name = code_.inputs[tensors_.size()].name;
-    if (!keywords.contains(name.c_str())) fail(ErrorKind::Type, "{}: the input '{}' is missing", code_.name, name);
-    return keywords[name.c_str()];
+  /// A keyword names an argument, such as "batch", or one tensor in it, such as "batch.ids".
+  void add_keywords(const nb::dict& keywords) {
+    std::vector<std::string> names;
+    for (std::size_t i = 0; i < tensors_.size(); ++i) names.push_back(code_.inputs[i].name);
+    for (const auto [key, value] : keywords) {
+      const auto name = nb::cast<std::string>(key);
+      const Nesting* nesting = find_argument(name);
+      if (!nesting && value.is_none()) continue;
+      if (!nesting && !as_tensor(value)) fail(ErrorKind::Type, "{} has no argument '{}'", code_.name, name);
+      const std::size_t before = tensors_.size();
+      add(value, nesting ? *nesting : Nesting());
+      for (std::size_t i = 0; i < tensors_.size() - before; ++i)
+        names.push_back(nesting ? code_.inputs[first_input_ + i].name : name);
+    }
+    const std::vector<std::size_t> places = jit::places_of_inputs(code_, names);
+    const Tensors given = tensors_;
+    for (std::size_t i = 0; i < given.size(); ++i) tensors_[places[i]] = given[i];
+  }
+
+  const Nesting* find_argument(const std::string& name) {
+    first_input_ = 0;
+    for (argument_ = 0; argument_ < code_.input_nesting.items.size(); ++argument_) {
+      const Nesting& nesting = code_.input_nesting.items[argument_];
+      const std::size_t count = program::count_leaves(nesting);
+      const std::string first = count > 0 ? code_.inputs[first_input_].name : "";
+      if (nesting.kind == Nesting::Kind::Leaf ? first == name : first.starts_with(name + '.')) return &nesting;
+      first_input_ += count;
+    }
+    return nullptr;
   }
 
   void add(nb::handle object, const Nesting& nesting) {
@@ -89,6 +111,8 @@ class Flattener {
   const Code& code_;
   Tensors tensors_;
   std::size_t argument_ = 0;
+  /// The first of the inputs in that argument, if a keyword gave it.
+  std::size_t first_input_ = 0;
 };
 
 nb::object nest(const Nesting& nesting, const Tensor*& next) {
@@ -179,6 +203,12 @@ nb::list list_weights(const Program& program) {
   return weights;
 }
 
+std::vector<std::string> names_of(const std::vector<program::Port>& ports) {
+  std::vector<std::string> names;
+  for (const program::Port& port : ports) names.push_back(port.name);
+  return names;
+}
+
 const Section kSection{[](nb::module_& module) {
   nb::class_<Program>(module, "Program")
       .def("__call__", call)
@@ -188,6 +218,12 @@ const Section kSection{[](nb::module_& module) {
       .def_prop_ro("name", [](const Program& self) { return jit::code_of(self).name; })
       .def_prop_ro("code", [](const Program& self) { return jit::show_code(jit::code_of(self)); })
       .def_prop_ro("device", &Program::device)
+      .def_prop_ro("input_names", [](const Program& self) { return names_of(jit::code_of(self).inputs); })
+      .def_prop_ro("output_names", [](const Program& self) { return names_of(jit::code_of(self).outputs); })
+      .def("ordered",
+           [](const Program& self, const nb::tuple& positional, const nb::dict& keywords) {
+             return Flattener(jit::code_of(self)).flatten(positional, keywords);
+           })
       .def("weights", list_weights)
       .def("with_weights", with_weights)
       .def("converted", converted)

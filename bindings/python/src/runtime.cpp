@@ -29,8 +29,10 @@ DeviceType type_of(nb::handle device) { return to_device(device).type; }
 /// Negative seeds wrap, as PyTorch's do.
 std::uint64_t seed_of(nb::handle seed) { return PyLong_AsUnsignedLongLongMask(nb::int_(seed).ptr()); }
 
+/// As PyTorch's for a GPU, whose offset must be a multiple of 4. The counter's two highest bits are free for the rest.
 Tensor state_of(const Generator& generator) {
-  const Generator::State state = generator.state();
+  Generator::State state = generator.state();
+  state.counter = (state.counter >> 2 << 2) | state.counter << 62;
   return from_host(&state, {sizeof state}, DType::UInt8);
 }
 
@@ -86,6 +88,7 @@ void restore(const Generator& generator, nb::handle bytes) {
          saved.shape());
   }
   saved.read(&state, DType::UInt8);
+  state.counter = (state.counter << 2 >> 2) | state.counter >> 62;
   generator.set_state(state);
 }
 

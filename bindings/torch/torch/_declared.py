@@ -18,7 +18,7 @@ _NAMES = {
     "torch.ao.quantization": "DeQuantStub QuantStub",
     "torch.autograd.profiler": "emit_nvtx",
     "torch.cuda": "CUDAGraph graph",
-    "torch.distributed": "DeviceMesh ProcessGroup all_to_all_single get_process_group_ranks",
+    "torch.distributed": "DeviceMesh",
     "torch.distributed._composable.fsdp": "fully_shard",
     "torch.distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
     "torch.distributed.algorithms.join": "Join",

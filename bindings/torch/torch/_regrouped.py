@@ -20,6 +20,8 @@ _NAMES = {
         "treadle.cuda",
         "get_rng_state get_rng_state_all manual_seed manual_seed_all set_rng_state set_rng_state_all",
     ),
+    "torch.distributed.elastic.multiprocessing.api": ("treadle.distributed.run", "SignalException"),
+    "torch.distributed.elastic.multiprocessing.errors": ("treadle.distributed.run", "ChildFailedError record"),
     "torch.nn.modules.module": (
         "treadle.nn.modules._state",
         "_IncompatibleKeys=IncompatibleKeys _EXTRA_STATE_KEY_SUFFIX=EXTRA_STATE",

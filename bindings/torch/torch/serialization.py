@@ -46,6 +46,28 @@ def save(
     stream(os.fsencode(f) if is_path else f, lambda write: layout(_Output(write), program, storages))
 
 
+def get_unsafe_globals_in_checkpoint(f: Any) -> list[str]:
+    """The classes and functions that a zip archive of `save` names, and that `weights_only=True` would refuse."""
+    import pickletools
+
+    from treadle.serialization._torch_pickle import TorchUnpickler
+
+    if not zipfile.is_zipfile(f):
+        raise ValueError("get_unsafe_globals_in_checkpoint: the file is no zip archive of torch.save")
+    with zipfile.ZipFile(f) as archive:
+        program = archive.read(next(name for name in archive.namelist() if name.endswith("/data.pkl")))
+    unpickler, unsafe = TorchUnpickler(io.BytesIO(), "the file", lambda *_: _C.Tensor(), False, {}), []
+    for opcode, argument, _ in pickletools.genops(program):
+        if opcode.name == "STACK_GLOBAL":
+            raise ValueError("get_unsafe_globals_in_checkpoint: the file has a pickle protocol of 4 or more")
+        try:
+            if opcode.name in ("GLOBAL", "INST"):
+                unpickler.find_class(*str(argument).split(" ", 1))
+        except (pickle.UnpicklingError, NotImplementedError):
+            unsafe.append(str(argument).replace(" ", "."))
+    return list(dict.fromkeys(unsafe))
+
+
 class _Output(io.RawIOBase):
     """A stream that only knows how far it is."""
 

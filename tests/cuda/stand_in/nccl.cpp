@@ -9,6 +9,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
+#include <map>
+#include <optional>
 #include <string>
 
 #include "stand_in.hpp"
@@ -21,30 +24,43 @@ struct ncclComm {
   int rank = 0;
   int size = 0;
   int calls = 0;
+  /// The messages so far, by their sender and their receiver.
+  std::map<std::pair<int, int>, int> messages{};
+
+  static void write(const std::string& path, const void* data, std::size_t bytes) {
+    const std::string draft = path + ".draft";
+    std::FILE* file = std::fopen(draft.c_str(), "wb");
+    require(file && std::fwrite(data, 1, bytes, file) == bytes, "cannot write to STAND_IN_EXCHANGE");
+    std::fclose(file);
+    std::rename(draft.c_str(), path.c_str());
+  }
+
+  static void read(const std::string& path, void* data, std::size_t bytes) {
+    std::FILE* file = nullptr;
+    while (!(file = std::fopen(path.c_str(), "rb"))) usleep(200);
+    require(std::fread(data, 1, bytes, file) == bytes && std::fgetc(file) == EOF, "ranks disagree on a size");
+    std::fclose(file);
+  }
 
   /// The bytes of every rank, one after another.
   std::vector<char> exchange(const void* own, std::size_t bytes) {
-    const auto path_of = [call = calls++, this](int owner) {
-      return prefix + "." + std::to_string(call) + "." + std::to_string(owner);
-    };
-    const std::string draft = path_of(rank) + ".draft";
-    std::FILE* file = std::fopen(draft.c_str(), "wb");
-    require(file && std::fwrite(own, 1, bytes, file) == bytes, "cannot write to STAND_IN_EXCHANGE");
-    std::fclose(file);
-    std::rename(draft.c_str(), path_of(rank).c_str());
-
+    const std::string stem = prefix + "." + std::to_string(calls++) + ".";
+    write(stem + std::to_string(rank), own, bytes);
     std::vector<char> all(bytes * size);
-    for (int owner = 0; owner < size; ++owner) {
-      while (!(file = std::fopen(path_of(owner).c_str(), "rb"))) usleep(200);
-      require(std::fread(&all[owner * bytes], 1, bytes, file) == bytes && std::fgetc(file) == EOF,
-              "ranks disagree on a collective's size");
-      std::fclose(file);
-    }
+    for (int owner = 0; owner < size; ++owner) read(stem + std::to_string(owner), &all[owner * bytes], bytes);
     return all;
+  }
+
+  std::string next_message(int sender, int receiver) {
+    const int count = messages[{sender, receiver}]++;
+    return prefix + ".from" + std::to_string(sender) + "to" + std::to_string(receiver) + "." + std::to_string(count);
   }
 };
 
 namespace {
+
+/// What the open group receives, once it has sent everything.
+std::optional<std::vector<std::function<void()>>> receipts;
 
 /// Gives `finish` every rank's input, after the stream's earlier work.
 template <class Finish>
@@ -77,7 +93,8 @@ const char* ncclGetErrorString(ncclResult_t /*result*/) { return "invalid usage"
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return "Duplicate GPU detected"; }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
-  std::snprintf(id->internal, sizeof id->internal, "%d", getpid());
+  static int count = 0;
+  std::snprintf(id->internal, sizeof id->internal, "%d-%d", getpid(), ++count);
   return ncclSuccess;
 }
 
@@ -116,6 +133,38 @@ ncclResult_t ncclAllGather(const void* input, void* output, std::size_t bytes, n
   require_device_memory(output, bytes * comm->size);
   return collective(comm, stream, input, bytes,
                     [=](const std::vector<char>& all) { std::memcpy(output, all.data(), all.size()); });
+}
+
+ncclResult_t ncclGroupStart() {
+  receipts.emplace();
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() {
+  require(receipts.has_value(), "no group of calls is open");
+  for (const auto& receive : *receipts) receive();
+  receipts.reset();
+  return ncclSuccess;
+}
+
+ncclResult_t ncclSend(const void* data, std::size_t bytes, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  require(type == ncclUint8 && receipts, "the stand-in sends bytes only, within a group of calls");
+  require_device_memory(data, bytes);
+  stand_in::enqueue(stream, [=] { ncclComm::write(comm->next_message(comm->rank, peer), data, bytes); });
+  cuStreamSynchronize(stream);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclRecv(void* data, std::size_t bytes, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  require(type == ncclUint8 && receipts, "the stand-in receives bytes only, within a group of calls");
+  require_device_memory(data, bytes);
+  receipts->emplace_back([=] {
+    stand_in::enqueue(stream, [=] { ncclComm::read(comm->next_message(peer, comm->rank), data, bytes); });
+    cuStreamSynchronize(stream);
+  });
+  return ncclSuccess;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 

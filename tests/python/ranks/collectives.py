@@ -126,6 +126,110 @@ def check_objects():
     assert gathered == [[rank] * rank for rank in range(SIZE)] and sent == [{"from": SIZE - 1}, "é" * (SIZE - 1)]
 
 
+def check_objects_to_and_from_one_rank():
+    gathered, own = [None] * SIZE if RANK == 0 else None, [None]
+    dist.gather_object({RANK}, gathered)
+    dist.scatter_object_list(own, gathered)
+    assert own == [{RANK}]
+
+
+def block(sender, receiver):
+    """Of a size of its own, which may be 0."""
+    return treadle.full((sender + 2 * receiver, 2), 10.0 * sender + receiver).to(DEVICE)
+
+
+def check_parts_of_any_size_go_from_each_rank_to_each():
+    sent, expected = [block(RANK, other) for other in range(SIZE)], [block(other, RANK) for other in range(SIZE)]
+    arrived, joined = [treadle.empty_like(x) for x in expected], treadle.empty_like(treadle.cat(expected))
+    dist.all_to_all(arrived, sent)
+    dist.all_to_all_single(joined, treadle.cat(sent), list(map(len, expected)), list(map(len, sent)))
+    assert_same(treadle.cat(arrived), treadle.cat(expected))
+    assert_same(joined, treadle.cat(expected))
+
+    last = SIZE - 1
+    for_last = [block(other, last) for other in range(SIZE)]
+    for call in (
+        lambda places: dist.gather(sent[last], places if last == RANK else None, last),
+        lambda places: dist.all_gather(places, sent[last]),
+    ):
+        places = [treadle.zeros_like(x) for x in for_last]
+        call(places)
+        assert last != RANK or treadle.equal(treadle.cat(places), treadle.cat(for_last))
+    own = treadle.empty_like(expected[last])
+    dist.scatter(own, sent if last == RANK else None, last)
+    assert_same(own, expected[last])
+    if SIZE > 1:
+        with raises(RuntimeError, "rank 0 sends 4 elements to rank 1, which expects 1"):
+            dist.scatter(treadle.ones(1, device=DEVICE) if RANK == 1 else expected[0], sent if RANK == 0 else None)
+
+
+def check_each_rank_gets_its_part_of_a_reduction():
+    whole, own = (
+        (treadle.arange(2 * SIZE) * (RANK + 1)).to(DEVICE),
+        treadle.zeros(2, dtype=treadle.int64, device=DEVICE),
+    )
+    dist.reduce_scatter_tensor(own, whole)
+    assert own.tolist() == [(2 * RANK + i) * SIZE * (SIZE + 1) // 2 for i in range(2)]
+    dist.reduce_scatter(own, list(whole.chunk(SIZE)), Op.MAX)
+    assert own.tolist() == [(2 * RANK + i) * SIZE for i in range(2)] and whole[-1] == (2 * SIZE - 1) * (RANK + 1)
+
+
+def check_messages_go_round_a_ring_in_order_and_by_tag():
+    if SIZE == 1:
+        return
+    right, left = (RANK + 1) % SIZE, (RANK - 1) % SIZE
+    x, arrived = (
+        treadle.full((100_000,), RANK, device=DEVICE),
+        treadle.zeros(3, 100_000, dtype=treadle.int64, device=DEVICE),
+    )
+    sent = [dist.isend(x.add_(10), right, tag=tag) for tag in (0, 7, 0)]
+    waiting = dist.batch_isend_irecv([dist.P2POp(dist.irecv, arrived[2], left, tag=7)])
+    assert dist.recv(arrived[0], left) == dist.recv(arrived[1], left) == left
+    assert all(work.wait() for work in sent + waiting)
+    assert arrived[:, -1].tolist() == [left + 10, left + 30, left + 20]
+    if RANK < 2:
+        (dist.recv if RANK else dist.send)(treadle.ones(0), 1 - RANK)
+
+
+def check_a_group_works_apart_from_the_other_ranks():
+    members = list(range(SIZE))[-2:]
+    group, x = dist.new_group(members), treadle.tensor(RANK + 1.0, device=DEVICE)
+    if RANK not in members:
+        assert dist.get_rank(group) == dist.get_world_size(group) == -1
+        return
+    assert dist.get_process_group_ranks(group) == members and dist.get_global_rank(group, dist.get_rank(group)) == RANK
+    total, last = x.clone(), x.clone()
+    dist.all_reduce(total, group=group)
+    dist.broadcast(last, SIZE - 1, group)
+    assert (total.item(), last.item()) == (sum(members) + len(members), SIZE)
+    model = DistributedDataParallel(nn.Linear(1, 1).to(DEVICE), process_group=group)
+    model(x[None]).backward()
+    assert_gradient(model.module.weight, total.item() / len(members))
+    if len(members) == 2:
+        with raises(RuntimeError, "disagree", "2 elements of float32", "3 elements of float32"):
+            dist.recv(treadle.ones(2), group=group) if RANK == SIZE - 1 else dist.send(treadle.ones(3), SIZE - 1, group)
+        with raises(RuntimeError, "out of step"):
+            dist.barrier(group)
+
+
+def check_sync_batch_norm_is_that_of_the_whole_batch():
+    # Rank 1 has no samples, and the mean is far from 0.
+    counts = [3 * abs(rank - 1) for rank in range(SIZE)]
+    whole = (treadle.randn(sum(counts), 2, 5, generator=treadle.Generator().manual_seed(0)) + 100).to(DEVICE)
+    plain = nn.BatchNorm1d(2).to(DEVICE)
+    synced = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(plain))
+    own = whole.split(counts)[RANK].clone().requires_grad_()
+    found, expected = synced(own), plain(whole.requires_grad_())
+    for output in (found, expected):
+        output.exp().sum().backward()
+    dist.all_reduce(synced.weight.grad)
+    close = functools.partial(assert_close, rtol=1e-4, atol=1e-4)
+    close(found, expected.split(counts)[RANK])
+    close(own.grad, whole.grad.split(counts)[RANK])
+    close(synced.weight.grad, plain.weight.grad)
+    close(synced.state_dict(), plain.state_dict())
+
+
 def check_a_mismatch_raises_on_every_rank_and_changes_nothing():
     if SIZE == 1:
         return

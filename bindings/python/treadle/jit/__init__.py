@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from types import FunctionType
-from typing import Any, Final, TypeVar
+from typing import Any, Final, NoReturn, TypeVar
 
 from treadle import _C
 from treadle.jit._program import Program, load, save
 from treadle.jit._trace import TracerWarning, TracingCheckError, trace
+from treadle.nn.modules.module import Module
 
 __all__ = [
     "Final",
@@ -46,10 +47,24 @@ def is_scripting() -> bool:
 
 
 def script(obj: _T, *_args: Any, **_kwargs: Any) -> _T:
-    """Returns a function as it is, since plain code is fused already. A module is refused: `trace` it."""
-    if isinstance(obj, FunctionType):
+    """Compiles nothing, since plain code is fused already.
+
+    A function or a class is returned as it is. A module gives one of its class with the same members, which runs its
+    Python. To save it, `trace` it.
+    """
+    if not isinstance(obj, Module) or isinstance(obj, Program):
         return obj
-    raise NotImplementedError("jit.script: Treadle has no TorchScript compiler; use jit.trace(model, example_inputs)")
+    twin = object.__new__(type(obj))
+    # Its tables of names and hooks are its own.
+    vars(twin).update(
+        {name: copy.copy(value) if isinstance(value, dict | set) else value for name, value in vars(obj).items()}
+    )
+    vars(twin)["save"] = _ask_for_a_trace
+    return twin
+
+
+def _ask_for_a_trace(*_args: Any, **_kwargs: Any) -> NoReturn:
+    raise NotImplementedError("jit.script: Treadle has no TorchScript compiler; save jit.trace(model, example_inputs)")
 
 
 # Directions for the TorchScript compiler. Models carry them, and they change nothing in Python or in a trace.

@@ -42,6 +42,15 @@ class Program(Module):
         return self._current().device
 
     @property
+    def input_names(self) -> list[str]:
+        """Of the tensors that it takes, in order. Each can be given by its name."""
+        return self._compiled.input_names
+
+    @property
+    def output_names(self) -> list[str]:
+        return self._compiled.output_names
+
+    @property
     def code(self) -> str:
         """The calls, for people."""
         return self._current().code
@@ -112,7 +121,7 @@ def save(m: Program, f: _FileLike) -> None:
 
 
 def load(f: _FileLike, map_location: str | treadle.device | None = None, *, mmap: bool = False) -> Program:
-    """Reads a program from a path or a binary file object. No code from the file runs.
+    """Reads a program, or an archive that PyTorch traced, from a path or a binary file object. No code from it runs.
 
     It goes to the device `map_location`. Without one it goes to the type of device that it was traced on, or to the CPU
     with a warning where that is missing.

@@ -71,15 +71,16 @@ class DistributedDataParallel(Module):
         gradient_as_bucket_view: bool = False,
         static_graph: bool = False,
     ) -> None:
-        from treadle.distributed import _require_world
+        from treadle.distributed import _groups
 
         super().__init__()
-        _require_world("DistributedDataParallel", process_group)
+        self.process_group = _groups._resolved(process_group)
         if device_ids is not None and len(device_ids) > 1:
             raise ValueError(f"DistributedDataParallel: a rank has one device, not {list(device_ids)}")
         self.module = module
         self.device_ids = list(device_ids) if device_ids else None
         self.broadcast_buffers = broadcast_buffers
+        self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
         self.bucket_bytes_cap = int((25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self._replica = self._replicate(init_sync)
 
@@ -87,13 +88,19 @@ class DistributedDataParallel(Module):
         return list(self.module.parameters()), list(self.module.buffers()) if self.broadcast_buffers else []
 
     def _replicate(self, init_sync: bool) -> _native.DataParallel:
-        return _native.DataParallel(*self._tensors(), init_sync, self.bucket_bytes_cap)
+        return _native.DataParallel(*self._tensors(), init_sync, self.bucket_bytes_cap, self.process_group._native)
+
+    def _get_ddp_logging_data(self) -> dict[str, Any]:
+        """Lightning looks here for advice on the options, and none of them makes a difference."""
+        return {}
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_replica": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        from treadle.distributed import group
+
+        super().__setstate__({"process_group": group.WORLD} | state)
         self._replica = self._replicate(init_sync=False)
 
     @property

@@ -69,7 +69,7 @@ def _load_zip(file: IO[bytes], size: int, place: Place, unpickler: MakeUnpickler
         if unpacked > _MAX_EXPANSION * size:
             raise ValueError(f"its {size} bytes would unpack to {unpacked}")
         if "constants.pkl" in members:
-            raise RuntimeError("load: the file is a TorchScript archive; save the model's state_dict() with torch.save")
+            raise RuntimeError("load: the file is a TorchScript archive; read it with jit.load")
         if "data.pkl" not in members:
             raise RuntimeError("load: the file is a zip archive without a data.pkl, so torch.save did not write it")
         if "byteorder" in members and archive.read(members["byteorder"]) != b"little":

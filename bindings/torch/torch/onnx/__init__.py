@@ -3,9 +3,5 @@
 from collections.abc import Callable as _Callable
 
 
-def is_in_onnx_export() -> bool:
-    return False
-
-
 def register_custom_op_symbolic(symbolic_name: str, symbolic_fn: _Callable[..., object], opset_version: int) -> None:
     pass

@@ -14,7 +14,8 @@ namespace {
 using engine::Reduction;
 
 struct Nccl {
-  Library library{"NCCL", "nccl", NCCL_MAJOR, "install it, or send CUDA tensors through the host with backend=\"mpi\""};
+  Library library{"NCCL", "nccl", NCCL_MAJOR,
+                  "install it, or send CUDA tensors through the host with backend=\"gloo\""};
 
   TREADLE_IMPORT(ncclGetErrorString);
   TREADLE_IMPORT(ncclGetLastError);
@@ -23,6 +24,10 @@ struct Nccl {
   TREADLE_IMPORT(ncclAllReduce);
   TREADLE_IMPORT(ncclBroadcast);
   TREADLE_IMPORT(ncclAllGather);
+  TREADLE_IMPORT(ncclGroupStart);
+  TREADLE_IMPORT(ncclGroupEnd);
+  TREADLE_IMPORT(ncclSend);
+  TREADLE_IMPORT(ncclRecv);
 };
 
 ncclDataType_t type_of(DType dtype) {
@@ -66,6 +71,18 @@ class Communicator final : public engine::Collectives {
   void all_gather(const std::byte* input, std::byte* output, std::size_t bytes) override {
     const ContextScope scope(context_);
     require(nccl_.ncclAllGather(input, output, bytes, ncclUint8, handle_, kStream), "gather");
+  }
+
+  void all_to_all(std::span<const engine::Piece> sent, std::span<const engine::Piece> received) override {
+    const ContextScope scope(context_);
+    require(nccl_.ncclGroupStart(), "exchange");
+    for (int other = 0; other < std::ssize(sent); ++other) {
+      if (const auto [data, bytes] = sent[other]; bytes > 0)
+        require(nccl_.ncclSend(data, bytes, ncclUint8, other, handle_, kStream), "send");
+      if (const auto [data, bytes] = received[other]; bytes > 0)
+        require(nccl_.ncclRecv(data, bytes, ncclUint8, other, handle_, kStream), "receive");
+    }
+    require(nccl_.ncclGroupEnd(), "exchange");
   }
 
  private:

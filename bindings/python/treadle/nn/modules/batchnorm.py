@@ -104,10 +104,13 @@ class _BatchNorm(_NormBase):
             seen = (count.double() if treadle._C.is_tracing() else int(count)) if tracking else None
             momentum = 0.0 if seen is None else 1 / (seen + 1)
         measuring = self.training or mean is None
-        output = F.batch_norm(input, mean, var, self.weight, self.bias, measuring, momentum, self.eps)
+        output = self._normalize(input, mean, var, measuring, momentum)
         if tracking:
             count.add_(1)
         return output
+
+    def _normalize(self, input: Tensor, mean: Any, var: Any, measuring: bool, momentum: Any) -> Tensor:
+        return F.batch_norm(input, mean, var, self.weight, self.bias, measuring, momentum, self.eps)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -145,11 +148,12 @@ class SyncBatchNorm(_BatchNorm):
         if input.dim() < 2:
             raise ValueError(f"SyncBatchNorm: expected at least 2D input, not {list(input.shape)}")
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _normalize(self, input: Tensor, mean: Any, var: Any, measuring: bool, momentum: Any) -> Tensor:
         distributed = treadle.distributed
         if self.training and distributed.is_initialized() and distributed.get_world_size(self.process_group) > 1:
-            raise NotImplementedError("SyncBatchNorm: statistics are not exchanged between ranks")
-        return super().forward(input)
+            group, state = (self.process_group or distributed.group.WORLD)._native, [mean, var, self.weight, self.bias]
+            return treadle._C.distributed.batch_norm(input, state, momentum, self.eps, group)
+        return super()._normalize(input, mean, var, measuring, momentum)
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:

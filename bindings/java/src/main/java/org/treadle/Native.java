@@ -39,6 +39,8 @@ final class Native {
   private static Object fail(int status, byte[] message) { throw new TreadleException(status, decode(message)); }
 
   private static Program.Port port(byte[] name, int dtype, long[] shape) {
+    if (dtype < 0)
+      return new Program.Port(decode(name), null, null);
     return new Program.Port(decode(name), DType.of(dtype), Arrays.stream(shape).boxed().toList());
   }
 

@@ -5,7 +5,9 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
@@ -13,17 +15,22 @@ import java.util.function.LongFunction;
 
 /** A traced model with its weights. Any number of threads may run it at once. */
 public final class Program implements AutoCloseable {
-  /** An input or an output, as it was traced; other sizes may work too. */
+  /**
+   * An input or an output, as it was traced; other sizes may work too. The dtype and the shape are null where a
+   * TorchScript archive does not say.
+   */
   public record Port(String name, DType dtype, List<Long> shape) {}
 
   private final Handle handle;
-  private final int outputCount;
+  private final List<String> inputNames;
+  private final List<String> outputNames;
   /** Moving the weights excludes every other use. */
   private final ReadWriteLock moving = new ReentrantReadWriteLock();
 
   private Program(byte[] path, File file, byte[] device) {
     long address = Native.programLoad(path, device);
-    outputCount = Native.programPortCount(address, true);
+    inputNames = ports(address, false).stream().map(Port::name).toList();
+    outputNames = ports(address, true).stream().map(Port::name).toList();
     handle = new Handle("program", address, file.length(), Native::programFree);
   }
 
@@ -58,11 +65,22 @@ public final class Program implements AutoCloseable {
   public List<Tensor> run(Tensor... inputs) {
     long[] addresses;
     try (PinnedTensors pins = new PinnedTensors(inputs)) {
-      addresses = use(program -> Native.programRun(program, pins.addresses, outputCount));
+      addresses = use(program -> Native.programRun(program, pins.addresses, outputNames.size()));
     }
-    List<Tensor> outputs = new ArrayList<>(outputCount);
+    List<Tensor> outputs = new ArrayList<>(outputNames.size());
     for (long address : addresses) outputs.add(new Tensor(address));
     return Collections.unmodifiableList(outputs);
+  }
+
+  /** The same, by the names of {@link #inputs} and {@link #outputs}. Each input must be there, and nothing else. */
+  public Map<String, Tensor> run(Map<String, Tensor> inputs) {
+    if (inputs.size() != inputNames.size() || !inputs.keySet().containsAll(inputNames)) {
+      throw new IllegalArgumentException("the program's inputs are " + inputNames + ", not " + inputs.keySet());
+    }
+    Map<String, Tensor> outputs = new LinkedHashMap<>();
+    List<Tensor> results = run(inputNames.stream().map(inputs::get).toArray(Tensor[] ::new));
+    for (int i = 0; i < results.size(); i++) outputs.put(outputNames.get(i), results.get(i));
+    return Collections.unmodifiableMap(outputs);
   }
 
   /** Where it runs. */

@@ -9,6 +9,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -75,10 +76,23 @@ class ProgramTest {
     Tensor[] inputs = {Tensor.fromBlob(new float[] {1, 2, 3, 4, 5, 6}, new long[] {2, 3}),
         Tensor.fromBlob(new long[] {1, 10, 100}, new long[] {3})};
     failure(IllegalArgumentException.class, "use run()", () -> pair.forward(inputs));
+    failure(IllegalArgumentException.class, "[input_0, input_1]", () -> pair.run(Map.of("ids", inputs[0])));
+    Map<String, Tensor> named = pair.run(Map.of("input_1", inputs[1], "input_0", inputs[0]));
+    assertArrayEquals(new long[] {2, 11, 101}, named.get("output_1").getDataAsLongArray());
     List<Tensor> outputs = pair.run(inputs);
     pair.close();
     assertArrayEquals(new float[] {1, 20, 300, 4, 50, 600}, outputs.get(0).getDataAsFloatArray());
     assertArrayEquals(new long[] {2, 11, 101}, outputs.get(1).getDataAsLongArray());
+  }
+
+  @Test
+  void runsWhatPyTorchTraced() {
+    try (Program bert = Program.load("../programs/torchscript_bert.pt")) {
+      assertEquals(new Program.Port("mask", DType.INT64, List.of(2L, 4L)), bert.inputs().get(1));
+      assertEquals(new Program.Port("output.1", null, null), bert.outputs().get(1));
+      Tensor ones = Tensor.fromBlob(new long[] {1, 1, 1}, new long[] {1, 3});
+      assertArrayEquals(new long[] {1, 8}, bert.run(Map.of("ids", ones, "mask", ones)).get("output.1").shape());
+    }
   }
 
   @Test

@@ -1,0 +1,11 @@
+find_path(gloo_INCLUDE_DIR gloo/allreduce.h)
+find_library(gloo_LIBRARY gloo)
+if(NOT gloo_INCLUDE_DIR OR NOT gloo_LIBRARY)
+  message(STATUS "Building without Gloo, which torchrun's ranks need. Install it with: apt-get install libgloo-dev")
+  return()
+endif()
+
+add_library(treadle_gloo MODULE job.cpp)
+target_include_directories(treadle_gloo SYSTEM PRIVATE ${gloo_INCLUDE_DIR})
+target_link_libraries(treadle_gloo PRIVATE treadle_internals ${gloo_LIBRARY})
+install(TARGETS treadle_gloo DESTINATION ${TREADLE_LIBRARY_DIR})
