@@ -3,9 +3,12 @@ JOBS ?= $(shell nproc)
 PYTHON := .venv/bin/python
 # An interpreter with real PyTorch, of the same version as $(PYTHON).
 PEER_PYTHON ?= build/peer/bin/python
+# The libraries on the facade, without PyTorch; and on PyTorch.
+LIBRARIES_PYTHON := build/libraries/bin/python
+LIBRARIES_PEER := build/libraries-peer/bin/python
 SOURCES = $(shell git ls-files '*.cpp' '*.hpp' '*.h' '*.c' '*.cuh' '*.java')
 
-.PHONY: build java wheel demo test run-ctest run-pytest test-peer fuzz sanitize bench lint format clean
+.PHONY: build java wheel demo test run-ctest run-pytest test-peer test-libraries check-libraries fuzz sanitize bench lint format clean
 
 build: build/build.ninja
 	cmake --build build --parallel $(JOBS)
@@ -34,6 +37,15 @@ run-pytest:
 
 test-peer: build $(PEER_PYTHON)
 	PYTHONPATH=bindings/python $(PEER_PYTHON) -m pytest -m peer
+
+test-libraries: build build/libraries/ready
+	$(LIBRARIES_PYTHON) -m pytest tests/libraries
+
+# Also the jobs with published models, and every architecture.
+check-libraries: test-libraries build/libraries-peer/ready
+	$(LIBRARIES_PYTHON) tests/libraries/jobs.py check
+	$(LIBRARIES_PEER) tests/libraries/sweep.py record build/sweep
+	$(LIBRARIES_PYTHON) tests/libraries/sweep.py check build/sweep
 
 # make fuzz FUZZ_SECONDS=600
 FUZZ_SECONDS ?= 5
@@ -76,3 +88,7 @@ build/build.ninja: .venv/ready
 
 build/peer/bin/python: | .venv/ready
 	tools/setup peer
+
+build/libraries/ready build/libraries-peer/ready: tests/libraries/requirements.txt | .venv/ready
+	tools/setup $(notdir $(@D))
+	touch $@

@@ -114,3 +114,7 @@ def test_vmap_indexes_by_each_examples_number():
     table, rows, columns = treadle.arange(6).view(2, 3), treadle.tensor([1, 0]), treadle.tensor([2, -3, 1])
     lookup = treadle.vmap(treadle.vmap(lambda i, j: table[i, j], (None, 0)), (0, None))
     assert lookup(rows, columns).tolist() == [[5, 3, 4], [2, 0, 1]]
+
+
+def test_a_tensor_on_meta_has_no_address(lib):
+    assert lib.ones(2, device="meta").data_ptr() == 0

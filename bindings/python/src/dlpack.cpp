@@ -122,7 +122,8 @@ const Section kSection{[](nb::module_& module) {
       },
       nb::scope(tensor_type), nb::name("__dlpack_device__"), nb::is_method());
   nb::cpp_function_def(
-      [](const Tensor& tensor) {
+      [](const Tensor& tensor) -> std::uintptr_t {
+        if (tensor.device().type == DeviceType::Meta) return 0;
         return reinterpret_cast<std::uintptr_t>(share_memory(relabelled(tensor, tensor.dtype())).get());
       },
       nb::scope(tensor_type), nb::name("data_ptr"), nb::is_method(),

@@ -4,6 +4,7 @@ import contextlib
 import enum
 import os
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -96,10 +97,16 @@ class _EventList(list[Event]):
 
     def __init__(self, fields: Iterable[tuple[Any, ...]], owner: "profile") -> None:
         super().__init__(Event(*event) for event in fields)
-        self.table, self.key_averages = owner.table, owner.key_averages
+        self._owner, self.table, self.export_chrome_trace = owner, owner.table, owner.export_chrome_trace
+
+    def key_averages(self, group_by_input_shapes: bool = False, group_by_stack_n: int = 0) -> "_EventList":
+        return self._owner.key_averages()
 
     def __str__(self) -> str:
         return self.table()
+
+
+_started: weakref.WeakSet["profile"] = weakref.WeakSet()
 
 
 class profile:
@@ -130,6 +137,7 @@ class profile:
         """There can be one profile at a time."""
         if self._is_watched():
             self._running, self._finished = _C.Profile(), None
+            _started.add(self)
 
     def _is_watched(self) -> bool:
         return not self._schedule or self._schedule(self.step_num).value >= ProfilerAction.RECORD.value

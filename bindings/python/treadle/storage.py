@@ -77,7 +77,7 @@ class UntypedStorage:
 
     def data_ptr(self) -> int:
         """The address of the first byte, for comparing with another's. A write may move it."""
-        return 0 if self.device.type == "meta" else self._bytes().data_ptr()
+        return self._bytes().data_ptr()
 
     def tolist(self) -> list[int]:
         return self._bytes().tolist()

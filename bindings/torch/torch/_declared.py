@@ -32,6 +32,7 @@ _NAMES = {
     "torch._dynamo.eval_frame": "OptimizedModule",
     "torch.fx": "GraphModule Proxy",
     "torch.nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
+    "torch.utils.cpp_extension": "load",
     "torch.utils.data.dataloader": "_MultiProcessingDataLoaderIter",
     "torch.utils.data.datapipes.iter.combinatorics": "ShufflerIterDataPipe",
 }
