@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(treadle VERSION 0.1.0 LANGUAGES CXX)
+project(treadle VERSION 0.2.0 LANGUAGES CXX)
 
 option(TREADLE_PYTHON "Build the Python extension" OFF)
 option(TREADLE_DEVELOP "Build the tests and examples, and put the extension in the source tree" OFF)

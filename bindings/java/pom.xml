@@ -5,7 +5,7 @@
 
   <groupId>org.treadle</groupId>
   <artifactId>treadle</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <name>Treadle</name>
   <description>Runs traced models on a CPU, a GPU or an XLA device</description>
 

@@ -16,7 +16,7 @@
     <dependency>
       <groupId>org.treadle</groupId>
       <artifactId>treadle</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
   </dependencies>
 

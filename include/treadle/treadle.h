@@ -42,7 +42,7 @@ enum {
 /// The message of this thread's latest failure, or "". It is valid until the thread's next failure.
 const char* treadle_last_error(void);
 
-/// The library's version, such as "0.1.0".
+/// The library's version, such as "0.2.0".
 const char* treadle_version(void);
 
 /// Frees the text from a function whose name ends in `_to_string`.

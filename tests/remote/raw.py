@@ -26,7 +26,7 @@ PRIMITIVES = {
     re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower(): int(number)
     for name, number in re.findall(r'{Prim::(\w+), "\w+", (\d+),', (ROOT / "src/ir/primitive.hpp").read_text())
 }
-HELLO = {"hello": {"version": 1}}
+HELLO = {"hello": {"version": 2}}
 SYNCHRONIZE = {"synchronize": {}}
 
 

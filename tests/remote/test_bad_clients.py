@@ -120,9 +120,9 @@ def test_a_compressed_message_is_not_unpacked(server):
 
 def test_the_handshake_settles_the_version(server):
     with Client(server, {"hello": {"version": 9}}) as newer:
-        assert newer.welcome.version == 1
-    with Client(server, None) as older, pytest.raises(Refused, match="speaks version 0, and the server 1"):
-        older.ask({"hello": {"version": 0}})
+        assert newer.welcome.version == 2
+    with Client(server, None) as older, pytest.raises(Refused, match="speaks version 1, and the server 2"):
+        older.ask({"hello": {"version": 1}})
 
 
 def test_an_id_means_nothing_to_another_client(server):

@@ -8,7 +8,7 @@
 
 namespace treadle::remote {
 
-inline constexpr std::uint32_t kProtocolVersion = 1;
+inline constexpr std::uint32_t kProtocolVersion = 2;
 
 inline constexpr std::size_t kMostMessageBytes = std::size_t{4} << 20;
 /// Elements travel in pieces of at most this size.

@@ -10,7 +10,7 @@ import java.util.Map;
 public final class Treadle {
   private Treadle() {}
 
-  /** Such as "0.1.0". */
+  /** Such as "0.2.0". */
   public static String version() { return Native.decode(Native.version()); }
 
   /** The number of threads that one CPU kernel may use. A server with many threads of its own usually wants 1. */
