@@ -50,6 +50,14 @@ struct AdamWOptions {
   bool maximize = false;
 };
 
+/// For sparse gradients alone. The rows that one does not name keep their values and their averages.
+struct SparseAdamOptions {
+  double lr = 1e-3;
+  std::array<double, 2> betas{0.9, 0.999};
+  double eps = 1e-8;
+  bool maximize = false;
+};
+
 struct RMSpropOptions {
   double lr = 1e-2;
   double alpha = 0.99;
@@ -198,6 +206,7 @@ class Elementwise final : public Optimizer {
 using SGD = detail::Elementwise<SGDOptions>;
 using Adam = detail::Elementwise<AdamOptions>;
 using AdamW = detail::Elementwise<AdamWOptions>;
+using SparseAdam = detail::Elementwise<SparseAdamOptions>;
 using RMSprop = detail::Elementwise<RMSpropOptions>;
 using Adagrad = detail::Elementwise<AdagradOptions>;
 using Adadelta = detail::Elementwise<AdadeltaOptions>;

@@ -1,10 +1,14 @@
 #include <unordered_set>
 
 #include "engine/engine.hpp"
+#include "ops/selection.hpp"
 #include "ops/support.hpp"
 #include "optim/update.hpp"
 #include "tensor/access.hpp"
+#include "tensor/sparse_gradient.hpp"
 #include "treadle/modes.hpp"
+#include "treadle/ops/indexing.hpp"
+#include "treadle/ops/sorting.hpp"
 #include "treadle/optim.hpp"
 
 namespace treadle::optim {
@@ -51,18 +55,43 @@ void require_shape_of(const Tensor& parameter, const Tensor& tensor, std::string
   }
 }
 
-}  // namespace
+/// Whether a step does nothing to the rows that a sparse gradient does not name.
+template <class Options>
+bool leaves_other_rows(const Options& options) {
+  if constexpr (std::is_same_v<Options, SGDOptions>) return options.momentum == 0 && options.weight_decay == 0;
+  if constexpr (std::is_same_v<Options, AdagradOptions>) return options.weight_decay == 0;
+  return std::is_same_v<Options, SparseAdamOptions>;
+}
+
+/// Takes a step on the named rows alone, at a cost in proportion to them.
+template <class Options>
+void update_rows(const Options& options, const Tensor& parameter, const tape::SparseGradient& sparse, State& state) {
+  const auto [indices, slots, counts] = unique(sparse.indices, /*return_inverse=*/true);
+  const Selection named = Selection::slices(parameter.shape(), 0, indices);
+  const auto read = [&](const Tensor& x) { return take("IndexSelectBackward0", x, named); };
+  const auto write = [&](const Tensor& x, const Tensor& rows) {
+    put_(x, {"IndexCopyBackward0", named, rows.to(x.dtype())});
+  };
+
+  State next = converted(state, read);
+  ++next.step;
+  const Tensor gradient = index_add(zeros(named.shape, options_like(sparse.rows)), 0, slots, sparse.rows);
+  write(parameter, advance_any(options, read(parameter), gradient, next));
+  state.step = next.step;
+  for (std::size_t i = 0; i < Names<Options>::kBuffers.size(); ++i) {
+    if (!next.buffers[i].defined()) continue;
+    if (!state.buffers[i].defined()) {
+      state.buffers[i] = zeros_like(parameter);
+      if constexpr (std::is_same_v<Options, AdagradOptions>) state.buffers[i] += options.initial_accumulator_value;
+    }
+    write(state.buffers[i], next.buffers[i]);
+  }
+}
 
 template <class Options>
-void update_parameter(const Options& options, const Tensor& parameter, const Tensor& gradient, State& state) {
-  const OpCall call(Names<Options>::kOptimizer);
-  const NoGrad no_grad;
+void update_whole(const Options& options, const Tensor& parameter, const Tensor& gradient, State& state) {
+  if (std::is_same_v<Options, SparseAdamOptions>) fail("takes only sparse gradients; for dense ones, use Adam");
   require_shape_of(parameter, gradient, "grad");
-  for (std::size_t i = 0; i < Names<Options>::kBuffers.size(); ++i) {
-    if (state.buffers[i].defined()) require_shape_of(parameter, state.buffers[i], Names<Options>::kBuffers[i]);
-  }
-
-  if constexpr (kCountsSteps<Options>) engine::refuse_round("has an optimizer that counts its steps");
   State next = state;
   ++next.step;
   parameter.copy_(advance_any(options, parameter, gradient, next));
@@ -78,19 +107,37 @@ void update_parameter(const Options& options, const Tensor& parameter, const Ten
   }
 }
 
-template void update_parameter(const SGDOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const AdamOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const AdamWOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const RMSpropOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const AdagradOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const AdadeltaOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const AdamaxOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const NAdamOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const RAdamOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const RpropOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const ASGDOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const AdafactorOptions&, const Tensor&, const Tensor&, State&);
-template void update_parameter(const MuonOptions&, const Tensor&, const Tensor&, State&);
+}  // namespace
+
+bool has_gradient(const Tensor& parameter) { return tape::sparse_gradient_of(parameter) || parameter.grad().defined(); }
+
+template <class Options>
+void update_parameter(const Options& options, const Tensor& parameter, State& state) {
+  const OpCall call(Names<Options>::kOptimizer);
+  const NoGrad no_grad;
+  for (std::size_t i = 0; i < Names<Options>::kBuffers.size(); ++i) {
+    if (state.buffers[i].defined()) require_shape_of(parameter, state.buffers[i], Names<Options>::kBuffers[i]);
+  }
+  if constexpr (kCountsSteps<Options>) engine::refuse_round("has an optimizer that counts its steps");
+  const tape::SparseGradient* sparse = leaves_other_rows(options) ? tape::sparse_gradient_of(parameter) : nullptr;
+  if (sparse) return update_rows(options, parameter, *sparse, state);
+  update_whole(options, parameter, parameter.grad(), state);
+}
+
+template void update_parameter(const SGDOptions&, const Tensor&, State&);
+template void update_parameter(const AdamOptions&, const Tensor&, State&);
+template void update_parameter(const AdamWOptions&, const Tensor&, State&);
+template void update_parameter(const SparseAdamOptions&, const Tensor&, State&);
+template void update_parameter(const RMSpropOptions&, const Tensor&, State&);
+template void update_parameter(const AdagradOptions&, const Tensor&, State&);
+template void update_parameter(const AdadeltaOptions&, const Tensor&, State&);
+template void update_parameter(const AdamaxOptions&, const Tensor&, State&);
+template void update_parameter(const NAdamOptions&, const Tensor&, State&);
+template void update_parameter(const RAdamOptions&, const Tensor&, State&);
+template void update_parameter(const RpropOptions&, const Tensor&, State&);
+template void update_parameter(const ASGDOptions&, const Tensor&, State&);
+template void update_parameter(const AdafactorOptions&, const Tensor&, State&);
+template void update_parameter(const MuonOptions&, const Tensor&, State&);
 
 Tensor call_with_gradients(const Optimizer::Closure& closure) {
   const GradMode recording(true);
@@ -127,8 +174,7 @@ Tensor Elementwise<Options>::step(const Closure& closure) {
   Tensor loss = closure ? call_with_gradients(closure) : Tensor();
   for (std::size_t i = 0; i < states_.size(); ++i) {
     const Tensor& parameter = parameters()[i];
-    if (const Tensor gradient = parameter.grad(); gradient.defined())
-      update_parameter(options, parameter, gradient, states_[i]);
+    if (has_gradient(parameter)) update_parameter(options, parameter, states_[i]);
   }
   flush();
   return loss;
@@ -184,6 +230,7 @@ void Elementwise<Options>::load_state_dict(const std::map<std::string, Tensor>& 
 template class Elementwise<SGDOptions>;
 template class Elementwise<AdamOptions>;
 template class Elementwise<AdamWOptions>;
+template class Elementwise<SparseAdamOptions>;
 template class Elementwise<RMSpropOptions>;
 template class Elementwise<AdagradOptions>;
 template class Elementwise<AdadeltaOptions>;

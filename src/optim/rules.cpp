@@ -123,6 +123,13 @@ Tensor advance(const AdamWOptions& options, const Tensor& parameter, const Tenso
   return advance(as_adam(options), parameter, gradient, state);
 }
 
+Tensor advance(const SparseAdamOptions& options, const Tensor& parameter, const Tensor& gradient, State& state) {
+  // Its epsilon is added before the bias is corrected.
+  const double eps = options.eps / std::sqrt(1 - std::pow(options.betas[1], state.step));
+  const AdamOptions adam{.lr = options.lr, .betas = options.betas, .eps = eps, .maximize = options.maximize};
+  return advance(adam, parameter, gradient, state);
+}
+
 Tensor advance(const RMSpropOptions& options, const Tensor& parameter, const Tensor& gradient, State& state) {
   auto& [mean_square, velocity, mean] = state.buffers;
   const Tensor g = descent_gradient(parameter, gradient, options.maximize, options.weight_decay);
@@ -266,6 +273,9 @@ void check_ranges(const SGDOptions& options) {
 
 void check_ranges(const AdamOptions& options) { check_adam_ranges(options); }
 void check_ranges(const AdamWOptions& options) { check_adam_ranges(options); }
+void check_ranges(const SparseAdamOptions& options) {
+  check_adam_ranges(AdamOptions{.lr = options.lr, .betas = options.betas, .eps = options.eps});
+}
 void check_ranges(const AdamaxOptions& options) { check_adam_ranges(options); }
 void check_ranges(const RAdamOptions& options) { check_adam_ranges(options); }
 

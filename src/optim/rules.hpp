@@ -12,6 +12,7 @@ using detail::State;
 Tensor advance(const SGDOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
 Tensor advance(const AdamOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
 Tensor advance(const AdamWOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
+Tensor advance(const SparseAdamOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
 Tensor advance(const RMSpropOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
 Tensor advance(const AdagradOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
 Tensor advance(const AdadeltaOptions& options, const Tensor& parameter, const Tensor& gradient, State& state);
@@ -26,6 +27,7 @@ Tensor advance(const MuonOptions& options, const Tensor& parameter, const Tensor
 void check_ranges(const SGDOptions& options);
 void check_ranges(const AdamOptions& options);
 void check_ranges(const AdamWOptions& options);
+void check_ranges(const SparseAdamOptions& options);
 void check_ranges(const RMSpropOptions& options);
 void check_ranges(const AdagradOptions& options);
 void check_ranges(const AdadeltaOptions& options);

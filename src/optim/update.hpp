@@ -28,6 +28,11 @@ struct Names<AdamWOptions> {
   static constexpr std::array kBuffers = Names<AdamOptions>::kBuffers;
 };
 template <>
+struct Names<SparseAdamOptions> {
+  static constexpr const char* kOptimizer = "SparseAdam";
+  static constexpr std::array kBuffers{"exp_avg", "exp_avg_sq"};
+};
+template <>
 struct Names<RMSpropOptions> {
   static constexpr const char* kOptimizer = "RMSprop";
   static constexpr std::array kBuffers{"square_avg", "momentum_buffer", "grad_avg"};
@@ -96,8 +101,12 @@ void check_options(const Options& options) {
   check_ranges(options);
 }
 
+/// Leaves a sparse one as it is, which `grad()` does not.
+bool has_gradient(const Tensor& parameter);
+
+/// Of a parameter that has a gradient.
 template <class Options>
-void update_parameter(const Options& options, const Tensor& parameter, const Tensor& gradient, State& state);
+void update_parameter(const Options& options, const Tensor& parameter, State& state);
 
 /// One step of L-BFGS. Returns the loss from before it.
 Tensor update_all(const LBFGSOptions& options, const Tensors& parameters, const Optimizer::Closure& closure,

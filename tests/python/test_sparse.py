@@ -150,3 +150,42 @@ def test_a_sparse_gradient_is_dense_for_whatever_needs_that():
             optimizer.step()
         results.append([layer.weight, *treadle.autograd.grad(layer(treadle.tensor(TOKENS)).sum(), layer.weight)])
     assert_close(*results)
+
+
+ROW_OPTIMIZERS = [
+    ("SGD", {"lr": 0.1}),
+    ("Adagrad", {"lr": 0.1, "lr_decay": 0.5, "initial_accumulator_value": 0.25}),
+    ("SparseAdam", {"lr": 0.1, "eps": 0.01, "maximize": True}),
+]
+
+
+def trained_rows(library, name, options):
+    layer = library.nn.Embedding.from_pretrained(library.arange(18.0).view(9, 2).sin(), freeze=False, sparse=True)
+    optimizer = getattr(library.optim, name)(layer.parameters(), **options)
+    for tokens in (TOKENS, [2, 2], [4, 8]):
+        optimizer.zero_grad()
+        layer(library.tensor(tokens)).square().sum().backward()
+        optimizer.step()
+        assert layer.weight.grad.is_sparse
+    state = optimizer.state[layer.weight]
+    return [layer.weight.tolist(), *(state[key].tolist() for key in sorted(state) if key != "step")]
+
+
+@pytest.mark.parametrize(("name", "options"), ROW_OPTIMIZERS)
+def test_a_step_changes_only_the_named_rows(name, options):
+    moved = treadle.tensor(trained_rows(treadle, name, options)[0]) != treadle.arange(18.0).view(9, 2).sin()
+    assert moved.any(1).nonzero().flatten().tolist() == [0, 1, 2, 4, 7, 8]
+
+
+@pytest.mark.peer
+@pytest.mark.filterwarnings("ignore:Sparse invariant checks")
+@pytest.mark.parametrize(("name", "options"), ROW_OPTIMIZERS)
+def test_steps_on_rows_are_pytorchs(name, options, torch):
+    assert_close(*(treadle.tensor(trained_rows(library, name, options)) for library in (treadle, torch)))
+
+
+def test_sparse_adam_refuses_a_dense_gradient():
+    layer = nn.Embedding(9, 2)
+    layer(treadle.tensor(TOKENS)).sum().backward()
+    with pytest.raises(RuntimeError, match="SparseAdam: takes only sparse gradients"):
+        treadle.optim.SparseAdam(layer.parameters()).step()

@@ -139,7 +139,7 @@ void store(nb::handle entries, nb::handle name, float number) {
 
 /// Updates a parameter whose state is the dict `entries`.
 template <class Options>
-void update(const Options& options, const Tensor& parameter, const Tensor& gradient, nb::handle entries) {
+void update(const Options& options, const Tensor& parameter, nb::handle entries) {
   constexpr std::size_t kCount = Names<Options>::kBuffers.size();
   static const auto keys = [] {
     std::array<nb::handle, kCount> strings;
@@ -158,7 +158,7 @@ void update(const Options& options, const Tensor& parameter, const Tensor& gradi
     existed[i] = !buffer.is_none();
     if (existed[i]) convert(buffer, state.buffers[i]);
   }
-  update_parameter(options, parameter, gradient, state);
+  update_parameter(options, parameter, state);
   if (kCountsSteps<Options>) store(entries, key<"step">(), static_cast<float>(state.step));
   for (const float* number = state.numbers.data(); const char* name : kNumberNames<Options>) {
     store(entries, nb::str(name), *number++);
@@ -176,13 +176,12 @@ void step(nb::handle groups, nb::handle states) {
     if constexpr (std::is_same_v<Options, SGDOptions>) is_stateless = options.momentum == 0;
     for_each(find(group, key<"params">()), [&](nb::handle object) {
       const Tensor& parameter = to_tensor(object);
-      const Tensor gradient = parameter.grad();
-      if (!gradient.defined()) return;
+      if (!has_gradient(parameter)) return;
       if (is_stateless) {
         State none;
-        update_parameter(options, parameter, gradient, none);
+        update_parameter(options, parameter, none);
       } else {
-        update(options, parameter, gradient, nb::object(states[object]));
+        update(options, parameter, nb::object(states[object]));
       }
     });
   });
@@ -247,6 +246,7 @@ const Section kSection{[](nb::module_& root) {
   define_rule<SGDOptions>(m);
   define_rule<AdamOptions>(m);
   define_rule<AdamWOptions>(m);
+  define_rule<SparseAdamOptions>(m);
   define_rule<RMSpropOptions>(m);
   define_rule<AdagradOptions>(m);
   define_rule<AdadeltaOptions>(m);

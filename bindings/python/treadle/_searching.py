@@ -42,7 +42,7 @@ def unique_consecutive(
 
 def histogramdd(
     input: Tensor,
-    bins: int | Sequence[int] | Sequence[Tensor],
+    bins: int | Sequence[Any],
     range: Sequence[float] | None = None,
     weight: Tensor | None = None,
     density: bool = False,

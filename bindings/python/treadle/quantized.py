@@ -28,14 +28,14 @@ class _Quantized(nn.Module):
         return f"{super().extra_repr()}, bits={self.bits}"
 
 
-class QuantizedLinear(_Quantized, nn.Linear):  # type: ignore[misc]
+class QuantizedLinear(_Quantized, nn.Linear):
     """What `quantize` makes of a `Linear`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.quantized_linear(input, self.weight_codes, self.bits, self.bias)
 
 
-class QuantizedEmbedding(_Quantized, nn.Embedding):  # type: ignore[misc]
+class QuantizedEmbedding(_Quantized, nn.Embedding):
     """What `quantize` makes of an `Embedding`."""
 
     def forward(self, input: Tensor) -> Tensor:

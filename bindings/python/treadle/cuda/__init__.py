@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from treadle import _C, _functions, _streams, _types
 from treadle._C import OutOfMemoryError
@@ -164,7 +164,8 @@ manual_seed_all = manual_seed
 
 def get_rng_state(device: _DeviceLike = "cuda") -> _C.Tensor:
     """The state of the one random stream that all devices share."""
-    return _C.default_generator.__getstate__()
+    # The short form, which is what PyTorch's GPUs take.
+    return cast(_C.Tensor, _C.default_generator.__getstate__())
 
 
 def set_rng_state(new_state: _C.Tensor, device: _DeviceLike = "cuda") -> None:

@@ -97,7 +97,7 @@ class Gaussian(WithCovariance):
     def _take_loc(self, loc: Tensor, batch_shape: Sequence[int], size: int) -> None:
         if loc.shape[-1:] != (size,):
             raise ValueError(f"{type(self).__name__}: `loc` must be vectors of {size}, not {list(loc.shape)}")
-        self._batch_shape, self._event_shape = treadle.Size(batch_shape), loc.shape[-1:]
+        self._batch_shape, self._event_shape = treadle.Size(batch_shape), treadle.Size([size])
         self.loc = loc.expand(*batch_shape, -1)
         if self._validate_args:
             self._require_within("loc", loc, constraints.real_vector)

@@ -33,7 +33,8 @@ class Bernoulli(Trials):
         return treadle.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return -binary_cross_entropy_with_logits(*broadcast_all(self.logits, self._checked(value)), reduction="none")
+        logits, value = broadcast_all(self.logits, self._checked(value))
+        return -binary_cross_entropy_with_logits(logits, value, reduction="none")
 
     def entropy(self) -> Tensor:
         return binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")

@@ -77,8 +77,8 @@ class _Dependent(Constraint):
             raise NotImplementedError(f"the `{name}` of a dependent constraint is not known")
         return self._known[name]
 
-    is_discrete = property(lambda self: self._fact("is_discrete"))  # type: ignore[assignment]
-    event_dim = property(lambda self: self._fact("event_dim"))  # type: ignore[assignment]
+    is_discrete = property(lambda self: self._fact("is_discrete"))
+    event_dim = property(lambda self: self._fact("event_dim"))
 
     def __call__(self, **facts: Any) -> Any:
         return _Dependent(**self._known | facts)
@@ -108,8 +108,8 @@ class _IndependentConstraint(Constraint):
     def __init__(self, base_constraint: Constraint, reinterpreted_batch_ndims: int) -> None:
         self.base_constraint, self.reinterpreted_batch_ndims = base_constraint, reinterpreted_batch_ndims
 
-    is_discrete = property(lambda self: self.base_constraint.is_discrete)  # type: ignore[assignment]
-    event_dim = property(lambda self: self.base_constraint.event_dim + self.reinterpreted_batch_ndims)  # type: ignore[assignment]
+    is_discrete = property(lambda self: self.base_constraint.is_discrete)
+    event_dim = property(lambda self: self.base_constraint.event_dim + self.reinterpreted_batch_ndims)
 
     def check(self, value: Tensor) -> Tensor:
         holds, count = self.base_constraint.check(value), self.reinterpreted_batch_ndims

@@ -42,7 +42,7 @@ class TransformedDistribution(Distribution):
         batch_dims = len(shape) - (len(base.event_shape) - whole.domain.event_dim + whole.codomain.event_dim)
         super().__init__(shape[:batch_dims], shape[batch_dims:], validate_args)
 
-    has_rsample = property(lambda self: self.base_dist.has_rsample)  # type: ignore[assignment]
+    has_rsample = property(lambda self: self.base_dist.has_rsample)
 
     @constraints.dependent_property(is_discrete=False)
     def support(self) -> constraints.Constraint:

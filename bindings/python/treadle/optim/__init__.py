@@ -19,6 +19,7 @@ from treadle.optim._algorithms import (
     RAdam,
     RMSprop,
     Rprop,
+    SparseAdam,
 )
 from treadle.optim.optimizer import Optimizer
 
@@ -38,6 +39,7 @@ __all__ = [
     "RAdam",
     "RMSprop",
     "Rprop",
+    "SparseAdam",
     "lr_scheduler",
 ]
 

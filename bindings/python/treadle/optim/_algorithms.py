@@ -103,6 +103,22 @@ class AdamW(Adam):
         super().__init__(**_arguments(locals()), decoupled_weight_decay=True)
 
 
+class SparseAdam(_Elementwise):
+    """Adam for sparse gradients. The rows that one does not name keep their values and their averages."""
+
+    _rule = _C.optim.SparseAdam
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(**_arguments(locals()))
+
+
 class RMSprop(_Elementwise):
     """Divides the gradient by its running root mean square, or if `centered` by its running deviation."""
 

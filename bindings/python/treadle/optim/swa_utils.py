@@ -92,7 +92,7 @@ class AveragedModel(Module):
     def update_parameters(self, model: Module) -> None:
         """Takes the present values of `model` into the averages."""
         count = int(self.n_averaged)
-        averaged = list(zip(self.module.parameters(), model.parameters()))
+        averaged: list[tuple[Tensor, Tensor]] = list(zip(self.module.parameters(), model.parameters()))
         copied = list(zip(self.module.buffers(), model.buffers()))
         if count == 0:
             averaged, copied = [], averaged + copied

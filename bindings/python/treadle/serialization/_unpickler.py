@@ -132,10 +132,9 @@ class Unpickler(pickle._Unpickler):
 @functools.cache
 def _own_names() -> dict[str, Any]:
     """What the pickles of `save` call to rebuild Treadle's values."""
-    values = {f"treadle.{name}": value for name, value in vars(_C).items() if isinstance(value, _C.dtype)}
-    values["treadle.Tensor"] = Tensor
+    dtypes = {f"treadle.{name}": value for name, value in vars(_C).items() if isinstance(value, _C.dtype)}
     callables = _C.Size, _C.device, Parameter, _objects._subclassed
-    return values | {f"{each.__module__}.{each.__qualname__}": each for each in callables}
+    return dtypes | {"treadle.Tensor": Tensor} | {f"{each.__module__}.{each.__qualname__}": each for each in callables}
 
 
 class ObjectUnpickler(Unpickler):

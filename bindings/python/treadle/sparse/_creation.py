@@ -13,7 +13,7 @@ from treadle.sparse._tensor import SparseTensor
 
 def _finished(result: SparseTensor, requires_grad: bool) -> SparseTensor:
     private.sparse_check(result._indices(), result._values(), result.shape)
-    return result.detach().requires_grad_() if requires_grad else result
+    return result._with(result._values().detach()).requires_grad_() if requires_grad else result
 
 
 def _extent(indices: Tensor) -> list[int]:

@@ -59,11 +59,11 @@ class SparseTensor(Tensor):
     # The parts.
 
     @property
-    def is_sparse(self) -> bool:  # type: ignore[override]
+    def is_sparse(self) -> bool:
         return self.layout is _types.sparse_coo
 
     @property
-    def is_sparse_csr(self) -> bool:  # type: ignore[override]
+    def is_sparse_csr(self) -> bool:
         return self.layout is _types.sparse_csr
 
     def _indices(self) -> Tensor:
@@ -141,7 +141,7 @@ class SparseTensor(Tensor):
         return self.of, (self._indices(), self._values(), tuple(self.shape), self._is_coalesced, self.layout)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> SparseTensor:
-        return self.detach().clone().requires_grad_(self.requires_grad)
+        return self._with(self._values().detach().clone()).requires_grad_(self.requires_grad)
 
     def __copy__(self) -> SparseTensor:
         return self._with(self._values())
@@ -187,8 +187,8 @@ class SparseTensor(Tensor):
         return self.of(indices, sums.index_copy(0, slots, gradient), self.shape, True, self.layout)
 
     @grad.setter
-    def grad(self, nothing: None) -> None:
-        if nothing is not None:
+    def grad(self, gradient: Tensor | None) -> None:
+        if gradient is not None:
             raise NotImplementedError("the `grad` of a sparse tensor can only be set to None")
         self._values().grad = None
 
@@ -207,7 +207,7 @@ class SparseTensor(Tensor):
             raise RuntimeError(f"t: expects at most 2 dimensions, not {self.dim()}")
         return self.transpose(0, -1)
 
-    T = property(t)  # type: ignore[assignment]
+    T = property(t)
 
     def sum(self, dim: int | Sequence[int] | None = None, *, dtype: _C.dtype | None = None) -> Tensor:  # type: ignore[override]
         values, rank = self._values().to(dtype=dtype), self.sparse_dim()

@@ -69,7 +69,8 @@ class BlockedTask : public AttentionTask {
   }
 
   /// c [m, width] = a [m, k] times b [k, width]
-  static void multiply_turned(const Block& block, const Matrix<float>& a, int64_t m, int64_t k, const float* b, float* c) {
+  static void multiply_turned(const Block& block, const Matrix<float>& a, int64_t m, int64_t k, const float* b,
+                              float* c) {
     multiply_by_panel({m, block.width, k, a, {b, true, block.width}, c, block.width});
   }
 
@@ -188,8 +189,14 @@ class Backward final : public BlockedTask {
  private:
   void add_block(const Frame& frame, const Context& pair, const Block& block) const {
     const auto add_product = [&](const Columns& a, const float* rows, int64_t columns, std::size_t at) {
-      multiply(Gemm<float>{a.keys, columns, block.rows.size(), {a.data, true, a.width}, {rows, true, columns},
-                           pair.floats(at), columns, /*accumulate=*/true},
+      multiply(Gemm<float>{a.keys,
+                           columns,
+                           block.rows.size(),
+                           {a.data, true, a.width},
+                           {rows, true, columns},
+                           pair.floats(at),
+                           columns,
+                           /*accumulate=*/true},
                pair.workspace + scratch_at_);
     };
     float* queries = pair.floats(queries_at_);

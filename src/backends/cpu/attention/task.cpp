@@ -11,7 +11,9 @@ namespace treadle::cpu {
 namespace attention {
 namespace {
 
-MapLoop conversion(DType to, DType from) { return to == from ? movement_loop(ir::Prim::Copy, to, 0) : cast_loop(to, from); }
+MapLoop conversion(DType to, DType from) {
+  return to == from ? movement_loop(ir::Prim::Copy, to, 0) : cast_loop(to, from);
+}
 
 }  // namespace
 

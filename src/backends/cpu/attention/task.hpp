@@ -69,7 +69,9 @@ class AttentionTask : public Task {
   void scatter(const Pair& pair, Span rows, const Heads& heads, const float* from, std::byte* to) const;
   /// The first `keys` of the mask's row at `offset`, as what is added to the scores.
   void read_bias(const Frame& frame, int64_t offset, int64_t keys, float* bias) const;
-  Logits logits_with(const float* bias) const { return {scale_, has_mask_ ? bias : nullptr, mask_.dtype == DType::Bool}; }
+  Logits logits_with(const float* bias) const {
+    return {scale_, has_mask_ ? bias : nullptr, mask_.dtype == DType::Bool};
+  }
 
   const ir::Node& node_;
   ir::NodeId id_;

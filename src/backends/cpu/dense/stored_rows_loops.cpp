@@ -131,9 +131,8 @@ HWY_INLINE std::array<float, 4> totals_of(Floats a, Floats b, Floats c, Floats d
 #if HWY_TARGET == HWY_SCALAR
   totals = {hn::GetLane(a), hn::GetLane(b), hn::GetLane(c), hn::GetLane(d)};
 #else
-  const auto pairs = [](Floats x, Floats y) HWY_ATTR {
-    return hn::InterleaveLower(kFloats, x, y) + hn::InterleaveUpper(kFloats, x, y);
-  };
+  const auto pairs = [](Floats x, Floats y)
+                         HWY_ATTR { return hn::InterleaveLower(kFloats, x, y) + hn::InterleaveUpper(kFloats, x, y); };
   const auto fold = [&](const auto& self, auto tag, auto sums) HWY_ATTR -> void {
     if constexpr (kLanesOf<decltype(tag)> == 4) {
       hn::StoreU(sums, tag, totals.data());
@@ -269,7 +268,8 @@ void widen_rows(const StoredRows& rows, int64_t count, int64_t first_column, int
 }
 
 void multiply_thin(const ThinProduct& product) {
-  with_kernel_for(product, [&]<class Decoder>(Decoder, auto rows) HWY_ATTR { stream_weights<Decoder, rows()>(product); });
+  with_kernel_for(product,
+                  [&]<class Decoder>(Decoder, auto rows) HWY_ATTR { stream_weights<Decoder, rows()>(product); });
 }
 
 void mix_thin(const ThinProduct& product) {

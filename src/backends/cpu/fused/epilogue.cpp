@@ -193,8 +193,9 @@ std::vector<Instruction> level_of(std::vector<Instruction> code, bool per_fold) 
 
 /// Whether it is a map, or one that also works out a value for each row, such as a channel's scale.
 bool is_elementwise(const compiler::Step& step) {
-  return step.schedule == Schedule::Map || (step.schedule == Schedule::ShortRows &&
-                                            std::ranges::count(step.instructions, Kind::Reduce, &Instruction::kind) == 0);
+  return step.schedule == Schedule::Map ||
+         (step.schedule == Schedule::ShortRows &&
+          std::ranges::count(step.instructions, Kind::Reduce, &Instruction::kind) == 0);
 }
 
 class Attacher {

@@ -150,7 +150,8 @@ HWY_AFTER_NAMESPACE();
 namespace treadle::cpu {
 
 HWY_EXPORT(run_affine_on_rows);
-void run_chain_on_rows(const AffineChain& chain, const ChainOperand* operands, std::int64_t rows, std::int64_t columns) {
+void run_chain_on_rows(const AffineChain& chain, const ChainOperand* operands, std::int64_t rows,
+                       std::int64_t columns) {
   HWY_DYNAMIC_DISPATCH(run_affine_on_rows)(chain, operands, rows, columns);
 }
 

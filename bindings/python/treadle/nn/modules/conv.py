@@ -218,6 +218,9 @@ class ConvTranspose3d(_ConvTransposeNd):
 class _LazyConv(LazyModuleMixin):
     """Takes the arguments of its convolution but `in_channels`, which the first input gives."""
 
+    weight: Any
+    bias: Any
+
     def __init__(self, out_channels: int, *args: Any, **kwargs: Any) -> None:
         super().__init__(0, 0, *args, **kwargs)
         if out_channels % self.groups:

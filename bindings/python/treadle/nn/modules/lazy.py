@@ -67,6 +67,7 @@ def _initialise(module: LazyModuleMixin, args: tuple[Any, ...], kwargs: dict[str
     module.initialize_parameters(*args, **kwargs)
     if module.has_uninitialized_params():
         raise RuntimeError(f"{type(module).__name__}: initialize_parameters() has left some uninitialised")
-    vars(module).pop("_first_call").remove()
+    module._first_call.remove()
+    del module._first_call
     if module.cls_to_become is not None:
         module.__class__ = module.cls_to_become  # type: ignore[assignment]

@@ -138,7 +138,8 @@ class EmbeddingBag(_Table):
         padding_idx: int | None = None,
     ) -> EmbeddingBag:
         options = max_norm, norm_type, scale_grad_by_freq, mode, sparse
-        bag = cls(*cls._shape_of(embeddings), *options, embeddings, include_last_offset, padding_idx)
+        count, size = cls._shape_of(embeddings)
+        bag = cls(count, size, *options, embeddings, include_last_offset, padding_idx)
         return bag.requires_grad_(not freeze)
 
     def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
