@@ -78,8 +78,8 @@ std::optional<std::pair<std::string, std::string>> split_name(const std::string&
 
 /// Each is "NAME=FILE", or a file for the input at its position.
 Tensors read_inputs(const program::Code& code, const std::vector<std::string>& given) {
-  if (std::ranges::none_of(given, [](const std::string& text) { return split_name(text).has_value(); }))
-    check_count(code, "input", code.inputs, given, "give one .npy file for each");
+  const bool has_names = std::ranges::any_of(given, [](const auto& text) { return split_name(text).has_value(); });
+  if (!has_names) check_count(code, "input", code.inputs, given, "give one .npy file for each");
   std::vector<std::string> names;
   std::vector<std::string> paths;
   for (const std::string& text : given) {
@@ -92,8 +92,12 @@ Tensors read_inputs(const program::Code& code, const std::vector<std::string>& g
                        text));
   }
   Tensors inputs(code.inputs.size());
-  const std::vector<std::size_t> places = jit::places_of_inputs(code, names);
-  for (std::size_t i = 0; i < paths.size(); ++i) inputs[places[i]] = read_input(paths[i], code.inputs[places[i]]);
+  // A file may give several inputs one name.
+  const std::vector<std::size_t> places = has_names ? jit::places_of_inputs(code, names) : std::vector<std::size_t>();
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    const std::size_t place = has_names ? places[i] : i;
+    inputs[place] = read_input(paths[i], code.inputs[place]);
+  }
   return inputs;
 }
 

@@ -265,9 +265,10 @@ class Pass {
   }
 
   /// Hooks, transforms and higher derivatives get a dense one.
-  bool takes_sparse_gradient(const Node& node) const {
+  bool takes_sparse_gradient(const Node& node, const Tensor& gradient) const {
     const bool is_hooked = node.observers && !node.observers->hooks.empty();
-    return node.is_sink && !node.is_released && !is_hooked && !is_aimed() && !is_grad_enabled() && current_era() == 0;
+    return node.is_sink && !node.is_released && !is_hooked && !is_aimed() && !is_grad_enabled() &&
+           !is_batched(gradient);
   }
 
   void apply(Node& node, Gradients& gradients) {
@@ -279,7 +280,7 @@ class Pass {
       for (std::size_t i = 0; i < std::min(results.size(), needed.size()); ++i) {
         if (needed[i]) send(node.edges[i], checked(std::move(results[i]), i));
       }
-    } else if (node.name == tape::kSparseRows && takes_sparse_gradient(*node.edges[0].target.node)) {
+    } else if (node.name == tape::kSparseRows && takes_sparse_gradient(*node.edges[0].target.node, gradients[0])) {
       Node& sink = *node.edges[0].target.node;
       const std::lock_guard guard(lock_of(sink));
       static_cast<const tape::RowsRule&>(*node.edges[0].rule).add_to(sink, node, gradients[0]);

@@ -1,6 +1,7 @@
 // Reductions, orderings and products.
 
 #include <cmath>
+#include <set>
 
 #include "core/geometry.hpp"
 #include "onnx/rule.hpp"
@@ -123,9 +124,42 @@ Results add_product(const Call& c) {
   return beta == 0 ? product : product + addend * beta;
 }
 
-Results einsum(const Call& c) {
-  std::string equation = c["equation"].text();
+/// ONNX Runtime takes no other subscripts. They keep their order, which is that of an implicit result.
+std::string in_lower_case(std::string equation) {
   std::erase(equation, ' ');
+  const auto is_letter = [](char c) { return (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z'); };
+  std::set<char> letters;
+  std::ranges::copy_if(equation, std::inserter(letters, letters.end()), is_letter);
+  if (letters.size() > 26) fail(ErrorKind::NotImplemented, "ONNX has only 26 subscripts for einsum");
+  for (char& c : equation) {
+    if (is_letter(c)) c = static_cast<char>('a' + std::distance(letters.begin(), letters.find(c)));
+  }
+  return equation;
+}
+
+/// In ONNX, a subscript has one size in all operands, so one of size 1 is stretched to that of another.
+void stretch_subscripts(Values& operands, const std::vector<std::string_view>& terms) {
+  const auto dim_of = [&](std::size_t i, std::size_t place) {
+    const bool is_after_dots = terms[i].find('.') < place;
+    return static_cast<int64_t>(place) + (is_after_dots ? operands[i].rank() - std::ssize(terms[i]) : 0);
+  };
+  const Values given = operands;
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    for (std::size_t place = 0; place < terms[i].size(); ++place) {
+      if (terms[i][place] == '.' || given[i].shape[dim_of(i, place)] != 1) continue;
+      for (std::size_t other = 0; other < terms.size(); ++other) {
+        const std::size_t there = terms[other].find(terms[i][place]);
+        if (there == std::string_view::npos || given[other].shape[dim_of(other, there)] == 1) continue;
+        const Shape later(given[i].rank() - 1 - dim_of(i, place), 1);
+        operands[i] = node("Expand", {operands[i], vector({size(given[other], dim_of(other, there)), later})});
+        operands[i].shape = given[i].shape;
+      }
+    }
+  }
+}
+
+Results einsum(const Call& c) {
+  const std::string equation = in_lower_case(c["equation"].text());
   // In ONNX, every ellipsis stands for equally many dimensions.
   Values operands = c["operands"].values;
   std::vector<std::string_view> terms;
@@ -137,6 +171,7 @@ Results einsum(const Call& c) {
     if (terms.back().find('.') != std::string_view::npos)
       widest = std::max(widest, operand.rank() + 3 - std::ssize(terms.back()));
   }
+  stretch_subscripts(operands, terms);
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const auto dots = static_cast<int64_t>(terms[i].find('.'));
     for (int64_t width = operands[i].rank() + 3 - std::ssize(terms[i]); dots >= 0 && width < widest; ++width)

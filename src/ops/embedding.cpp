@@ -5,6 +5,7 @@
 #include "ops/selection.hpp"
 #include "ops/sparse.hpp"
 #include "ops/support.hpp"
+#include "tensor/batching.hpp"
 #include "treadle/ops/indexing.hpp"
 #include "treadle/ops/join.hpp"
 #include "treadle/ops/scan.hpp"
@@ -54,7 +55,7 @@ struct Lookup {
     if (padding_idx) padding = (*padding_idx + count) % count;
     tokens = checked_index(input, weight, 0, Negative::Fails, out_of_bounds);
     if (max_norm) renormalise(weight, tokens, *max_norm, norm_type);
-    if (sparse && wants_grad(weight)) {
+    if (sparse && wants_grad(weight) && !is_batched(tokens)) {
       if (scale_grad_by_freq) fail("`scale_grad_by_freq` is not supported with `sparse`");
       keep_only_named_rows();
     }

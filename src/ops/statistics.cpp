@@ -202,6 +202,7 @@ Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
 
 template <auto Spread>
 std::array<Tensor, 2> with_mean(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
+  TREADLE_OP_NAMED(Spread == &var ? "var_mean" : "std_mean", input, dim, correction, keepdim);
   const Tensor first = Spread(input, dim, correction, keepdim);
   const Tensor scale = safe_scale(widened(input.detach()), dim, Extent(input.shape(), dim));
   return {first, (mean(widened(input) * scale, dim, keepdim) / reshape(scale, first.shape())).to(input.dtype())};

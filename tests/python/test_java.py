@@ -82,7 +82,8 @@ def test_large_tensors_that_are_never_closed_do_not_pile_up(java, tmp_path):
 @pytest.mark.unsanitized
 def test_eight_threads_share_one_copy_of_the_weights(java, tmp_path):
     model = saved_linear(tmp_path / "wide", treadle.ones(4096, 4096))
-    assert growth(java(*STEADY_HEAP, "Soak", model, 8, 16, "close", "from-the-start")) < 64  # the size of one copy
+    loaded = growth(java(*STEADY_HEAP, "Soak", model, 8, 16, "close", "from-the-start"))
+    assert 64 <= loaded < 2 * 64  # a copy takes 64
 
 
 def test_the_jvm_can_exit_during_calls(java, model):

@@ -20,7 +20,13 @@ READ_ELEMENTS = [
     "nn.functional.one_hot",
     "repeat_interleave",
     "unique",
+    "unique_consecutive",
     "bincount",
+    "histogram",
+    "histogramdd",
+    "nn.functional.ctc_loss",
+    "nn.functional.grouped_mm",
+    *(op.path for op in RECORDS if "_polynomial_" in op.path),
 ]
 
 

@@ -60,7 +60,7 @@ def test_each_flush_has_its_cause():
         "a step ended",
         "synchronize() was called",
         "memory shared with another library was used (mul)",
-        "a large op ran at its call (matmul)",
+        "a large call ran before it returned (matmul)",
         "the profile ended",
     ]
     assert any("SGD" in event.name for event in of_kind(p.events(), "kernel"))

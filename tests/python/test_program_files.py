@@ -42,10 +42,10 @@ def test_every_truncation_is_named(load):
 def test_other_files_are_named(load):
     archive, checkpoint = io.BytesIO(), io.BytesIO()
     with zipfile.ZipFile(archive, "w") as members:
-        members.writestr("model/constants.pkl", b"")
+        members.writestr("model/data.pkl", b"")
     treadle.save({"weight": treadle.ones(2)}, checkpoint)
     for content, message in [
-        (archive.getvalue(), "TorchScript"),
+        (archive.getvalue(), r"no TorchScript.*treadle\.load"),
         (checkpoint.getvalue(), r"no program; read it with treadle\.load"),
         (linear_file(version="3"), "version 3.*a newer Treadle"),
         (b"<!DOCTYPE html><html></html>", "not a safetensors file"),

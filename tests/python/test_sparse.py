@@ -189,3 +189,13 @@ def test_sparse_adam_refuses_a_dense_gradient():
     layer(treadle.tensor(TOKENS)).sum().backward()
     with pytest.raises(RuntimeError, match="SparseAdam: takes only sparse gradients"):
         treadle.optim.SparseAdam(layer.parameters()).step()
+
+
+def test_a_gradient_is_dense_under_vmap_and_sparse_after_it():
+    sparse, dense = twins(nn.Embedding)
+    for layer in (sparse, dense):
+        treadle.vmap(layer)(treadle.tensor(TOKENS)).square().sum().backward()
+    assert_close(sparse.weight.grad, dense.weight.grad)
+    sparse.zero_grad()
+    sparse(treadle.tensor(TOKENS)).sum().backward()
+    assert sparse.weight.grad.is_sparse

@@ -159,3 +159,8 @@ def test_fills_follow_their_distributions(name, parameters, distribution):
     draws = getattr(treadle.empty(20_000), name)(*parameters).numpy()
     bounds = distribution.ppf(np.linspace(0.01, 0.99, 25))
     assert abs((draws <= np.c_[bounds]).mean(1) - distribution.cdf(bounds)).max() < 0.012
+
+
+@pytest.mark.parametrize(("dtype", "value"), [(np.float64, 5e-324), (np.float32, -1e-40)])
+def test_frexp_of_a_subnormal_number(dtype, value):
+    assert tuple(part.item() for part in treadle.tensor(dtype(value)).frexp()) == np.frexp(dtype(value))

@@ -664,5 +664,4 @@ def test_the_rest_of_torch_jit():
     jit.trace(jit.ignore(jit.unused(lambda x: seen.append(jit.is_tracing()) or x)), treadle.ones(1))
     assert (seen, jit.is_tracing(), jit.is_scripting()) == ([True, False], False, False)
     assert jit.script(unpacked) is unpacked
-    with pytest.raises(NotImplementedError, match=r"use jit\.trace"):
-        jit.script(nn.ReLU())
+    assert jit.script(nn.ReLU())(treadle.tensor([-1.0, 2.0])).tolist() == [0, 2]

@@ -33,7 +33,7 @@ def looped(x):
 
 #: Each takes a maker of random tensors, and gives results.
 PROGRAMS = [
-    lambda r: [sum(getattr(r(3), name)() for name in f"{UNARY} tanh erf".split())],
+    lambda r: [sum(getattr(r(3), name)() for name in f"{UNARY} tanh erf erfc lgamma".split())],
     lambda r: [r(2, 3).atan2(r(3)).hypot(r(2, 1)).pow(r(3)).fmod(2).maximum(r(3)).minimum(r(3)) / 3 - 1],
     lambda r: [treadle.where(~(r(3) < 0.5) ^ (r(3) <= 0.5) | (r(3) == 0) & (r(3) != 0), r(3), 2)],
     lambda r: [(r(5) * 9).int() // (r(5) * 9 + 1).int(), r(5).half().bfloat16().double()],
@@ -56,6 +56,7 @@ PROGRAMS = [
     lambda r: [linalg.cholesky(r(3, 3).tril() + treadle.eye(3, device=r(1).device) * 9), *linalg.qr(r(2, 4, 3))],
     lambda r: [*linalg.eigh(r(2, 3, 3)), *linalg.eig(r(4, 4))],
     lambda r: [*linalg.svd(r(2, 4, 3)), linalg.svdvals(r(3, 5).double())],
+    lambda r: [treadle.fft.irfft(treadle.fft.fft(treadle.fft.rfft(r(2, 6, 3), dim=1), dim=0), dim=1)],
     lambda r: looped(r(4, 3)),
 ]
 

@@ -40,16 +40,15 @@ class Mesh final : public gloo::Context {
     transportContext_->setTimeout(getTimeout());
   }
 
-  static constexpr std::size_t kAddressBytes = sizeof(sockaddr_storage);
+  static constexpr std::size_t kAddressBytes = gloo::transport::Address::kMaxByteSize;
 
-  /// Opens a port for each other rank, and gives their addresses.
+  /// An address for each other rank to connect to.
   std::vector<std::byte> listen() {
     std::vector<std::byte> addresses(size * kAddressBytes);
     for (int other = 0; other < size; ++other) {
       if (other == rank) continue;
       const std::vector<char> address = transportContext_->createPair(other)->address().bytes();
-      if (address.size() != kAddressBytes) fail("this Gloo has another form of address than that of version 0.5");
-      std::memcpy(&addresses[other * kAddressBytes], address.data(), kAddressBytes);
+      std::memcpy(&addresses[other * kAddressBytes], address.data(), address.size());
     }
     return addresses;
   }
@@ -58,7 +57,7 @@ class Mesh final : public gloo::Context {
   void connect(const auto& addresses_of) {
     for (int other = 0; other < size; ++other) {
       const auto* address = reinterpret_cast<const char*>(addresses_of(other) + rank * kAddressBytes);
-      if (other != rank) getPair(other)->connect({address, address + kAddressBytes});
+      if (other != rank) getPair(other)->connect({address, address + getPair(other)->address().bytes().size()});
     }
   }
 

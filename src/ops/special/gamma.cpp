@@ -78,6 +78,15 @@ Tensor sum_of_inverse_powers(int64_t n, const Tensor& x, DType precision) {
   return where(is_pole, kInfinity, where(x < 0, square(pi / sin(pi * (x - round(x)))) - direct, direct));
 }
 
+/// x - log1p(x). Near 0 those cancel, so the series of log1p(x) = 2 atanh(t) takes over.
+Tensor excess_over_log1p(const Tensor& x) {
+  const Tensor t = x / (x + 2);
+  const Tensor t_squared = t * t;
+  Tensor series = t_squared * (1.0 / 15);
+  for (int k = 13; k >= 3; k -= 2) series = (series + 1.0 / k) * t_squared;
+  return where(abs(x) < 0.1, t * (x - 2 * series), x - log1p(x));
+}
+
 /// The two regularised incomplete gamma functions of float64. Each way of computing them gives the smaller.
 class IncompleteGamma {
  public:
@@ -133,7 +142,7 @@ class IncompleteGamma {
   Tensor uniform_tail() const {
     static const std::vector<double> taylor = temme_terms();
     const Tensor offset = (x_ - a_) / a_;
-    const Tensor deviance = maximum(offset - log1p(offset), 0);
+    const Tensor deviance = excess_over_log1p(offset);
     const Tensor eta = copysign(sqrt(2 * deviance), offset);
     const Tensor inverse = reciprocal(a_);
     // Each coefficient in η follows from the one two places later.

@@ -50,7 +50,7 @@ OPS = [
     of_one("isposinf", np.isposinf, BOOL + SOME),
     of_one("isneginf", np.isneginf, BOOL + SOME),
     of_one("signbit", np.signbit, SOME),
-    of_one("frexp", frexp, FLOATING),
+    Op("frexp", frexp, [*elementwise(T), case(T.of([*SPECIAL, -1e308], grad=False)).only(*FULL)], FLOATING),
     *map(nextafter, ("float16", *FULL)),
     Op(
         "rsub",

@@ -10,7 +10,7 @@ from typing import Any
 from treadle import _C, _tree
 from treadle._C import Tensor
 from treadle._grad_mode import enable_grad
-from treadle.autograd.function import is_in_function
+from treadle.autograd.function import _is_in_function
 from treadle.overrides import TorchFunctionMode
 
 _WRITES = re.compile(r"__(setitem|i(add|sub|mul|truediv|floordiv|mod|pow))__|.*[^_]_")
@@ -32,7 +32,7 @@ class _TangentsIgnoreNoGrad(TorchFunctionMode):
     """`no_grad` stops gradients but not tangents, and here both travel through the graph."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if _C.is_grad_enabled() or is_in_function():
+        if _C.is_grad_enabled() or _is_in_function():
             return func(*args, **kwargs)
         if all(x.is_leaf for x in _tree.tree_leaves((args, kwargs)) if isinstance(x, Tensor)):
             return func(*args, **kwargs)

@@ -22,7 +22,7 @@ class _Depth(threading.local):
 _depth = _Depth()
 
 
-def is_in_function() -> bool:
+def _is_in_function() -> bool:
     """Whether this thread is running the `forward` of a `Function`."""
     return _depth.of_forward > 0
 

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import treadle
 
+__all__ = ["ChildFailedError", "SignalException", "get_args_parser", "main", "record", "run"]
+
 _Main = TypeVar("_Main")
 _LOOPBACK = "127.0.0.1"
 _DEFAULT_PORT = 29500

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from treadle import _C, _types
 from treadle._C import Tensor, function, private
@@ -17,6 +17,10 @@ _LINEAR = ("clone", "conj", "cpu", "cuda", "detach", "double", "float", "half", 
 _KEEP_ZERO = ("abs", "bool", "int", "isnan", "long", "relu", "sign", "sin", "sqrt", "square", "tanh")
 #: Those of the values.
 _PROPERTIES = ("device", "is_cpu", "is_cuda", "is_meta", "is_leaf", "grad_fn")
+
+
+def _refuse(name: str) -> NoReturn:
+    raise NotImplementedError(f"{name} does not take a sparse tensor; call .to_dense() first")
 
 
 class SparseTensor(Tensor):
@@ -51,7 +55,7 @@ class SparseTensor(Tensor):
             return _OF_TWO[name](*args, **kwargs)
         if name in vars(cls) and args and isinstance(args[0], cls):
             return getattr(args[0], name)(*args[1:], **kwargs)
-        raise NotImplementedError(f"{name} does not take a sparse tensor; call .to_dense() first")
+        _refuse(name)
 
     def _with(self, values: Tensor) -> SparseTensor:
         return self.of(self._indices().to(values.device), values, self.shape, self._is_coalesced, self.layout)
@@ -136,6 +140,12 @@ class SparseTensor(Tensor):
             return self
         is_linear = values.is_floating_point() or values.is_complex() or self._is_coalesced
         return self._with(values) if is_linear else self.coalesce().to(*args, **kwargs)
+
+    def tolist(self) -> NoReturn:
+        _refuse("tolist")
+
+    def numpy(self, *, force: bool = False) -> NoReturn:
+        _refuse("numpy")
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return self.of, (self._indices(), self._values(), tuple(self.shape), self._is_coalesced, self.layout)

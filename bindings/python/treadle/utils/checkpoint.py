@@ -11,7 +11,14 @@ from treadle import _C, _tree
 from treadle._C import Tensor
 from treadle._grad_mode import enable_grad
 
-__all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential", "get_device_states", "set_device_states"]
+__all__ = [
+    "CheckpointError",
+    "checkpoint",
+    "checkpoint_sequential",
+    "get_device_states",
+    "noop_context_fn",
+    "set_device_states",
+]
 
 _AUTOCAST_DEVICES = ("cpu", "cuda", "xla", "remote")
 

@@ -75,7 +75,7 @@ class ToTensor:
     """
 
     def __call__(self, pic: Any) -> Tensor:
-        mode = getattr(pic, "mode", "")
+        mode = "" if isinstance(pic, Tensor) else getattr(pic, "mode", "")
         if mode == "1":
             pic = pic.convert("L")
         elif mode.startswith("I;16"):
