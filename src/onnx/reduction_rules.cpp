@@ -125,12 +125,13 @@ Results add_product(const Call& c) {
 }
 
 /// ONNX Runtime takes no other subscripts. They keep their order, which is that of an implicit result.
-std::string in_lower_case(std::string equation) {
+std::string equation_in_lower_case(const Call& call) {
+  std::string equation = call["equation"].text();
   std::erase(equation, ' ');
   const auto is_letter = [](char c) { return (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z'); };
   std::set<char> letters;
   std::ranges::copy_if(equation, std::inserter(letters, letters.end()), is_letter);
-  if (letters.size() > 26) fail(ErrorKind::NotImplemented, "ONNX has only 26 subscripts for einsum");
+  if (letters.size() > 26) call.refuse("more than 26 subscripts");
   for (char& c : equation) {
     if (is_letter(c)) c = static_cast<char>('a' + std::distance(letters.begin(), letters.find(c)));
   }
@@ -159,7 +160,7 @@ void stretch_subscripts(Values& operands, const std::vector<std::string_view>& t
 }
 
 Results einsum(const Call& c) {
-  const std::string equation = in_lower_case(c["equation"].text());
+  const std::string equation = equation_in_lower_case(c);
   // In ONNX, every ellipsis stands for equally many dimensions.
   Values operands = c["operands"].values;
   std::vector<std::string_view> terms;

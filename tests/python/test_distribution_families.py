@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.special
 
 import treadle
 from distribution_records import ALL, CONTINUOUS, DISCRETE, VECTORS, each, make
@@ -141,13 +142,17 @@ def test_matches_pytorch(record, torch):
         seen |= {name: offered(distribution, name, value) for name in ("log_prob", "cdf")}
         seen |= dict(enumerate(library.autograd.grad(seen["log_prob"].sum(), parameters)))
         facts = distribution.batch_shape, distribution.event_shape, distribution.has_rsample
-        return seen, (*facts, distribution.support.event_dim, set(distribution.arg_constraints), repr(distribution))
+        # For these two, PyTorch's shows fewer of the parameters.
+        shown = record[0] if record[0] in ("InverseGamma", "Wishart") else repr(distribution)
+        return seen, (*facts, distribution.support.event_dim, set(distribution.arg_constraints), shown)
 
     (ours, our_facts), (theirs, their_facts) = observe(treadle), observe(torch)
     assert our_facts == their_facts
-    # PyTorch has Bessel's functions to 7 digits, and Kumaraswamy's mode wrong.
+    # PyTorch has this mode wrong, this cdf as a straight line near 1/2, and Bessel's functions to 7 digits, of which
+    # this gradient keeps 5.
+    inexact = [("Kumaraswamy", "mode"), ("ContinuousBernoulli", "cdf"), ("VonMises", 1)]
     for name, expected in theirs.items():
-        if expected is not None and (record[0], name) != ("Kumaraswamy", "mode"):
+        if expected is not None and (record[0], name) not in inexact:
             np.testing.assert_allclose(array(ours[name]), array(expected), rtol=2e-6, atol=1e-7, err_msg=name)
 
 
@@ -174,4 +179,12 @@ def test_divergences_match_pytorch(torch):
     ours = {names: divergence for names, _, _, divergence in pairs_with_a_rule(treadle)}
     for names, _, _, expected in pairs_with_a_rule(torch):
         assert names in ours, names
-        np.testing.assert_allclose(array(ours[names]), array(expected), rtol=1e-6, atol=1e-8, err_msg=str(names))
+        if names[0] != "Wishart":  # PyTorch's is not the mean of the log ratio
+            np.testing.assert_allclose(array(ours[names]), array(expected), rtol=1e-6, atol=1e-8, err_msg=str(names))
+
+
+def test_von_mises_has_the_exact_gradient_of_its_normaliser():
+    concentration = treadle.tensor([0.5, 4.0], dtype=treadle.float64, requires_grad=True)
+    d.VonMises(treadle.zeros_like(concentration), concentration).log_prob(treadle.zeros(2)).sum().backward()
+    expected = 1 - scipy.special.i1([0.5, 4.0]) / scipy.special.i0([0.5, 4.0])
+    np.testing.assert_allclose(array(concentration.grad), expected, rtol=1e-12)

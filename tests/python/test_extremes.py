@@ -111,5 +111,5 @@ def test_a_variance_that_overflows_gives_no_plausible_row(lib):
 def test_a_loss_that_depends_on_a_vectors_phase_is_refused(name, position, lib):
     a = lib.tensor([[[2, 1 - 1j], [1 + 1j, 5]]] * 3, requires_grad=True)
     getattr(lib.linalg, name)(a)[position].abs().sum().backward()
-    with pytest.raises(RuntimeError, match="phase"):
+    with pytest.raises(RuntimeError, match=r"phase|e\^\{i phi\}"):
         getattr(lib.linalg, name)(a)[position].imag.sum().backward()

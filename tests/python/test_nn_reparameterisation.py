@@ -28,6 +28,8 @@ def prune(lib):
     ],
 )
 def test_a_lazy_module_becomes_the_plain_one(name, sizes, rank, lib):
+    if lib is not treadle and "Instance" in name:
+        pytest.skip("PyTorch's keeps 0 features once it has loaded a state")
     nn, x = lib.nn, lib.randn(2, 4, *[3] * rank).double()
     lazy = getattr(nn, "Lazy" + name)(*sizes, dtype=lib.float64)
     other = getattr(nn, "Lazy" + name)(*sizes, dtype=lib.float64)

@@ -14,7 +14,7 @@ import pytest
 import small_models
 import treadle
 from layer_records import each_layer
-from op_harness import flatten, samples
+from op_harness import flatten, read, samples
 from op_records import all_records
 from processes import COMMAND, run
 
@@ -33,7 +33,9 @@ def traced(torch, name):
 
 def assert_agree(found, expected, tolerance=1e-4):
     for mine, theirs in zip(flatten(found), flatten(expected), strict=True):
-        np.testing.assert_allclose(mine.detach().numpy(), theirs.detach().numpy(), tolerance, tolerance, strict=True)
+        mine, theirs = read(mine), read(theirs)
+        assert mine.dtype == theirs.dtype
+        np.testing.assert_allclose(mine.values, theirs.values, tolerance, tolerance, strict=True)
 
 
 def assert_runs_as(program, lib, name):

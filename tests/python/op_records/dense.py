@@ -90,7 +90,12 @@ MATRICES = [
         [raises(RuntimeError, "`vec`", T(2, 2), T(2, 2))],
     ),
     Op("dot", np.dot, products(((37,), (37,)), ((0,), (0,))), NUMERIC, [raises(RuntimeError, "2 and 1", T(2), T(1))]),
-    Op("kron", np.kron, [case(T(2, 3), T(3, 2)), case(T(3), T(2, 1, 2)), case(T(), T(2)), case(T(0, 2), T(2, 2))]),
+    Op(
+        "kron",
+        np.kron,
+        [case(T(2, 3), T(3, 2)), case(T(3), T(2, 1, 2)), case(T(), T(2)), case(T(0, 2), T(2, 2))],
+        has_own_strides=True,
+    ),
     Op(
         "outer",
         np.outer,

@@ -33,6 +33,7 @@ from treadle.distributions.poisson import Poisson
 from treadle.distributions.transformed_distribution import TransformedDistribution
 from treadle.distributions.uniform import Uniform
 from treadle.distributions.utils import _sum_rightmost
+from treadle.distributions.wishart import Wishart
 
 __all__ = ["kl_divergence", "register_kl"]
 
@@ -99,6 +100,11 @@ def _low_rank_normals(p: LowRankMultivariateNormal, q: LowRankMultivariateNormal
     explained = (explaining @ p._factor).square().sum((-2, -1)) + (explaining.square().sum(-2) * p.cov_diag).sum(-1)
     trace = (p.variance / q.cov_diag).sum(-1) - explained
     return q._half_log_det - p._half_log_det + (trace + q._squared_distance(p.loc - q.loc) - p.event_shape[0]) / 2
+
+
+@register_kl(Wishart, Wishart)
+def _wisharts(p: Wishart, q: Wishart) -> Tensor:
+    return p._cross_entropy(q) - p.entropy()
 
 
 @register_kl(Categorical, Categorical)

@@ -11,7 +11,7 @@ __all__ = ["Pareto"]
 class Pareto(Distribution):
     """A tail from `scale` on that falls with the power `alpha`."""
 
-    arg_constraints = {"scale": constraints.positive, "alpha": constraints.positive}
+    arg_constraints = {"alpha": constraints.positive, "scale": constraints.positive}
     has_rsample = True
 
     def __init__(self, scale: Tensor | float, alpha: Tensor | float, validate_args: bool | None = None) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 import treadle
 from treadle import Tensor
 from treadle.distributions import constraints
-from treadle.distributions._covariance import WithCovariance, half_log_det
+from treadle.distributions._covariance import WithCovariance, half_log_det, whitened
 from treadle.distributions.gamma import _gamma_draws, _positive_like
 from treadle.distributions.utils import _standard_normal
 
@@ -85,8 +85,15 @@ class Wishart(WithCovariance):
         return ((self.df - self.event_shape[0] - 1) * log_det - trace) / 2 - self._log_normaliser
 
     def entropy(self) -> Tensor:
+        return self._cross_entropy(self)
+
+    def _cross_entropy(self, other: "Wishart") -> Tensor:
+        """The mean of `-other.log_prob` over draws from this one."""
         size = self.event_shape[0]
         mean_log_det = (
             self._halves.digamma().sum(-1) + size * math.log(2) + 2 * half_log_det(self._unbroadcasted_scale_tril)
         )
-        return self._log_normaliser - ((self.df - size - 1) * mean_log_det - self.df * size) / 2
+        trace = self.df * whitened(other._unbroadcasted_scale_tril, self._unbroadcasted_scale_tril).square().sum(
+            (-2, -1)
+        )
+        return other._log_normaliser - ((other.df - size - 1) * mean_log_det - trace) / 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -88,6 +89,15 @@ class _ConvNd(Module):
         first, second = channels if self.transposed else reversed(channels)
         return first, second // self.groups, *self.kernel_size
 
+    @functools.cached_property
+    def _reversed_padding_repeated_twice(self) -> list[int]:
+        """The padding as `pad` takes it. Private in PyTorch too, but subclasses read and set it."""
+        if self.padding == "same":
+            totals = [dilation * (size - 1) for dilation, size in zip(self.dilation, self.kernel_size)]
+        else:
+            totals = [0] * self._rank if self.padding == "valid" else [2 * amount for amount in self.padding]
+        return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+
     def reset_parameters(self) -> None:
         _reset_uniformly(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
@@ -110,18 +120,8 @@ class _Conv(_ConvNd):
         """Private in PyTorch too, but subclasses call it with a weight of their own."""
         if self.padding_mode == "zeros":
             return self._convolve(input, weight, bias, self.stride, self.padding, self.dilation, self.groups)
-        return self._convolve(self._padded(input), weight, bias, self.stride, 0, self.dilation, self.groups)
-
-    def _padded(self, input: Tensor) -> Tensor:
-        """For the padding modes that a convolution cannot apply itself."""
-        if self.padding == "valid":
-            return input
-        if self.padding == "same":
-            totals = [dilation * (size - 1) for dilation, size in zip(self.dilation, self.kernel_size)]
-        else:
-            totals = [2 * amount for amount in self.padding]
-        amounts = [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
-        return F.pad(input, amounts, self.padding_mode)
+        padded = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
+        return self._convolve(padded, weight, bias, self.stride, 0, self.dilation, self.groups)
 
 
 class Conv1d(_Conv):

@@ -40,7 +40,6 @@ class _Recurrent(Module):
         self.input_size = input_size
         self.hidden_size = hidden_size
         self.bias = bias
-        self._weight_names: list[str] = []
 
     def _add_cell(self, suffix: str, gates: int, input_size: int, proj_size: int, device: Any, dtype: Any) -> None:
         rows = gates * self.hidden_size
@@ -54,15 +53,15 @@ class _Recurrent(Module):
             shapes.update(weight_hr=(proj_size, self.hidden_size))
         for name, shape in shapes.items():
             self.register_parameter(name + suffix, _new_parameter(shape, device, dtype))
-            self._weight_names.append(name + suffix)
 
     def reset_parameters(self) -> None:
         bound = self.hidden_size**-0.5
         for parameter in self.parameters():
             init.uniform_(parameter, -bound, bound)
 
-    def _weights(self) -> list[Tensor]:
-        return [getattr(self, name) for name in self._weight_names]
+    def _cell_names(self, suffix: str = "", projects: bool = False) -> list[str]:
+        names = ["weight_ih", "weight_hh", *["bias_ih", "bias_hh"] * bool(self.bias), *["weight_hr"] * projects]
+        return [name + suffix for name in names]
 
 
 class RNNBase(_Recurrent):
@@ -129,12 +128,18 @@ class RNNBase(_Recurrent):
             state = [part.index_select(1, order) for part in state]
         return packed._replace(data=data), _state_from(state)
 
+    def _names_by_cell(self) -> list[list[str]]:
+        directions = ("", "_reverse") if self.bidirectional else ("",)
+        suffixes = (f"_l{layer}{direction}" for layer in range(self.num_layers) for direction in directions)
+        return [self._cell_names(suffix, bool(self.proj_size)) for suffix in suffixes]
+
+    def _weights(self) -> list[Tensor]:
+        return [weight for cell in self.all_weights for weight in cell]
+
     @property
     def all_weights(self) -> list[list[Tensor]]:
         """The parameters of each layer and direction."""
-        weights = self._weights()
-        each = len(weights) // (self.num_layers * (2 if self.bidirectional else 1))
-        return [weights[first : first + each] for first in range(0, len(weights), each)]
+        return [[getattr(self, name) for name in names] for names in self._names_by_cell()]
 
     def flatten_parameters(self) -> None:
         """A hint on speed, which is ignored."""
@@ -173,7 +178,9 @@ class GRU(RNNBase):
 class RNNCellBase(_Recurrent):
     """Takes one step on [batch, features], and returns the new state."""
 
-    _mode: str
+    @property
+    def _mode(self) -> str:
+        return _plain_mode(self.nonlinearity)
 
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: Any = None, dtype: Any = None
@@ -186,7 +193,8 @@ class RNNCellBase(_Recurrent):
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        return _state_from(private.recurrent_cell(self._mode, input, _state_parts(hx), self._weights()))
+        weights = [getattr(self, name) for name in self._cell_names()]
+        return _state_from(private.recurrent_cell(self._mode, input, _state_parts(hx), weights))
 
     def extra_repr(self) -> str:
         return _listed(self.input_size, self.hidden_size, _settings(self, bias=True))
@@ -202,8 +210,7 @@ class RNNCell(RNNCellBase):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        self._mode = _plain_mode(nonlinearity)
-        super().__init__(input_size, hidden_size, bias, _GATES[self._mode], device, dtype)
+        super().__init__(input_size, hidden_size, bias, _GATES[_plain_mode(nonlinearity)], device, dtype)
         self.nonlinearity = nonlinearity
 
     def extra_repr(self) -> str:
