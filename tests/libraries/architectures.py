@@ -52,9 +52,9 @@ FORCED = {
     "axial_pos_embds": False, "attn_layers": ["local"] * 2, "num_codebooks": 1, "n_routed_experts": 4,
     "num_experts_per_tok": 2, "moe_intermediate_size": 96,
 }  # fmt: skip
-#: With these weights, rounding alone moves PyTorch's own results beyond the tolerances, unless they get this.
+#: With these weights, float32's rounding alone moves the results beyond the tolerances, unless they get this.
 CALMING = {"dory": {"initializer_range": 1.0}}
-IN_FLOAT64 = ["timm/repvit_m0_9"]
+IN_FLOAT64 = ["timm/efficientvit_m0", "timm/inception_v4", "timm/repvit_m0_9"]
 MOST_PARAMETERS = 100_000_000
 
 

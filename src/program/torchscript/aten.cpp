@@ -14,24 +14,21 @@ using Items = std::vector<Item>;
 
 /// Their parameters have the order and the defaults of the row's. So have those of their in-place forms.
 constexpr std::string_view kAlike =
-    " abs acos acosh adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d add addcdiv addcmul addmm all amax "
-    "amin"
-    " any arange argmax argmin argsort asin asinh atan atan2 atanh avg_pool1d avg_pool2d avg_pool3d baddbmm bitwise_and"
-    " bitwise_not bitwise_or bitwise_xor bmm broadcast_tensors broadcast_to cat cdist ceil celu chunk clamp clamp_max"
-    " clamp_min clip clone concat concatenate contiguous conv1d conv2d conv3d copy cos cosh cosine_similarity cumprod"
-    " cumsum detach diag diagonal diff div dot dropout einsum elu empty empty_like eq erf exp expand expand_as expm1 "
-    "eye"
-    " fill flatten flip floor floor_divide fmod full full_like gather ge gelu glu gt hardsigmoid hardswish hardtanh"
-    " index_add index_select isfinite isinf isnan le leaky_relu lerp linear linspace log log10 log1p log2 logical_and"
-    " logical_not logical_or logical_xor logsumexp lt masked_fill masked_select matmul max max_pool1d max_pool2d"
-    " max_pool3d maximum mean meshgrid min minimum mish mm movedim mul mv nan_to_num narrow ne neg new_empty new_full"
-    " new_ones new_zeros norm one_hot ones ones_like outer pad pairwise_distance permute pixel_shuffle pixel_unshuffle"
-    " pow prelu prod rand rand_like randn randn_like reciprocal relu relu6 remainder repeat repeat_interleave reshape"
-    " reshape_as rms_norm roll round rsqrt scaled_dot_product_attention scatter scatter_add select selu sigmoid sign"
-    " silu sin sinh softplus sort split split_with_sizes sqrt square squeeze stack std sub sum t take_along_dim tan "
-    "tanh"
-    " tile topk transpose tril triu true_divide trunc type_as unbind unflatten unfold unsqueeze var view_as where zero"
-    " zeros zeros_like ";
+    " abs acos acosh adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d add addcdiv addcmul addmm all amax"
+    " amin any arange argmax argmin argsort asin asinh atan atan2 atanh avg_pool1d avg_pool2d avg_pool3d baddbmm"
+    " bitwise_and bitwise_not bitwise_or bitwise_xor bmm broadcast_tensors broadcast_to cat cdist ceil celu chunk"
+    " clamp clamp_max clamp_min clip clone concat concatenate contiguous conv1d conv2d conv3d copy cos cosh"
+    " cosine_similarity cumprod cumsum detach diag diagonal diff div dot dropout einsum elu empty empty_like eq erf"
+    " exp expand expand_as expm1 eye fill flatten flip floor floor_divide fmod full full_like gather ge gelu glu gt"
+    " hardsigmoid hardswish hardtanh index_add index_select isfinite isinf isnan le leaky_relu lerp linear linspace"
+    " log log10 log1p log2 logical_and logical_not logical_or logical_xor logsumexp lt masked_fill masked_select"
+    " matmul max max_pool1d max_pool2d max_pool3d maximum mean meshgrid min minimum mish mm movedim mul mv"
+    " nan_to_num narrow ne neg new_empty new_full new_ones new_zeros norm one_hot ones ones_like outer pad"
+    " pairwise_distance permute pixel_shuffle pixel_unshuffle pow prelu prod rand rand_like randn randn_like"
+    " reciprocal relu relu6 remainder repeat repeat_interleave reshape reshape_as rms_norm roll round rsqrt"
+    " scaled_dot_product_attention scatter scatter_add select selu sigmoid sign silu sin sinh softplus sort split"
+    " split_with_sizes sqrt square squeeze stack std sub sum t take_along_dim tan tanh tile topk transpose tril triu"
+    " true_divide trunc type_as unbind unflatten unsqueeze var view_as where zero zeros zeros_like ";
 
 struct Renamed {
   std::string_view name;
@@ -50,6 +47,7 @@ const Renamed kRenamed[] = {
     {"grid_sampler", "grid_sampler"},
     {"numel", "program.numel"},
     {"size", "Tensor.size", {"input", "dim"}},
+    {"unfold", "Tensor.unfold"},
     {"lift_fresh", "clone"},
     {"alias", "detach"},
     {"log_sigmoid", "logsigmoid"},
