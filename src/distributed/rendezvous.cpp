@@ -100,6 +100,7 @@ void Rendezvous::gather_ranks(const Socket& listener) {
   std::vector<Socket> waiting;
   while (std::ranges::count(sockets_, -1, &Socket::descriptor) > 1) {
     std::vector<int> watched;
+    watched.reserve(waiting.size() + 1);
     for (const Socket& socket : waiting) watched.push_back(socket.descriptor);
     watched.push_back(listener.descriptor);
     if (const std::size_t ready = wait_for(watched, POLLIN); ready < waiting.size()) {

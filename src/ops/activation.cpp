@@ -204,7 +204,7 @@ Tensor gumbel_softmax(const Tensor& logits, double tau, bool hard, int64_t dim) 
   require_floating(logits, "logits");
   const Tensor x = widened(logits);
   const Tensor waits = maximum(-log1p(-rand_like(x)), epsilon(x.dtype()) / 4);
-  const Tensor soft = softmax((x - log(waits)) / tau, dim).to(logits.dtype());
+  Tensor soft = softmax((x - log(waits)) / tau, dim).to(logits.dtype());
   if (!hard || soft.numel() == 0) return soft;
   const Tensor places = soft.dim() == 0 ? zeros_like(soft) : positions_along(soft, wrap_dim(dim, soft.dim()));
   return (places == argmax(soft, dim, /*keepdim=*/true)).to(soft.dtype()) + (soft - soft.detach());

@@ -61,7 +61,10 @@ Tensor nextafter(const Tensor& input, const Tensor& other) {
   const Tensor size = bits_of(abs(x));
   const Tensor grows = (x == 0) | ((x < goal) == (x > 0));
   const Tensor next = copysign(view_dtype(where(grows, size + 1, size - 1), dtype), where(x == 0, goal, x));
-  return where(isnan(x) | isnan(goal), NAN, where(x == goal, goal, next));
+  return Derivative("NextafterBackward0", where(isnan(x) | isnan(goal), NAN, where(x == goal, goal, next)))
+      .wrt(
+          input, [](Grad g, const Tensor& x, const Tensor& goal) { return where(x == goal, 0, g); }, input, other)
+      .wrt(other, [](Grad g) { return zeros_like(g); });
 }
 
 std::array<Tensor, 2> frexp(const Tensor& input) {

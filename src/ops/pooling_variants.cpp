@@ -86,7 +86,7 @@ Tensors fractional_max_pool(const Tensor& input, const Dims& kernel_size, const 
     along[0] = counts[i];
     const Tensor number = reshape(arange(counts[i], options_like(shift)), along);
     const double step = static_cast<double>(last) / static_cast<double>(std::max<int64_t>(counts[i] - 1, 1));
-    const Tensor starts = where(number == counts[i] - 1, last, floor((number + shift) * step) - floor(shift * step));
+    const Tensor starts = where(number == counts[i] - 1, last, trunc((number + shift) * step) - trunc(shift * step));
     for (Tensor& part : both) {
       shape = part.shape();
       shape[2 + i] = counts[i];

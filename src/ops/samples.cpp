@@ -146,7 +146,8 @@ Tensor cov(const Tensor& input, int64_t correction, const Tensor& fweights, cons
   if (fweights.defined() && kind_of(fweights.dtype()) != NumberKind::Integer)
     fail("`fweights` must be integers, not {}", fweights.dtype());
   if (aweights.defined() && !is_floating(aweights.dtype())) fail("`aweights` must be floats, not {}", aweights.dtype());
-  const DType dtype = floating_dtype(input.dtype());
+  const DType dtype =
+      floating_dtype(aweights.defined() ? promote_types(input.dtype(), aweights.dtype()) : input.dtype());
   const Tensor x = widened((input.dim() < 2 ? reshape(input, {1, input.numel()}) : input).to(dtype));
   const int64_t count = x.size(1);
   const DType real_type = real_dtype(x.dtype());

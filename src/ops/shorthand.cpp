@@ -123,10 +123,25 @@ Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> di
 
 Tensor cross_along(const Tensor& input, const Tensor& other, int64_t dim) { return cross(input, other, dim); }
 
-Tensor fill_diagonal(const Tensor& input, const Scalar& fill_value) {
-  if (input.dim() != 2) fail(ErrorKind::NotImplemented, "expects a matrix, but the shape is {}", input.shape());
-  diagonal(input).fill_(fill_value);
+Tensor fill_diagonal(const Tensor& input, const Scalar& fill_value, bool wrap) {
+  if (input.dim() < 2 || (input.dim() > 2 && std::ranges::count(input.shape(), input.size(0)) != input.dim()))
+    fail("expects a matrix, or more dimensions of one size, but the shape is {}", input.shape());
+  Tensor line = input;
+  while (line.dim() > 1) line = diagonal(line);
+  line.fill_(fill_value);
+  // In a tall matrix it starts again, after a row that is left out.
+  const int64_t period = input.size(1) + 1;
+  for (int64_t row = period; wrap && row < input.size(0); row += period) diagonal(input, -row).fill_(fill_value);
   return input;
+}
+
+Tensors split_as_told(const Tensor& input, const Tensor& told, int64_t dim) {
+  if (told.dtype() != DType::Int64 || told.dim() > 1)
+    fail("a tensor of sections or indices must be an int64 number or vector, not {} {}", told.dtype(), told.shape());
+  if (told.dim() == 0) return split_evenly(input, told.item<int64_t>(), dim);
+  Dims indices;
+  for (const Tensor& index : unbind(told.to(kCpu))) indices.push_back(index.item<int64_t>());
+  return split_at(input, indices, dim);
 }
 
 Tensor diff(const Tensor& input, int64_t n, int64_t dim, const Tensor& prepend, const Tensor& append) {
@@ -228,6 +243,7 @@ const table::Rows kRows{
     table::op<column_stack>("(tensors)", kFunction, "Joins along dimension 1, with vectors as columns."),
     table::op<split_evenly>("tensor_split(input, sections, dim=0)", kBoth, "Views whose sizes differ by at most 1."),
     table::op<split_at>("tensor_split(input, indices, dim=0)", kBoth, "The views between the given indices."),
+    table::op<split_as_told>("tensor_split(input, tensor_indices_or_sections, dim=0)", kBoth, "The same, by a tensor."),
     table::op<take_along_dim>("(input, indices, dim=None)", kBoth, "As gather, but the two broadcast."),
     table::op<bucketize>("(input, boundaries, *, out_int32=False, right=False)", kFunction,
                          "For each element, the number of its bucket between the sorted boundaries."),
@@ -235,7 +251,7 @@ const table::Rows kRows{
                     "Which elements are among test_elements."),
     table::op<cross>("(input, other, dim=None)", kBoth, "The cross product along dim, or the first of size 3."),
     table::op<cross_along>("cross(input, other, *, dim=-1)", kLinalg, "The cross product along dim."),
-    table::op<fill_diagonal>("fill_diagonal_(input, fill_value, !wrap=False)", kMethod, "Fills a matrix's diagonal."),
+    table::op<fill_diagonal>("fill_diagonal_(input, fill_value, wrap=False)", kMethod, "Fills a matrix's diagonal."),
     table::op<aminmax>("(input, *, dim=None, keepdim=False) -> (min, max)", kBoth, "amin and amax."),
     table::op<diff>("(input, n=1, dim=-1, prepend=None, append=None)", kBoth | kKeepsOrder,
                     "The differences of neighbours, taken n times."),

@@ -27,7 +27,7 @@ Shape complete(Shape shape, const Tensor& input) {
 std::optional<Strides> viewed_strides(const Tensor& input, const Shape& shape) {
   std::optional<Strides> strides = reshaped_strides(layout_of(input), shape);
   if (strides && input.dim() > 0 && input.shape().back() == 1 && input.numel() > 0) {
-    for (std::size_t d = shape.size(); d-- > 0 && shape[d] == 1;) (*strides)[d] = input.strides().back();
+    for (int64_t d = std::ssize(shape) - 1; d >= 0 && shape[d] == 1; --d) (*strides)[d] = input.strides().back();
   }
   return strides;
 }

@@ -20,8 +20,8 @@ SMALL_JOBS = [name for name, function in JOBS.items() if function.__module__ != 
 #: `sweep.py record tests/libraries/recorded NAME` adds one.
 SAMPLE = sorted(RECORDED.parent.glob("*.npz"))
 PACKAGES = (
-    "accelerate diffusers einops lightning peft safetensors sentence_transformers stable_baselines3 timm torchmetrics "
-    "torchvision transformers"
+    "accelerate diffusers einops huggingface_hub lightning peft safetensors sentence_transformers stable_baselines3 "
+    "timm torchmetrics torchvision transformers"
 )
 FACADE = Path(torch.__file__).parent
 

@@ -34,7 +34,7 @@ PyObject* call_as_one(PyObject* /*module*/, PyObject* const* arguments, Py_ssize
 }
 
 const Section kSection{[](nb::module_& module) {
-  static PyMethodDef definition{"call_as_one", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_as_one)),
+  static PyMethodDef definition{"call_as_one", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_as_one)),
                                 METH_FASTCALL,
                                 "Calls a function. Its large ops have run by its end, and not each by its own."};
   module.attr(definition.ml_name) = owned(PyCFunction_NewEx(&definition, nullptr, module.attr("__name__").ptr()));

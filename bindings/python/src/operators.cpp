@@ -175,7 +175,7 @@ int assign_subscript(PyObject* self, PyObject* key, PyObject* value) {
 /// A subclass's name stands in place of "tensor", and the lines below stay aligned.
 PyObject* describe(PyObject* self) {
   return guarded([&]() -> nb::object {
-    const nb::str text(to_string(to_tensor(self)).c_str());
+    nb::object text = nb::str(to_string(to_tensor(self)).c_str());
     if (!has_override(self)) return text;
     const nb::object name = nb::handle(self).type().attr("__name__");
     const std::string indent = '\n' + std::string(nb::len(name), ' ');

@@ -56,9 +56,10 @@ void define_scope(nb::module_& module, const char* name) {
 
 const Section kSection{[](nb::module_& module) {
   protocol_name = PyUnicode_InternFromString("__torch_function__");
-  static PyMethodDef definition{
-      "_disabled_torch_function_impl", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_without_overrides)),
-      METH_VARARGS | METH_KEYWORDS, "As a class's __torch_function__, it has its instances treated as plain tensors."};
+  static PyMethodDef definition{"_disabled_torch_function_impl",
+                                reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_without_overrides)),
+                                METH_VARARGS | METH_KEYWORDS,
+                                "As a class's __torch_function__, it has its instances treated as plain tensors."};
   no_override = owned(PyCFunction_NewEx(&definition, nullptr, module.attr("__name__").ptr())).release().ptr();
   module.attr(definition.ml_name) = nb::handle(no_override);
   define_scope<Disabled::Subclasses>(module, "DisableTorchFunctionSubclass");

@@ -45,6 +45,7 @@ class Flattener {
   /// A keyword names an argument, such as "batch", or one tensor in it, such as "batch.ids".
   void add_keywords(const nb::dict& keywords) {
     std::vector<std::string> names;
+    names.reserve(code_.inputs.size());
     for (std::size_t i = 0; i < tensors_.size(); ++i) names.push_back(code_.inputs[i].name);
     for (const auto [key, value] : keywords) {
       const auto name = nb::cast<std::string>(key);
@@ -205,6 +206,7 @@ nb::list list_weights(const Program& program) {
 
 std::vector<std::string> names_of(const std::vector<program::Port>& ports) {
   std::vector<std::string> names;
+  names.reserve(ports.size());
   for (const program::Port& port : ports) names.push_back(port.name);
   return names;
 }

@@ -236,6 +236,12 @@ class Members:
         device = self.device if device is None else device
         return _C.tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
 
+    def new_empty_strided(self: Any, size: Any, stride: Any, **options: Any) -> Tensor:
+        from treadle._buffers import empty_strided
+
+        given = {name: value for name, value in options.items() if value is not None}
+        return empty_strided(size, stride, **{"dtype": self.dtype, "device": self.device} | given)
+
     def new(self: Any, *arguments: Any, size: Any = None, device: Any = None) -> Tensor:
         return _types.typed_tensor(self.dtype, *arguments, size=size, device=self.device if device is None else device)
 
@@ -269,6 +275,9 @@ class Members:
 
     def __format__(self: Any, format_spec: str) -> str:
         return format(self.item(), format_spec) if self.dim() == 0 else object.__format__(self, format_spec)
+
+    def __rdiv__(self: Any, other: Any) -> Tensor:
+        return self.__rtruediv__(other)
 
     def __lshift__(self: Any, other: Any) -> Tensor:
         return self.bitwise_left_shift(other)

@@ -13,10 +13,23 @@ namespace treadle {
 using linalg::adjoint;
 using linalg::solve_triangular;
 
+/// The gradient of a Cholesky factor, from minus that of its matrix. As in PyTorch, both triangles get one.
+Tensor gradient_of_factor(const Tensor& opposite, const Tensor& factor, bool upper) {
+  const Tensor hermitian = -(opposite + adjoint(opposite));
+  return upper ? matmul(triu(factor), hermitian) : matmul(hermitian, tril(factor));
+}
+
 Tensor cholesky_solve(const Tensor& b, const Tensor& factor, bool upper) {
   TREADLE_OP(b, factor, upper);
-  const Tensor lower = upper ? adjoint(linalg::square_matrices(factor)) : linalg::square_matrices(factor);
-  return solve_triangular(adjoint(lower), solve_triangular(lower, b, /*upper=*/false), /*upper=*/true);
+  const Tensor square = linalg::square_matrices(factor).detach();
+  const Tensor lower = upper ? adjoint(square) : square;
+  const Tensor x =
+      solve_triangular(adjoint(lower), solve_triangular(lower, b.detach(), /*upper=*/false), /*upper=*/true);
+  const auto by_sides = [upper](const Tensor& g, const Tensor& factor) { return cholesky_solve(g, factor, upper); };
+  const auto by_factor = [upper](const Tensor& g, const Tensor& factor, const Tensor& x) {
+    return gradient_of_factor(matmul(cholesky_solve(g, factor, upper), adjoint(x)), factor, upper);
+  };
+  return Derivative("CholeskySolveBackward0", x).wrt(b, by_sides, factor).wrt(factor, by_factor, factor, kResult);
 }
 
 Tensor cholesky_inverse(const Tensor& factor, bool upper) {
@@ -24,8 +37,13 @@ Tensor cholesky_inverse(const Tensor& factor, bool upper) {
   const Tensor zero_pivots = sum(linalg::main_diagonal(linalg::square_matrices(factor)) == 0, -1).to(DType::Int32);
   const Tensor none = linalg::if_successful(zero_pivots, "the factor has {} zeros on its diagonal", {zero_pivots})[0];
   const Tensor sides = linalg::identity_like(factor) + linalg::as_column(linalg::as_column(none));
-  const Tensor inverse = solve_triangular(factor, sides, upper);
-  return upper ? matmul(inverse, adjoint(inverse)) : matmul(adjoint(inverse), inverse);
+  const Tensor inverse = solve_triangular(factor.detach(), sides, upper);
+  const auto rule = [upper](const Tensor& g, const Tensor& factor, const Tensor& result) {
+    return gradient_of_factor(matmul(matmul(result, g), result), factor, upper);
+  };
+  return Derivative("CholeskyInverseBackward0",
+                    upper ? matmul(inverse, adjoint(inverse)) : matmul(adjoint(inverse), inverse))
+      .wrt(factor, rule, factor, kResult);
 }
 
 namespace {

@@ -49,7 +49,8 @@ const Item& Arguments::operator[](std::size_t position) const {
 }
 
 void Builder::spend(std::size_t steps) {
-  if ((steps_ += steps) > kMostSteps) fail("reading its code takes over {} steps, which is the limit", kMostSteps);
+  steps_ += steps;
+  if (steps_ > kMostSteps) fail("reading its code takes over {} steps, which is the limit", kMostSteps);
 }
 
 void Builder::add_weight(const Pickled& tensor, std::string name, program::Weight::Role role) {

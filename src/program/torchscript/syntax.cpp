@@ -187,13 +187,12 @@ class Parser {
   }
 
   Expression number() {
-    const char* const end = rest_.data() + rest_.size();
     int64_t integer = 0;
     double real = 0;
-    const auto as_integer = std::from_chars(rest_.data(), end, integer);
-    const auto as_real = std::from_chars(rest_.data(), end, real);
+    const auto as_integer = std::from_chars(rest_.data(), rest_.data() + rest_.size(), integer);
+    const auto as_real = std::from_chars(rest_.data(), rest_.data() + rest_.size(), real);
     if (as_real.ec != std::errc()) refuse();
-    rest_ = {as_real.ptr, end};
+    rest_.remove_prefix(as_real.ptr - rest_.data());
     const bool is_integer = as_integer.ec == std::errc() && as_integer.ptr == as_real.ptr;
     return {.kind = Kind::Number, .number = is_integer ? Scalar(integer) : Scalar(real)};
   }

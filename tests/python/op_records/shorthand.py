@@ -101,8 +101,8 @@ OPS = [
     ),
     view(
         "Tensor.fill_diagonal_",
-        lambda x, value: np.where(np.eye(*x.shape), x.dtype.type(value), x),
-        [case(T(3, 3), 1), case(T(4, 2), 0), case(T(0, 2), 1)],
+        lambda x, value, wrap=False: np.fill_diagonal(y := x.copy(), value, wrap) or y,
+        [case(T(3, 3), 1), case(T(4, 2), 0), case(T(0, 2), 1), case(T(8, 2), 1, wrap=True), case(T(2, 2, 2), 1)],
     ),
     Op(
         "aminmax",

@@ -55,6 +55,22 @@ def _filled_in(output_size: _OutputSize, images: _C.Tensor) -> int | list[int]:
     return [images.size(dim) if size is None else size for dim, size in enumerate(output_size, -len(output_size))]
 
 
+def _with_indices(pool: _Callable[..., _Any]) -> _Callable[..., tuple[_C.Tensor, _C.Tensor]]:
+    def pool_with_indices(*args: _Any, return_indices: bool = True, **kwargs: _Any) -> tuple[_C.Tensor, _C.Tensor]:
+        """The maxima and their positions, whatever `return_indices` says."""
+        return pool(*args, return_indices=True, **kwargs)
+
+    return pool_with_indices
+
+
+max_pool1d_with_indices = _with_indices(_C.functional.max_pool1d)
+max_pool2d_with_indices = _with_indices(_C.functional.max_pool2d)
+max_pool3d_with_indices = _with_indices(_C.functional.max_pool3d)
+adaptive_max_pool1d_with_indices = _with_indices(_C.functional.adaptive_max_pool1d)
+adaptive_max_pool2d_with_indices = _with_indices(adaptive_max_pool2d)
+adaptive_max_pool3d_with_indices = _with_indices(adaptive_max_pool3d)
+
+
 def fractional_max_pool2d(
     input: _C.Tensor,
     kernel_size: int | _Sequence[int],

@@ -20,11 +20,3 @@ config = _SimpleNamespace(
 
 def mark_static_address(t: _Tensor, guard: bool = False) -> None:
     pass
-
-
-def mark_dynamic(t: _Tensor, index: int, **_bounds: int) -> None:
-    pass
-
-
-def graph_break() -> None:
-    pass
