@@ -8,7 +8,7 @@ LIBRARIES_PYTHON := build/libraries/bin/python
 LIBRARIES_PEER := build/libraries-peer/bin/python
 SOURCES = $(shell git ls-files '*.cpp' '*.hpp' '*.h' '*.c' '*.cuh' '*.java')
 
-.PHONY: build java wheel demo test run-ctest run-pytest test-peer test-libraries check-libraries fuzz sanitize bench lint format clean
+.PHONY: build java wheel demo test run-ctest run-pytest test-peer test-libraries check-libraries fuzz sanitize bench bench-rivals lint format clean
 
 build: build/build.ninja
 	cmake --build build --parallel $(JOBS)
@@ -61,6 +61,11 @@ sanitize: .venv/ready
 # make bench ARGS='--at-least 2 lenet_train'
 bench: build $(PEER_PYTHON)
 	$(PYTHON) bench/compare.py --peer-python $(PEER_PYTHON) $(ARGS)
+
+# make bench-rivals ARGS='--turns 3 llm_decode'
+bench-rivals: build build/libraries/ready build/libraries-peer/ready
+	tools/setup rivals
+	$(LIBRARIES_PYTHON) bench/rivals.py --peer-python $(LIBRARIES_PEER) $(ARGS)
 
 lint: build
 	tools/setup lint

@@ -11,6 +11,7 @@ import argparse
 import fnmatch
 import importlib
 import json
+import operator
 import statistics
 import subprocess
 import sys
@@ -168,6 +169,73 @@ def gaussian_mixture_train(torch):
         return d.MixtureSameFamily(d.Categorical(logits=logits), components).log_prob(points)
 
     return train(torch, log_likelihood, torch.zeros(10), torch.randn(10, 16), 0.1 * torch.randn(10, 16, 16))
+
+
+@family
+def per_sample_gradients(torch):
+    nn, func = torch.nn, torch.func
+    layers = [nn.Conv2d(1, 16, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(16, 32, 3), nn.ReLU(), nn.MaxPool2d(2)]
+    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(800, 10))
+
+    def loss(weights, image, label):
+        return nn.functional.cross_entropy(func.functional_call(model, weights, image[None]), label[None])
+
+    weights = {name: weight.detach() for name, weight in model.named_parameters()}
+    return call(func.vmap(func.grad(loss), (None, 0, 0)), weights, torch.randn(64, 1, 28, 28), torch.randint(10, (64,)))
+
+
+@family
+def hessian(torch):
+    weight = torch.randn(256, 256)
+    return call(torch.func.hessian(lambda x: (weight @ x).tanh().square().sum()), torch.randn(256))
+
+
+#: An op's path, and what makes its arguments.
+CALLS = {
+    "fft.fft2": lambda T: [T.randn(8, 512, 512, dtype=T.complex64)],
+    "fft.rfft": lambda T: [T.randn(64, 10_007)],
+    "special.erfinv": lambda T: [T.rand(1 << 20)],
+    "special.i0e": lambda T: [5 * T.randn(1 << 20)],
+    "special.digamma": lambda T: [9 * T.rand(1 << 20)],
+    "special.gammainc": lambda T: [9 * T.rand(1 << 18), 9 * T.rand(1 << 18)],
+    "special.bessel_j0": lambda T: [20 * T.rand(1 << 20)],
+    "special.log_ndtr": lambda T: [5 * T.randn(1 << 20)],
+    "linalg.matrix_exp": lambda T: [T.randn(16, 128, 128) / 8],
+    "linalg.lu": lambda T: [T.randn(1000, 1000)],
+    "linalg.matrix_rank": lambda T: [T.randn(500, 500)],
+    "quantile": lambda T: [T.randn(256, 4096), 0.9, 1],
+    "kthvalue": lambda T: [T.randn(256, 4096), 1000],
+    "cummax": lambda T: [T.randn(256, 4096), 1],
+    "logcumsumexp": lambda T: [T.randn(256, 4096), 1],
+    "histc": lambda T: [T.randn(1 << 20)],
+    "scatter_reduce": lambda T: [T.zeros(4096, 64), 0, T.randint(4096, (16_384, 64)), T.randn(16_384, 64), "amax"],
+}
+for _path, _arguments in CALLS.items():
+    FAMILIES[_path] = lambda T, path=_path, make=_arguments: call(operator.attrgetter(path)(T), *make(T))
+
+
+@family
+def stft(torch):
+    return call(torch.stft, torch.randn(8, 160_000), 400, 160, window=torch.hann_window(400), return_complex=True)
+
+
+@family
+def graph_convolution_train(torch):
+    edges = torch.sparse_coo_tensor(torch.randint(20_000, (2, 200_000)), torch.rand(200_000), (20_000,) * 2).coalesce()
+    return train(torch, lambda features: torch.sparse.mm(edges, features), torch.randn(20_000, 64))
+
+
+@family
+def sparse_embedding_step(torch):
+    table, tokens = torch.nn.Embedding(500_000, 64, sparse=True), torch.randint(500_000, (4096,))
+    optimizer = torch.optim.SparseAdam(table.parameters())
+
+    def step():
+        optimizer.zero_grad()
+        table(tokens).square().sum().backward()
+        optimizer.step()
+
+    return step
 
 
 def milliseconds(work: Work, finish: Callable[[], None]) -> float:

@@ -131,3 +131,18 @@ def test_an_unknown_option_gets_the_usage(run):
     status, _, errors = run("", "--fast", "job/program.py")
     assert status == 2
     assert errors.startswith("usage: python -m treadle")
+
+
+@pytest.mark.parametrize(("command", "found"), [(["job/program.py"], "False"), (["-m", "probing"], "True")])
+def test_an_installed_library_that_probes_for_a_tpu_finds_none(run, tmp_path, monkeypatch, command, found):
+    package = tmp_path / "site-packages" / "probing"
+    package.mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "__main__.py").write_text("from probing import tpu")
+    (package / "tpu.py").write_text(
+        "import contextlib, importlib.util\n"
+        "with contextlib.suppress(ImportError): import torch_xla.core.xla_model\n"
+        "print(importlib.util.find_spec('torch_xla') is not None)"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(package.parent), prepend=":")
+    assert run("import probing.tpu, torch_xla", *command) == (0, f"{found}\n", "")

@@ -284,7 +284,7 @@ class Translator {
     if (callee.kind != Item::Kind::Name) fail(ErrorKind::NotImplemented, "its code calls what is no function");
     const std::string& name = callee.name;
     if (name == "annotate" && parts.size() == 3) {
-      const Item value = evaluate(parts[2], variables);
+      Item value = evaluate(parts[2], variables);
       const bool is_number = parts[1].text == "number" || parts[1].text == "float" || parts[1].text == "int";
       if (!is_number || !value.is_tensor()) return value;
       return builder_.number_in(value, parts[1].text == "int" ? Reference::Kind::Int : Reference::Kind::Float);

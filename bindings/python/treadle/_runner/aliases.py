@@ -1,6 +1,7 @@
 """Makes an import of `tensorflow`, `torch_xla` or a missing `torchvision` give Treadle's own module objects.
 
-`find_spec` does not see them, since libraries that do would take their paths for TPUs and TensorFlow.
+Neither `find_spec` nor an installed library sees them before the program has imported them, since a library that does
+takes its path for TPUs or TensorFlow.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import importlib
 import multiprocessing
 import multiprocessing.spawn
+import os
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -41,6 +43,20 @@ def _resolve(name: str) -> ModuleType:
     return attribute
 
 
+def _is_a_librarys_import(frame: Any) -> bool:
+    """Whether it is made by an installed package other than the one that `-m` runs."""
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("importlib", "_frozen_importlib")):
+        frame = frame.f_back
+    program = getattr(sys.modules["__main__"], "__package__", None) or ""
+    if (frame.f_globals.get("__name__") or "").partition(".")[0] in (
+        "__main__",
+        "__mp_main__",
+        program.partition(".")[0],
+    ):
+        return False
+    return not {"site-packages", "dist-packages"}.isdisjoint(frame.f_code.co_filename.split(os.sep))
+
+
 class _Importer:
     def __init__(self, *roots: str) -> None:
         self._roots = roots
@@ -48,6 +64,8 @@ class _Importer:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         root = name.partition(".")[0]
         if root not in self._roots or not is_import_statement(sys._getframe(1)):
+            return None
+        if name == root and _is_a_librarys_import(sys._getframe(1)):
             return None
         if name != root and not sys.modules[root].__name__.startswith("treadle"):
             return None  # the real library lacks it
