@@ -176,6 +176,9 @@ enum class Prim : std::uint8_t {
   Dequantize,
   /// (x [..., k], int8 codes [n, bytes]) -> [..., n]: x times the transpose of those numbers. The same attribute.
   QuantizedLinear,
+  /// (x [outer, length, inner], of any arithmetic dtype) -> int64: along the middle, the last position so far of the
+  /// largest element, or unless `attributes[0]` of the smallest. NaN wins.
+  ArgScan,
 };
 
 inline constexpr int64_t kLstmTraceRows = 6;
@@ -339,6 +342,7 @@ inline constexpr PrimitiveInfo kPrimitives[] = {
     {Prim::Concat, "concat", kNeverSent, Family::Composite, 2, Domain::Any, Cost::Move},
     {Prim::Dequantize, "dequantize", kNeverSent, Family::Composite, 1, Domain::Own, Cost::Cheap},
     {Prim::QuantizedLinear, "quantized_linear", kNeverSent, Family::Composite, 2, Domain::Float, Cost::Cheap},
+    {Prim::ArgScan, "arg_scan", kNeverSent, Family::Composite, 1, Domain::Arithmetic, Cost::Cheap},
 };
 
 static_assert(

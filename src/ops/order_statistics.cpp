@@ -87,14 +87,22 @@ Tensor scanned(const Tensor& x, int64_t dim, const Combiner& combine) {
   return all;
 }
 
-std::array<Tensor, 2> running_extreme(const char* name, const Tensor& input, int64_t dim,
-                                      Tensor (*extreme)(const Operand&, const Operand&)) {
+/// `Prim::ArgScan` along `dim`, or its decomposition.
+Tensor places_of_running_extreme(const Tensor& x, int64_t dim, bool largest) {
+  const Shape folded{numel(x.shape(), 0, dim), x.size(dim), numel(x.shape(), dim + 1, x.dim())};
+  const Tensors lines{reshape(x.to(arithmetic_dtype(x.dtype())), folded)};
+  const prim::Composite whole(Prim::ArgScan, lines, {largest ? 1 : 0});
+  if (x.numel() > 0 && whole.is_supported()) return reshape(whole.record({{folded, Int64}})[0], x.shape());
+  const Tensor is_record = (x == scanned(x, dim, largest ? maximum : minimum)) | isnan(x);
+  const Tensor positions = positions_along(x, dim, x.size(dim) <= INT32_MAX ? Int32 : Int64);
+  return scanned(where(is_record, positions, 0), dim, maximum).to(Int64);
+}
+
+std::array<Tensor, 2> running_extreme(const char* name, const Tensor& input, int64_t dim, bool largest) {
   if (is_complex(input.dtype())) fail(ErrorKind::NotImplemented, "{} numbers have no order", input.dtype());
   const Tensor x = at_least_vector(input);
   dim = wrap_dim(dim, x.dim());
-  const Tensor is_record = (x == scanned(x.detach(), dim, extreme)) | isnan(x);
-  const Tensor positions = positions_along(x, dim, x.size(dim) <= INT32_MAX ? Int32 : Int64);
-  const Tensor indices = scanned(where(is_record, positions, 0), dim, maximum).to(Int64);
+  const Tensor indices = places_of_running_extreme(x.detach(), dim, largest);
   const Tensor values = take(name, x, Selection::elements(dim, indices));
   if (input.dim() == 0) return {squeeze(values, 0), squeeze(indices, 0)};
   return {values, indices};
@@ -141,12 +149,12 @@ Tensor nanquantile(const Tensor& input, const Operand& q, std::optional<int64_t>
 
 std::array<Tensor, 2> cummax(const Tensor& input, int64_t dim) {
   TREADLE_OP(input, dim);
-  return running_extreme("CummaxBackward0", input, dim, maximum);
+  return running_extreme("CummaxBackward0", input, dim, /*largest=*/true);
 }
 
 std::array<Tensor, 2> cummin(const Tensor& input, int64_t dim) {
   TREADLE_OP(input, dim);
-  return running_extreme("CumminBackward0", input, dim, minimum);
+  return running_extreme("CumminBackward0", input, dim, /*largest=*/false);
 }
 
 Tensor logcumsumexp(const Tensor& input, int64_t dim) {

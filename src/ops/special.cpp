@@ -77,8 +77,7 @@ Tensor digamma(const Tensor& input) {
 
 Tensor erfinv(const Tensor& input) {
   TREADLE_OP(input);
-  const auto compute = [](const Tensor& y) { return y * inverse_erf_ratio(-log((1 - y) * (1 + y))); };
-  return Derivative("ErfinvBackward0", evaluate(input, compute))
+  return Derivative("ErfinvBackward0", evaluate(input, inverse_erf))
       .wrt(input, [](Grad g, const Tensor& x) { return g * exp(x * x) / (2 * std::numbers::inv_sqrtpi); }, kResult);
 }
 

@@ -164,3 +164,10 @@ def test_fills_follow_their_distributions(name, parameters, distribution):
 @pytest.mark.parametrize(("dtype", "value"), [(np.float64, 5e-324), (np.float32, -1e-40)])
 def test_frexp_of_a_subnormal_number(dtype, value):
     assert tuple(part.item() for part in treadle.tensor(dtype(value)).frexp()) == np.frexp(dtype(value))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("columns", [3, 16, 37])
+def test_transforms_of_columns_in_whole_and_broken_bundles(dtype, columns):
+    x = np.random.default_rng(0).normal(size=(3, 13, 2 * columns)).view(complex).astype(dtype)
+    np.testing.assert_allclose(fft.fft2(treadle.tensor(x)).numpy(), np.fft.fft2(x), atol=500 * np.finfo(dtype).eps)

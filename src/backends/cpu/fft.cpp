@@ -33,6 +33,44 @@ struct Lines {
   int64_t start(int64_t line) const { return (line / inner * length * inner + line % inner) * parts; }
 };
 
+/// Sixteen bytes of numbers, which every processor shuffles in a register.
+template <class Real>
+struct Register {
+  static constexpr int64_t kLanes = 16 / sizeof(Real);
+  using Numbers [[gnu::vector_size(16), gnu::aligned(alignof(Real)), gnu::may_alias]] = Real;
+
+  static Numbers& at(Real* place) { return *reinterpret_cast<Numbers*>(place); }
+  static const Numbers& at(const Real* place) { return *reinterpret_cast<const Numbers*>(place); }
+
+  static void interleave(Numbers a, Numbers b, Numbers& low, Numbers& high) {
+    if constexpr (kLanes == 2) {
+      low = __builtin_shufflevector(a, b, 0, 2);
+      high = __builtin_shufflevector(a, b, 1, 3);
+    } else {
+      low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+      high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+    }
+  }
+
+  static void deinterleave(Numbers low, Numbers high, Numbers& a, Numbers& b) {
+    interleave(low, high, a, b);
+    if constexpr (kLanes == 4) interleave(a, b, a, b);
+  }
+
+  /// `from(i)` and `to(i)` are the rows of two squares.
+  static void transpose(const auto& from, const auto& to) {
+    if constexpr (kLanes == 2) {
+      interleave(at(from(0)), at(from(1)), at(to(0)), at(to(1)));
+    } else {
+      Numbers pairs[4];
+      interleave(at(from(0)), at(from(2)), pairs[0], pairs[1]);
+      interleave(at(from(1)), at(from(3)), pairs[2], pairs[3]);
+      interleave(pairs[0], pairs[2], at(to(0)), at(to(1)));
+      interleave(pairs[1], pairs[3], at(to(2)), at(to(3)));
+    }
+  }
+};
+
 /// Transforms as many lines at a time as `Vector` has lanes. It may be `Real` itself.
 template <class Real, class Vector>
 class FourierTask final : public Task {
@@ -97,14 +135,48 @@ class FourierTask final : public Task {
         }
       }
     };
+    constexpr bool kShuffles = kLanes == Register<Real>::kLanes;
     if (lines.inner == 1) {
-      for (int64_t i = 0, count = lines.length * lines.parts; i < count; ++i) move_number(0, i, i);
+      const int64_t count = lines.length * lines.parts;
+      int64_t i = 0;
+      for (; kShuffles && i + kLanes <= count; i += kLanes) {
+        const auto line = [&](int lane) { return starts[lane] + i; };
+        const auto numbers = [&](int step) { return reinterpret_cast<Real*>(work + i + step); };
+        if constexpr (kLoads) {
+          Register<Real>::transpose(line, numbers);
+        } else {
+          Register<Real>::transpose(numbers, line);
+        }
+      }
+      for (; i < count; ++i) move_number(0, i, i);
       return;
     }
+    const int64_t width = vectors_ * kLanes;
+    if (kShuffles && lines.parts == 2 && bundle * width % lines.inner + width <= lines.inner)
+      return move_adjacent_columns<kLoads>(lines, starts[0], work);
     for (int64_t i = 0; i < lines.length; ++i) {
       for (int64_t vector = 0; vector < vectors_; ++vector) {
         for (int64_t part = 0; part < lines.parts; ++part)
           move_number(vector, i * lines.inner * lines.parts + part, i * lines.parts + part);
+      }
+    }
+  }
+
+  /// `move`, for complex columns that lie side by side from `row` on.
+  template <bool kLoads, class Element>
+  void move_adjacent_columns(const Lines& lines, Element* row, Vector* work) const {
+    using R = Register<Real>;
+    constexpr int64_t kRowsAhead = 8;
+    for (int64_t i = 0; i < lines.length; ++i, row += 2 * lines.inner) {
+      for (int64_t vector = 0; vector < vectors_; ++vector) {
+        Element* pairs = row + vector * 2 * kLanes;
+        if (i + kRowsAhead < lines.length) __builtin_prefetch(pairs + kRowsAhead * 2 * lines.inner, kLoads ? 0 : 1);
+        auto* parts = reinterpret_cast<Real*>(work + vector * pitch_ + 2 * i);
+        if constexpr (kLoads) {
+          R::deinterleave(R::at(pairs), R::at(pairs + kLanes), R::at(parts), R::at(parts + kLanes));
+        } else {
+          R::interleave(R::at(parts), R::at(parts + kLanes), R::at(pairs), R::at(pairs + kLanes));
+        }
       }
     }
   }

@@ -54,6 +54,7 @@ TaskPtr make_fused_task(const ir::Graph& graph, const compiler::Step& step);
 TaskPtr make_update_task(const ir::Graph& graph, ir::NodeId id);
 /// Gather and Scatter. The base of a Scatter is already in its result.
 TaskPtr make_indexing_task(const ir::Graph& graph, ir::NodeId id);
+/// Also ArgScan.
 TaskPtr make_scan_task(const ir::Graph& graph, ir::NodeId id);
 /// ArgSort and SearchSorted.
 TaskPtr make_sorting_task(const ir::Graph& graph, ir::NodeId id);

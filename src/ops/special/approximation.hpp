@@ -40,6 +40,8 @@ class Approximation {
   std::vector<double> terms_;
 };
 
+/// Of float32 or float64.
+Tensor inverse_erf(const Tensor& y);
 /// erfinv(y) / y, as a function of -log(1 - y²), which a caller can often get without cancellation.
 Tensor inverse_erf_ratio(const Tensor& depth);
 

@@ -43,16 +43,29 @@ Exact exact_inverse_erf_ratio(Exact depth) {
   return x / y;
 }
 
+constexpr double kTail = 6.25;
+
+const Approximation& inverse_erf_body() {
+  static const Approximation body(0, kTail, exact_inverse_erf_ratio);
+  return body;
+}
+
 }  // namespace
 
+Tensor inverse_erf(const Tensor& y) {
+  // The float nearest to 1 is only this deep, so the tail is short, and needs no second logarithm.
+  static const Approximation single_tail(2.5, 4.1, [](Exact root) { return exact_inverse_erf_ratio(root * root); });
+  const Tensor depth = -log((1 - y) * (1 + y));
+  if (y.dtype() == DType::Float64) return y * inverse_erf_ratio(depth);
+  return y * where(depth <= kTail, inverse_erf_body()(depth), where(isinf(depth), depth, single_tail(sqrt(depth))));
+}
+
 Tensor inverse_erf_ratio(const Tensor& depth) {
-  constexpr double kTail = 6.25;
   constexpr double kDeepest = 745;
-  static const Approximation body(0, kTail, exact_inverse_erf_ratio);
   static const Approximation tail(std::log(kTail), std::log(kDeepest), [](Exact log_depth) {
     return exact_inverse_erf_ratio(std::exp(log_depth)) / std::exp(log_depth / 2);
   });
-  return where(depth <= kTail, body(depth), tail(log(minimum(depth, kDeepest))) * sqrt(depth));
+  return where(depth <= kTail, inverse_erf_body()(depth), tail(log(minimum(depth, kDeepest))) * sqrt(depth));
 }
 
 namespace special {
