@@ -24,3 +24,10 @@ if(NOT EXISTS ${TREADLE_DUCC_DIR}/ducc0/fft/fft1d_impl.h)
   endif()
   file(ARCHIVE_EXTRACT INPUT ${ducc_archive} DESTINATION ${ducc_folder})
 endif()
+
+# Its licence asks for this notice beside the binaries.
+file(READ ${TREADLE_DUCC_DIR}/ducc0/fft/fft1d_impl.h ducc_header)
+string(FIND "${ducc_header}" "#ifndef" ducc_notice_end)
+string(SUBSTRING "${ducc_header}" 0 ${ducc_notice_end} ducc_notice)
+set(TREADLE_DUCC_NOTICE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ducc-licence.txt)
+file(WRITE ${TREADLE_DUCC_NOTICE} "${ducc_notice}")

@@ -23,6 +23,7 @@ target_link_options(treadle PRIVATE -Wl,-Bsymbolic-functions)
 set_source_files_properties(c_api/runtime.cpp PROPERTIES COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(backends/cpu/fft.cpp PROPERTIES COMPILE_OPTIONS "-isystem;${TREADLE_DUCC_DIR}")
 install(TARGETS treadle EXPORT treadle DESTINATION ${TREADLE_LIBRARY_DIR})
+install(FILES ${TREADLE_DUCC_NOTICE} DESTINATION ${TREADLE_LIBRARY_DIR})
 
 # Files named *_loops.cpp are compiled once for each instruction set, and rely on the vectoriser.
 file(GLOB_RECURSE loops CONFIGURE_DEPENDS backends/cpu/*_loops.cpp)

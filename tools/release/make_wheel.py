@@ -11,7 +11,7 @@ from pathlib import Path
 import licences
 
 ROOT = Path(__file__).resolve().parents[2]
-MOST_BYTES = 50_000_000
+MOST_BYTES = 35_000_000
 #: MPI has to be the one that the machine's `mpirun` belongs to. libtreadle.so is inside already, where auditwheel does
 #: not find it from the command. NVIDIA's libraries and PJRT plugins are never linked.
 NOT_BUNDLED = ["--exclude=libmpi.so*", "--exclude=libtreadle.so"]
