@@ -129,3 +129,14 @@ def test_the_names_that_a_file_needs_are_listed_without_loading_it(tmp_path):
     under_facade(source, tmp_path / "file")
     with pytest.raises(pickle.UnpicklingError, match="Namespace"):
         treadle.load(tmp_path / "file")
+
+
+@pytest.mark.peer
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_sparse_tensors_go_both_ways(torch, tmp_path):
+    dense = torch.tensor([[0.0, 2, 0], [3, 0, 4]])
+    torch.save([dense.to_sparse(), dense.to_sparse_csr()], tmp_path / "file")
+    under_facade("torch.save([2 * x for x in torch.load(sys.argv[1])], sys.argv[1])", tmp_path / "file")
+    loaded = torch.load(tmp_path / "file", weights_only=True)
+    assert [x.layout for x in loaded] == [torch.sparse_coo, torch.sparse_csr]
+    assert all(torch.equal(x.to_dense(), 2 * dense) for x in loaded)

@@ -1,6 +1,7 @@
 """Sparse tensors against dense ones."""
 
 import copy
+import io
 import pickle
 
 import pytest
@@ -199,3 +200,18 @@ def test_a_gradient_is_dense_under_vmap_and_sparse_after_it():
     sparse.zero_grad()
     sparse(treadle.tensor(TOKENS)).sum().backward()
     assert sparse.weight.grad.is_sparse
+
+
+@pytest.mark.parametrize("layout", [treadle.sparse_coo, treadle.sparse_csr])
+def test_a_sparse_buffer_is_saved_and_loaded(layout):
+    saved, blank, file = nn.Module(), nn.Module(), io.BytesIO()
+    saved.register_buffer("edges", example().to_sparse(layout=layout))
+    blank.register_buffer("edges", treadle.zeros(3, 4).to_sparse(layout=layout))
+    treadle.save(saved.state_dict(), file)
+    blank.load_state_dict(treadle.load(io.BytesIO(file.getvalue())))
+    assert (blank.edges.layout, blank.edges.to_dense().tolist()) == (layout, DENSE)
+
+
+def test_the_older_spellings_of_a_graph_convolution():
+    edges = treadle.sparse.FloatTensor(treadle.tensor(INDICES), treadle.tensor([1.0, 2, 3, 4, 5]), (3, 4))
+    assert treadle.spmm(edges, treadle.eye(4)).tolist() == DENSE

@@ -146,7 +146,7 @@ def test_what_cannot_be_read_is_named():
     import torch
 
     with pytest.raises(NotImplementedError, match="needs PyTorch's own torch"):
-        treadle.load(torch_saved(torch.eye(2).to_sparse()), weights_only=False)
+        treadle.load(torch_saved(torch.quantize_per_tensor(torch.eye(2), 0.5, 0, torch.qint8)), weights_only=False)
     options = argparse.Namespace(lr=0.1)
     with pytest.raises(pickle.UnpicklingError, match=r"argparse\.Namespace"):
         treadle.load(torch_saved(options))

@@ -96,7 +96,7 @@ numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, T
 is_conj, is_neg, resolve_conj, resolve_neg = Tensor.is_conj, Tensor.is_neg, Tensor.resolve_conj, Tensor.resolve_neg
 is_inference, is_nonzero, is_signed = Tensor.is_inference, Tensor.is_nonzero, Tensor.is_signed
 as_strided_, fill_, resize_as_, zero_ = Tensor.as_strided_, Tensor.fill_, Tensor.resize_as_, Tensor.zero_
-unsafe_chunk, unsafe_split = _C.function.chunk, _C.function.split
+spmm, unsafe_chunk, unsafe_split = _C.function.mm, _C.function.chunk, _C.function.split
 short, int, long = int16, int32, int64
 
 #: Names that are imported on first use, so that starting takes milliseconds, and the modules that they are in.

@@ -39,7 +39,7 @@ def _rebuilder(name: str) -> _Global:
 
 
 def _name_in_pytorch(obj: Any) -> _Global | None:
-    if isinstance(obj, _C.dtype | _types._Constant):
+    if isinstance(obj, _C.dtype | _types.memory_format):
         return _Global("torch", str(obj).removeprefix("torch."))
     name = getattr(obj, "__name__", None) if callable(obj) and not isinstance(obj, nn.Module) else None
     if not isinstance(name, str) or (getattr(obj, "__module__", None) or "treadle").partition(".")[0] != "treadle":
@@ -69,6 +69,10 @@ class _Translation:
             super().save(obj, save_persistent_id)  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, _types.layout):
+            return _Global("torch.serialization", "_get_layout"), (str(obj),)
+        if isinstance(obj, Tensor) and obj.layout is not _types.strided:
+            return _rebuilder("sparse_tensor"), (obj.layout, obj.__reduce_ex__(2)[1][1])
         if isinstance(obj, Tensor) and type(obj).__reduce_ex__ is Tensor.__reduce_ex__:
             return self._reduce_tensor(obj)
         if isinstance(obj, nn.Module):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from treadle._C import Tensor
 from treadle._pickling import subclass_of
+from treadle._types import strided
 from treadle.nn import Parameter
 
 
@@ -33,7 +34,7 @@ def pickled(obj: object, reason: str, pickle_module: Any, protocol: int) -> Pick
             return len(tensors) - 1
 
         def reducer_override(self, part: object) -> Any:
-            if not isinstance(part, Tensor):
+            if not isinstance(part, Tensor) or part.layout is not strided:
                 return NotImplemented
             return _subclassed, (subclass_of(part), part.detach(), part.requires_grad), vars(part)
 

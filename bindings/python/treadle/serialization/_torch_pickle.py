@@ -13,6 +13,7 @@ from treadle._types import _Constant
 from treadle.nn import Module, Parameter
 from treadle.serialization import _objects, _torch_modules
 from treadle.serialization._unpickler import Unpickler
+from treadle.sparse import _creation
 
 STORAGE_DTYPES = {
     "BoolStorage": "bool",
@@ -66,6 +67,11 @@ def _on_meta(dtype: _C.dtype, shape: Any, strides: Any, requires_grad: bool) -> 
     return treadle.empty_strided(shape, strides, dtype=dtype, device="meta", requires_grad=requires_grad)
 
 
+def _layout(name: str) -> Any:
+    """One that Treadle lacks stays a name, for the error of the tensor that has it."""
+    return {str(each): each for each in (treadle.strided, treadle.sparse_coo, treadle.sparse_csr)}.get(name, name)
+
+
 def _parameter(data: Tensor, requires_grad: bool, _hooks: Any, attributes: Any = None) -> Tensor:
     return _with_attributes(Parameter(data, requires_grad), attributes)
 
@@ -92,9 +98,11 @@ _TORCH: dict[str, Any] = {
     "torch._utils._rebuild_meta_tensor_no_storage": _on_meta,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
+    "torch._utils._rebuild_sparse_tensor": lambda layout, parts: _creation.rebuild(str(layout), parts),
     "torch._utils._rebuild_tensor": _tensor,
     "torch._utils._rebuild_tensor_v2": _tensor,
     "torch._utils._rebuild_tensor_v3": _tensor_over_bytes,
+    "torch.serialization._get_layout": _layout,
     "torch.storage.UntypedStorage": _C.uint8,
     "torch.torch_version.TorchVersion": str,
     **{str(dtype): dtype for dtype in vars(_C).values() if isinstance(dtype, _C.dtype)},

@@ -12,6 +12,7 @@ from treadle import _C
 from treadle._C import Tensor
 from treadle.nn import Parameter
 from treadle.serialization import _allowed, _labels, _objects
+from treadle.sparse import _creation
 
 
 def _numpy_dtype(description: str | bytes, _align: bool, _copy: bool) -> Any:
@@ -133,7 +134,7 @@ class Unpickler(pickle._Unpickler):
 def _own_names() -> dict[str, Any]:
     """What the pickles of `save` call to rebuild Treadle's values."""
     dtypes = {f"treadle.{name}": value for name, value in vars(_C).items() if isinstance(value, _C.dtype)}
-    callables = _C.Size, _C.device, Parameter, _objects._subclassed
+    callables = _C.Size, _C.device, Parameter, _objects._subclassed, _creation.rebuild
     return dtypes | {"treadle.Tensor": Tensor} | {f"{each.__module__}.{each.__qualname__}": each for each in callables}
 
 

@@ -6,9 +6,15 @@ from collections.abc import Sequence
 
 from treadle import _C
 from treadle._C import Tensor
+from treadle.sparse._creation import sparse_coo_tensor
 from treadle.sparse._tensor import SparseTensor, product
 
-__all__ = ["addmm", "mm", "sum"]
+__all__ = ["FloatTensor", "addmm", "mm", "sum"]
+
+
+def FloatTensor(indices: Tensor, values: Tensor, size: Sequence[int] | None = None) -> Tensor:
+    """An older spelling of `sparse_coo_tensor`."""
+    return sparse_coo_tensor(indices, values, size)
 
 
 def mm(mat1: Tensor, mat2: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from treadle import _C, _types
+from treadle._absent import absence
 from treadle._C import Tensor, function, private
 from treadle._functions import as_tensor
 from treadle.sparse._tensor import SparseTensor
@@ -78,3 +79,13 @@ def from_dense(dense: Tensor, sparse_dim: int) -> SparseTensor:
         raise RuntimeError(f"to_sparse: `sparse_dim` is {sparse_dim}, but the shape is {list(dense.shape)}")
     is_kept = (dense != 0).unsqueeze(-1).flatten(sparse_dim).any(-1)
     return SparseTensor.of(is_kept.nonzero().T.contiguous(), dense[is_kept], dense.shape, is_coalesced=True)
+
+
+def rebuild(layout: str, parts: Sequence[Any]) -> Tensor:
+    """From the parts that PyTorch's files have too. Stored pickles call this by name, so it must not move."""
+    if layout == "torch.sparse_csr":
+        return sparse_csr_tensor(*parts, requires_grad=parts[2].requires_grad)
+    if layout != "torch.sparse_coo":
+        raise NotImplementedError(absence(f"the layout {layout}"))
+    indices, values, size, *flags = parts
+    return sparse_coo_tensor(indices, values, size, requires_grad=values.requires_grad, is_coalesced=any(flags))

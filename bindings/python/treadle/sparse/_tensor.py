@@ -148,7 +148,12 @@ class SparseTensor(Tensor):
         _refuse("numpy")
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return self.of, (self._indices(), self._values(), tuple(self.shape), self._is_coalesced, self.layout)
+        from treadle.sparse._creation import rebuild
+
+        values = self._values().detach().requires_grad_(self.requires_grad)
+        if self.is_sparse_csr:
+            return rebuild, (str(self.layout), (self.crow_indices(), self.col_indices(), values, self.shape))
+        return rebuild, (str(self.layout), (self._indices(), values, self.shape, self._is_coalesced))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> SparseTensor:
         return self._with(self._values().detach().clone()).requires_grad_(self.requires_grad)
@@ -241,6 +246,13 @@ class SparseTensor(Tensor):
 
     def div_(self, other: Any) -> SparseTensor:  # type: ignore[override]
         self._values().div_(_number("div_", other))
+        return self
+
+    def copy_(self, src: Any, non_blocking: bool = False) -> SparseTensor:
+        if not isinstance(src, SparseTensor) or (src.shape, src.layout) != (self.shape, self.layout):
+            raise RuntimeError("copy_: a sparse tensor takes only another of its own shape and layout")
+        source = src.to(self.device, self.dtype).clone()
+        self._entries, self._is_coalesced = source._entries, source._is_coalesced  # type: ignore[attr-defined]
         return self
 
     def zero_(self) -> SparseTensor:

@@ -74,7 +74,7 @@ def load_own(
             errors.append(f"size mismatch for {key}: {list(given.shape)} given, but {list(tensor.shape)} in the model.")
         elif not assign:
             with treadle.no_grad():
-                tensor.copy_(given.reshape(tensor.shape))
+                tensor.copy_(given if tensor.dim() else given.reshape(()))
         elif isinstance(tensor, Parameter):
             parameter = given if isinstance(given, Parameter) else Parameter(given, False)
             setattr(module, name, parameter.requires_grad_(tensor.requires_grad))
