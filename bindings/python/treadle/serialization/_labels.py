@@ -13,6 +13,8 @@ import treadle
 from treadle._C import Size, Tensor, device, dtype
 from treadle.nn import Parameter
 from treadle.serialization._objects import Pickled, is_bare_tensor
+from treadle.sparse._creation import rebuild
+from treadle.sparse._tensor import SparseTensor
 
 _UNLABELLED = {list, dict, bytes, dtype, device}
 
@@ -60,6 +62,8 @@ class Describer:
         if kind in (Tensor, Parameter):
             bare = self._bare.setdefault(id(obj), Tensor._make_subclass(kind, obj, obj.requires_grad))
             return "attributes", [bare, vars(obj)]
+        if kind is SparseTensor:
+            return "sparse", list(obj.__reduce_ex__(2)[1])
         if kind is collections.OrderedDict and vars(obj):
             return f"OrderedDict {_describe_metadata(obj)}", dict(obj)
         if kind in _LABELS:
@@ -120,6 +124,8 @@ class Rebuilder:
             case "attributes", [Tensor() as tensor, dict() as attributes]:
                 vars(tensor).update(attributes)
                 return tensor
+            case "sparse", [str() as layout, (Tensor(), Tensor(), _, _) as parts]:
+                return rebuild(layout, parts)
             case "OrderedDict", dict():
                 state = collections.OrderedDict(value)
                 vars(state)["_metadata"] = collections.OrderedDict(json.loads(detail))

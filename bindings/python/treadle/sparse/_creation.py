@@ -84,7 +84,7 @@ def from_dense(dense: Tensor, sparse_dim: int) -> SparseTensor:
 def rebuild(layout: str, parts: Sequence[Any]) -> Tensor:
     """From the parts that PyTorch's files have too. Stored pickles call this by name, so it must not move."""
     if layout == "torch.sparse_csr":
-        return sparse_csr_tensor(*parts, requires_grad=parts[2].requires_grad)
+        return sparse_csr_tensor(*parts, requires_grad=as_tensor(parts[2]).requires_grad)
     if layout != "torch.sparse_coo":
         raise NotImplementedError(absence(f"the layout {layout}"))
     indices, values, size, *flags = parts
