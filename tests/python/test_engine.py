@@ -206,7 +206,9 @@ def test_a_batch_too_large_for_memory_runs_op_by_op_and_loses_nothing():
     """)
 
 
-def test_exit_is_clean_with_work_pending_and_a_thread_running():
+def test_exit_is_clean_with_work_pending_and_a_thread_running(monkeypatch):
+    # Nothing can join the OpenMP workers of a thread that is still running.
+    monkeypatch.setenv("TSAN_OPTIONS", "report_thread_leaks=0", prepend=":")
     done = run_python("""
         import threading
         started = threading.Event()
