@@ -31,6 +31,8 @@ if(SKBUILD)
   install(TARGETS _C DESTINATION treadle)
   install(DIRECTORY ${root}/treadle/_C DESTINATION treadle)
   # The facade, where only `python -m treadle` finds it.
-  install(DIRECTORY ../torch/ DESTINATION treadle/_runner/site
-    PATTERN __pycache__ EXCLUDE PATTERN pyproject.toml EXCLUDE)
+  install(DIRECTORY ../torch/torch DESTINATION treadle/_runner/site PATTERN __pycache__ EXCLUDE)
+  # A wheel drops any other folder that is named *.dist-info.
+  file(GLOB facade_metadata ../torch/*.dist-info/*)
+  install(FILES ${facade_metadata} DESTINATION treadle/_runner/site/torch.egg-info)
 endif()
