@@ -23,7 +23,7 @@ include(cmake/dependencies.cmake)
 include(cmake/ducc.cmake)
 
 # Contraction would let the place of a flush change the last bit of a result.
-add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition -fno-plt
   $<$<COMPILE_LANGUAGE:CXX>:-fvisibility-inlines-hidden>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
   # Later versions name one of fmt's templates otherwise than the GCC that built the system's library.

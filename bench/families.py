@@ -12,6 +12,7 @@ import fnmatch
 import importlib
 import json
 import operator
+import os
 import statistics
 import subprocess
 import sys
@@ -254,6 +255,7 @@ def main() -> None:
     parser.add_argument("patterns", nargs="*", metavar="PATTERN", default=["*"])
     parser.add_argument("--peer-python", default=Path(__file__).parents[1] / "build/peer/bin/python", metavar="PYTHON")
     parser.add_argument("--threads", type=int, default=0, help="by default, each library's own choice")
+    parser.add_argument("--turns", type=int, default=3, help="run each library this often, in turn, and keep its best")
     parser.add_argument("--only", metavar="LIBRARY", help="print this library's times as JSON")
     args = parser.parse_args()
     names = [name for name in FAMILIES if any(fnmatch.fnmatch(name, pattern) for pattern in args.patterns)]
@@ -263,10 +265,15 @@ def main() -> None:
         finish = getattr(library, "synchronize", lambda: None)
         print(json.dumps([milliseconds(FAMILIES[name](library), finish) for name in names]))
         return
-    ours, theirs = (
-        json.loads(subprocess.check_output([python, __file__, "--only", library, f"--threads={args.threads}", *names]))
-        for python, library in ((sys.executable, "treadle"), (args.peer_python, "torch"))
-    )
+    # These two settings pin OpenBLAS to old kernels.
+    env = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+
+    def times(python: str, library: str) -> list[float]:
+        command = [python, __file__, "--only", library, f"--threads={args.threads}", *names]
+        return json.loads(subprocess.check_output(command, env=env))
+
+    turns = [(times(sys.executable, "treadle"), times(args.peer_python, "torch")) for _ in range(args.turns)]
+    ours, theirs = ([min(each) for each in zip(*side)] for side in zip(*turns))
     ratios = [peer / own for own, peer in zip(ours, theirs)]
     print("| family | Treadle, ms | PyTorch, ms | ratio |\n| --- | --: | --: | --: |")
     for row in zip(names, ours, theirs, ratios):

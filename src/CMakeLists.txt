@@ -33,6 +33,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set_property(SOURCE backends/cpu/fused/chain_loops.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-ivopts -falign-jumps=32 -falign-functions=64)
 endif()
 
+# Every op passes through these, and a small op's time is mostly their calls.
+set_source_files_properties(autograd/backward.cpp engine/batch.cpp engine/engine.cpp engine/recording.cpp
+  tensor/primitives.cpp tensor/tape.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
 # These run once for a model, so they are compiled for size, which is quicker.
 file(GLOB converters CONFIGURE_DEPENDS onnx/*.cpp program/torchscript/*.cpp)
 set_source_files_properties(${converters} PROPERTIES COMPILE_OPTIONS -Os)

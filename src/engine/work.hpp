@@ -32,6 +32,7 @@ inline double composite_multiply_adds(ir::Prim prim, std::span<const Source> sou
       return static_cast<double>(numel(*sources[1].shape)) * static_cast<double>(first[0] * first[1]);
     case ir::Prim::Concat: return 16 * (elements + static_cast<double>(numel(*sources[1].shape)));
     case ir::Prim::QuantizedLinear: return elements * static_cast<double>(sources[1].shape->front());
+    case ir::Prim::Sample: return 128 * static_cast<double>(first[1] * numel(*sources[1].shape));
     // It should wait, since a product reads the codes in its place and it then never runs.
     case ir::Prim::Dequantize: return 0;
     default: return 64 * elements;

@@ -179,6 +179,9 @@ enum class Prim : std::uint8_t {
   /// (x [outer, length, inner], of any arithmetic dtype) -> int64: along the middle, the last position so far of the
   /// largest element, or unless `attributes[0]` of the smallest. NaN wins.
   ArgScan,
+  /// (images [n, c, h, w], rows [n, p], columns [n, p]) -> [n, c, p]: bilinear samples at those points, which count in
+  /// pixels. There are zeros beyond the edges.
+  Sample,
 };
 
 inline constexpr int64_t kLstmTraceRows = 6;
@@ -343,6 +346,7 @@ inline constexpr PrimitiveInfo kPrimitives[] = {
     {Prim::Dequantize, "dequantize", kNeverSent, Family::Composite, 1, Domain::Own, Cost::Cheap},
     {Prim::QuantizedLinear, "quantized_linear", kNeverSent, Family::Composite, 2, Domain::Float, Cost::Cheap},
     {Prim::ArgScan, "arg_scan", kNeverSent, Family::Composite, 1, Domain::Arithmetic, Cost::Cheap},
+    {Prim::Sample, "sample", kNeverSent, Family::Composite, 3, Domain::WideFloat, Cost::Cheap},
 };
 
 static_assert(

@@ -106,6 +106,20 @@ Tensor blend_channels(const Tensor& input, const Neighbours& corners) {
   return stack(planes, 1);
 }
 
+/// By `Prim::Sample`, which has no derivative. Undefined where the device does not support that.
+Tensor sampled_whole(const Tensor& images, const Tensors& coordinates, Padding padding, bool align_corners) {
+  const auto along = [&](int64_t dim) {
+    const Axis axis{images.size(2 + dim), padding, align_corners};
+    return contiguous(flatten(axis.padded(axis.in_pixels(coordinates[1 - dim])), 1));
+  };
+  const Tensors operands{contiguous(widened(images)), along(0), along(1)};
+  const prim::Composite whole(Prim::Sample, operands, {});
+  if (!whole.is_supported()) return {};
+  const Tensor samples =
+      whole.record({{{images.size(0), images.size(1), operands[1].size(1)}, operands[0].dtype()}})[0];
+  return view(samples, {images.size(0), images.size(1), coordinates[0].size(1), coordinates[0].size(2)});
+}
+
 }  // namespace
 
 Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mode, std::string_view padding_mode,
@@ -127,6 +141,10 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, std::string_view mod
   prim::common_device({input, grid});
 
   const Tensors coordinates = unbind(widened(grid), -1);
+  if (rank == 2 && how == Mode::Bilinear && !wants_grad(input) && !wants_grad(grid)) {
+    const Tensor samples = sampled_whole(input, coordinates, padding, align_corners.value_or(false));
+    if (samples.defined()) return samples.to(input.dtype());
+  }
   Neighbours corners{{positions_along(coordinates[0], 0), {}, {}}};
   for (int64_t dim = 0; dim < rank; ++dim) {
     const Axis axis{input.size(2 + dim), padding, align_corners.value_or(false)};

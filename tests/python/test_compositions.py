@@ -52,3 +52,17 @@ def test_gathering_is_a_check_and_a_copy(width):
     assert treadle.equal(x.gather(2, index), x[..., :1] + index)
     assert treadle.equal(x.gather(2, index[:2, :7]), x[:2, :7, :1] + index[:2, :7])
     assert len(kernels_of(lambda: x.gather(2, index))) <= 2
+
+
+@pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("size", [(9, 7), (1, 4)])
+def test_sampling_without_a_gradient_is_few_kernels_with_the_same_values(padding_mode, size):
+    images, grid = treadle.randn(2, 3, *size), 3 * treadle.rand(2, 20, 17, 2) - 1.5
+    grid[0, 0, :6, 0] = treadle.tensor([treadle.nan, treadle.inf, -treadle.inf, 1e30, -1, 1])
+
+    def sample(x):
+        return functional.grid_sample(x, grid, padding_mode=padding_mode, align_corners=False)
+
+    composed = sample(images.clone().requires_grad_())
+    treadle.testing.assert_close(sample(images), composed, rtol=0, atol=0, equal_nan=True)
+    assert len(kernels_of(lambda: sample(images))) <= 3

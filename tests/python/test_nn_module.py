@@ -454,3 +454,18 @@ def test_a_model_without_values_gets_memory(lib):
         model = lib.nn.BatchNorm1d(2)
     model.to_empty(device="cpu").reset_parameters()
     assert (model.weight.tolist(), model.running_var.tolist()) == ([1, 1], [1, 1])
+
+
+def test_getattr_serves_subclasses_that_define_it_at_any_time(lib):
+    class Plain(lib.nn.Linear):
+        pass
+
+    class Forwarding(Plain):
+        def __getattr__(self, name):
+            return 7 if name == "seven" else super().__getattr__(name)
+
+    plain, forwarding = Plain(1, 1), Forwarding(1, 1)
+    assert forwarding.seven == 7 and forwarding.__getattr__("bias") is forwarding.bias
+    assert not hasattr(plain, "seven")
+    Plain.__getattr__ = lambda self, name: name
+    assert plain.seven == "seven"

@@ -1,9 +1,9 @@
 #include "treadle/control.hpp"
 
 #include "core_types.hpp"
-
-// `repeat` and `batch_parallel`, on lists of tensors; treadle/_control.py has their public forms.
 #include "engine/op_call.hpp"
+
+// Calls of modules, and `repeat` and `batch_parallel` on lists of tensors; treadle/_control.py has their public forms.
 
 namespace treadle::python {
 namespace {
@@ -38,6 +38,11 @@ const Section kSection{[](nb::module_& module) {
                                 METH_FASTCALL,
                                 "Calls a function. Its large ops have run by its end, and not each by its own."};
   module.attr(definition.ml_name) = owned(PyCFunction_NewEx(&definition, nullptr, module.attr("__name__").ptr()));
+  module.def("bypass_getattr", [](const nb::type_object& cls) {
+    auto* type = reinterpret_cast<PyTypeObject*>(cls.ptr());
+    type->tp_getattro = PyObject_GenericGetAttr;
+    PyType_Modified(type);
+  });
   module.def("repeat", [](int64_t count, nb::handle body, nb::handle inputs) {
     return wrap_all(repeat(count, function_of(body), tensors_in(inputs)));
   });

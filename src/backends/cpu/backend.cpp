@@ -42,6 +42,7 @@ class CpuBackend final : public engine::AddressedBackend, public engine::Platfor
     if (prim == Prim::Attention || prim == Prim::AttentionGrad) return supports_attention(operands, attributes);
     if (prim == Prim::Lstm || prim == Prim::LstmGrad) return supports_lstm(operands);
     if (prim == Prim::Dequantize || prim == Prim::QuantizedLinear) return supports_quantized(operands, attributes);
+    if (prim == Prim::Sample) return supports_sampling(operands);
     if (prim == Prim::Concat || prim == Prim::ArgScan) return true;
     // If it is missing, the op that needs it is the one to say so.
     if (ir::is_factorisation(prim)) load_openblas();

@@ -35,6 +35,7 @@ TaskPtr make_composite_task(const ir::Graph& graph, NodeId id) {
     case Prim::LstmGrad: return make_lstm_task(graph, id);
     case Prim::Concat: return make_concat_task(graph, id);
     case Prim::ArgScan: return make_scan_task(graph, id);
+    case Prim::Sample: return make_sampling_task(graph, id);
     case Prim::Dequantize:
     case Prim::QuantizedLinear: return make_quantized_task(graph, id);
     default: ir::fail_unhandled(graph[id].prim);

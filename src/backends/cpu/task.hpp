@@ -69,6 +69,8 @@ TaskPtr make_attention_task(const ir::Graph& graph, ir::NodeId id);
 bool supports_lstm(std::span<const engine::Source> operands);
 TaskPtr make_lstm_task(const ir::Graph& graph, ir::NodeId id);
 TaskPtr make_concat_task(const ir::Graph& graph, ir::NodeId id);
+bool supports_sampling(std::span<const engine::Source> operands);
+TaskPtr make_sampling_task(const ir::Graph& graph, ir::NodeId id);
 /// Dequantize and QuantizedLinear.
 bool supports_quantized(std::span<const engine::Source> operands, const ir::Attributes& attributes);
 TaskPtr make_quantized_task(const ir::Graph& graph, ir::NodeId id);

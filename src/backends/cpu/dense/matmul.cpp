@@ -152,7 +152,10 @@ std::optional<Linear> as_linear(const ir::Node& node) {
   const auto [m, n, k] = std::tuple(node.shape[0], node.shape[1], x.shape[1]);
   if (x.strides[1] != 1 || weights.strides[0] != 1 || k < 64 || n < 16) return std::nullopt;
   // The result is transposed instead.
-  const bool saves_copying = 2.0 * (n - m) * k > 1.0 * m * n;
+  bool saves_copying = 2.0 * (n - m) * k > 1.0 * m * n;
+  // Weights that stay in the cache gain nothing from being streamed, and dot products copy nothing either.
+  constexpr int64_t kCachedWeights = 1 << 16;
+  if (m <= ThinProduct::kMostRows && n * k < kCachedWeights) saves_copying = false;
   if (is_half(node.dtype) ? m > 48 && suits_onednn(node) : !saves_copying) return std::nullopt;
   const int64_t stride_bytes = weights.strides[1] * static_cast<int64_t>(itemsize(node.dtype));
   return Linear{node.dtype, m, n, x.strides[0], {encoding_of(node.dtype), nullptr, stride_bytes, k}};

@@ -76,6 +76,12 @@ class Module(_state.Stateful):
 
     # Members.
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Python reads every attribute of a class with `__getattr__` by a slow path, and this one finds nothing more.
+        if cls.__getattr__ is Module.__getattr__ and cls.__getattribute__ is object.__getattribute__:
+            treadle._C.bypass_getattr(cls)
+
     def __getattr__(self, name: str) -> Any:
         """Members are found without this, but programs call it, and subclasses build on it."""
         attributes = self.__dict__
