@@ -24,7 +24,19 @@ struct FreeList {
   std::uint32_t room;
 };
 
-thread_local constinit std::array<FreeList, kLargestBlock / kGranule + 1> free_lists{};
+using FreeLists = std::array<FreeList, kLargestBlock / kGranule + 1>;
+
+thread_local constinit FreeLists free_lists{};
+
+// In a shared library, each use of a thread's own variable is a call. The thread that loaded this one is spared it.
+const void* const loading_thread = __builtin_thread_pointer();
+constinit FreeLists loading_threads_lists = [] {
+  FreeLists lists{};
+  lists.fill({nullptr, kBlocksKept});
+  return lists;
+}();
+
+FreeLists& own_lists() { return __builtin_thread_pointer() == loading_thread ? loading_threads_lists : free_lists; }
 
 struct CleanUp {
   CleanUp() {
@@ -49,7 +61,7 @@ constexpr std::size_t size_class(std::size_t bytes) { return (bytes + kGranule -
 
 void* Counted::operator new(std::size_t bytes) {  // NOLINT(misc-new-delete-overloads): see the declaration
   if (bytes <= kLargestBlock) {
-    FreeList& list = free_lists[size_class(bytes)];
+    FreeList& list = own_lists()[size_class(bytes)];
     if (list.head) {
       ++list.room;
       return std::exchange(list.head, list.head->next);
@@ -60,7 +72,7 @@ void* Counted::operator new(std::size_t bytes) {  // NOLINT(misc-new-delete-over
 
 void Counted::operator delete(void* block, std::size_t bytes) noexcept {
   if (bytes <= kLargestBlock) {
-    FreeList& list = free_lists[size_class(bytes)];
+    FreeList& list = own_lists()[size_class(bytes)];
     if (list.room > 0) {
       --list.room;
       list.head = ::new (block) Block{list.head};

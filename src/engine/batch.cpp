@@ -97,8 +97,9 @@ bool Batch::exceeds(int factor) const {
   return nullptr;
 }
 
-Batch::State Batch::record(ir::Prim prim, std::span<const Source> sources, std::span<const ResultType> types,
-                           const ir::Attributes& attributes, Ref<Value>* results) {
+[[gnu::flatten]] Batch::State Batch::record(ir::Prim prim, std::span<const Source> sources,
+                                            std::span<const ResultType> types, const ir::Attributes& attributes,
+                                            Ref<Value>* results) {
   std::unique_lock guard(lock_);
   // A stalled operand is computed now, so that the op is refused before it writes, and stalled work cannot pile up.
   while (Value* absent = first_absent(sources)) [[unlikely]] {

@@ -139,14 +139,13 @@ class Block {
       const StoredRows rows = g_.stored_a->from(next);
       return {rows.data + rows.bytes_of(first_column_), rows.stride_bytes, kLine, rows.bytes_of(g_.k) / kLine + 1};
     }
-    if (!fetches_rows_) return {};
     return {g_.a.line(next), g_.a.stride * kItem, kLine, ceil_div(g_.k * kItem, kLine)};
   }
 
-  int64_t run_strip(int64_t first, int64_t rows, T* c, int64_t c_stride) {
+  HWY_INLINE int64_t run_strip(int64_t first, int64_t rows, T* c, int64_t c_stride) {
     const Matrix<T> a = g_.a.by_rows ? rows_from(first, rows) : Matrix<T>{columns_from(first), true, 1};
     for (int64_t r = 0; r < rows; ++r) strip_.a[r] = a.line(r);
-    strip_.ahead = rows_ahead(first + rows);
+    if (fetches_rows_ || g_.stored_a) strip_.ahead = rows_ahead(first + rows);
     strip_.c = c;
     strip_.c_stride = c_stride;
     if (whole_ > 0) {

@@ -90,7 +90,8 @@ void multiply_strip(const Strip<T>& strip) {
         --steps_left;
         end = std::min(p + kLine, end);
       }
-      do {
+#pragma GCC unroll 2
+      for (; p < end; ++p) {
         const T* row = b + (kHasStarts ? s.b.starts[p] : p * s.b.stride);
         hn::Vec<decltype(d)> right[kVectors];
         for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(d, row + v * kLanes<T>);
@@ -99,7 +100,7 @@ void multiply_strip(const Strip<T>& strip) {
           for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(left, right[v], sums[i][v]);
         }
         at += s.a_step;
-      } while (++p < end);
+      }
     }
     if (s.accumulate) {
       for (int i = 0; i < kRows; ++i) {
