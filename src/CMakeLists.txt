@@ -25,9 +25,10 @@ set_source_files_properties(backends/cpu/fft.cpp PROPERTIES COMPILE_OPTIONS "-is
 install(TARGETS treadle EXPORT treadle DESTINATION ${TREADLE_LIBRARY_DIR})
 install(FILES ${TREADLE_DUCC_NOTICE} DESTINATION ${TREADLE_LIBRARY_DIR})
 
-# Files named *_loops.cpp are compiled once for each instruction set, and rely on the vectoriser.
+# Files named *_loops.cpp are compiled once for each instruction set, and rely on the vectoriser, as a few others do.
 file(GLOB_RECURSE loops CONFIGURE_DEPENDS backends/cpu/*_loops.cpp)
-set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
+set_source_files_properties(${loops} backends/cpu/indexing.cpp backends/cpu/sampling.cpp tensor/checks.cpp
+  PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Index registers for each vector would spill the interpreter's state, and unaligned steps cost up to a fifth.
   set_property(SOURCE backends/cpu/fused/chain_loops.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-ivopts -falign-jumps=32 -falign-functions=64)

@@ -26,14 +26,14 @@ Tensor checked_range(const Tensor& x, int64_t low, int64_t high, ErrorKind kind,
   // A value outside the range makes one of its two distances negative; this pass vectorises.
   std::atomic<bool> has_outlier = false;
   const int64_t count = all.numel();
-  cpu::parallel_for(count, cpu::threads_for(count, count / 4), [&](int64_t from, int64_t to, int /*part*/) {
-    std::uint64_t distances = 0;
-#pragma omp simd reduction(| : distances)
-    for (int64_t i = from; i < to; ++i) {
-      distances |= (static_cast<std::uint64_t>(first[i]) - low) | (high - static_cast<std::uint64_t>(first[i]));
-    }
-    if (distances >> 63 != 0) has_outlier = true;
-  });
+  cpu::parallel_for(
+      count, cpu::threads_for(count, count / 4), [=, &has_outlier](int64_t from, int64_t to, int /*part*/) {
+        std::uint64_t distances = 0;
+        for (int64_t i = from; i < to; ++i) {
+          distances |= (static_cast<std::uint64_t>(first[i]) - low) | (high - static_cast<std::uint64_t>(first[i]));
+        }
+        if (distances >> 63 != 0) has_outlier = true;
+      });
   if (!has_outlier) return x;
   const auto* bad =
       std::find_if(first, last, [&](int64_t value) { return (value < low || value > high) && value != exempt; });

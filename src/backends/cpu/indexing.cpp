@@ -44,8 +44,9 @@ void choose_run(T* to, const T* from, int64_t length) {
   for (int64_t i = 0; i < length; ++i) {
     const T old = to[i];
     const T offered = from[i];
-    const T known = Beats()(offered, old) ? offered : old;
-    to[i] = std::isnan(offered) ? offered : known;
+    to[i] = Beats()(offered, old) ? offered : old;
+    if (std::isnan(offered)) [[unlikely]]
+      to[i] = offered;
   }
 }
 

@@ -1,6 +1,7 @@
 // Bilinear samples of images at any points, with the arithmetic of the decomposition.
 
 #include <array>
+#include <bit>
 
 #include "backends/cpu/parallel.hpp"
 #include "backends/cpu/task.hpp"
@@ -31,6 +32,39 @@ struct Neighbours {
   std::array<float, kPoints> fraction;
 };
 
+/// The four pixels around each point, which all channels share.
+class Corners {
+ public:
+  Corners(const Neighbours& rows, const Neighbours& columns, int count, int height, int width) : count_(count) {
+    for (int k = 0; k < 4; ++k) {
+      const int down = k % 2, right = k / 2;
+      for (int i = 0; i < count; ++i) {
+        const int y = rows.below[i] + down, x = columns.below[i] + right;
+        const bool is_inside = (y >= 0) & (y < height) & (x >= 0) & (x < width);
+        masks_[k][i] = is_inside ? ~0U : 0;
+        offsets_[k][i] = (static_cast<unsigned>(y) * width + x) & masks_[k][i];
+        const float along = rows.fraction[i], across = columns.fraction[i];
+        weights_[k][i] = (down ? along : 1 - along) * (right ? across : 1 - across);
+      }
+    }
+  }
+
+  void blend(const float* plane, float* __restrict result) const {
+    for (int i = 0; i < count_; ++i) {
+      const auto term = [&](int k) {
+        return std::bit_cast<float>(std::bit_cast<unsigned>(plane[offsets_[k][i]]) & masks_[k][i]) * weights_[k][i];
+      };
+      result[i] = term(0) + term(1) + term(2) + term(3);
+    }
+  }
+
+ private:
+  int count_;
+  std::array<std::array<unsigned, kPoints>, 4> offsets_;
+  std::array<std::array<unsigned, kPoints>, 4> masks_;
+  std::array<std::array<float, kPoints>, 4> weights_;
+};
+
 class SamplingTask final : public Task {
  public:
   SamplingTask(const ir::Node& node, ir::NodeId id) : node_(node), id_(id) {}
@@ -47,40 +81,16 @@ class SamplingTask final : public Task {
         const auto length = static_cast<int>(std::min<int64_t>(kPoints, points - start));
         const Neighbours rows(frame.operand<float>(node_.operands[1]) + image * points + start, length, height);
         const Neighbours columns(frame.operand<float>(node_.operands[2]) + image * points + start, length, width);
+        const Corners corners(rows, columns, length, height, width);
         for (int64_t plane = image * images[1]; plane < (image + 1) * images[1]; ++plane) {
-          blend(frame.operand<float>(node_.operands[0]) + plane * height * width, height, width, rows, columns, length,
-                frame.result<float>(id_) + plane * points + start);
+          corners.blend(frame.operand<float>(node_.operands[0]) + plane * height * width,
+                        frame.result<float>(id_) + plane * points + start);
         }
       }
     });
   }
 
  private:
-  static void blend(const float* plane, int height, int width, const Neighbours& rows, const Neighbours& columns,
-                    int length, float* result) {
-    const auto is_below = [](int index, int size) {
-      return static_cast<unsigned>(index) < static_cast<unsigned>(size);
-    };
-    const auto pixel = [&](int y, int x) {
-      return is_below(y, height) && is_below(x, width) ? plane[y * width + x] : 0;
-    };
-    std::array<std::array<float, kPoints>, 4> corners;
-    for (int i = 0; i < length; ++i) {
-      const int y = rows.below[i], x = columns.below[i];
-      if (is_below(y, height - 1) && is_below(x, width - 1)) [[likely]] {
-        for (int k = 0; k < 4; ++k) corners[k][i] = plane[(y + k % 2) * width + x + k / 2];
-      } else {
-        for (int k = 0; k < 4; ++k) corners[k][i] = pixel(y + k % 2, x + k / 2);
-      }
-    }
-#pragma omp simd
-    for (int i = 0; i < length; ++i) {
-      const float down = rows.fraction[i], right = columns.fraction[i], up = 1 - down, left = 1 - right;
-      result[i] = corners[0][i] * (up * left) + corners[1][i] * (down * left) + corners[2][i] * (up * right) +
-                  corners[3][i] * (down * right);
-    }
-  }
-
   const ir::Node& node_;
   ir::NodeId id_;
 };
