@@ -4,8 +4,6 @@ import io
 import warnings
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 
 import small_models
@@ -15,6 +13,8 @@ from op_harness import Sample, draw, flatten, samples, to_tensor
 from op_records import Op, all_records
 from processes import COMMAND, run
 from treadle import nn
+
+onnx, onnxruntime = map(pytest.importorskip, ["onnx", "onnxruntime"])
 
 _OPTIONS = onnxruntime.SessionOptions()
 _OPTIONS.intra_op_num_threads, _OPTIONS.log_severity_level = 1, 4

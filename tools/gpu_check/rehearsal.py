@@ -15,7 +15,7 @@ SYSTEM = ROOT / "build" / "bare-system"
 PACKAGES = ROOT / "build" / "bare-packages"
 #: The stand-in compiles kernels for the host. The libraries are those of Python's own modules.
 SYSTEM_PACKAGES = "g++,xz-utils,libffi8,libsqlite3-0,libssl3,libexpat1"
-PYTHON_PACKAGES = ("numpy", "pytest", "pytest-xdist", "pillow", "safetensors", "tensorboard")
+PYTHON_PACKAGES = ("numpy", "pytest", "pytest-xdist", "pillow", "scipy", "safetensors", "tensorboard")
 SECONDS = 7200
 
 
