@@ -29,8 +29,7 @@ def rehearse(arguments: argparse.Namespace) -> int:
         subprocess.run(
             ["debootstrap", "--variant=minbase", f"--include={SYSTEM_PACKAGES}", "bookworm", SYSTEM], check=True
         )
-    if not PACKAGES.exists():
-        subprocess.run([python, "-m", "pip", "install", "-q", "--target", PACKAGES, *PYTHON_PACKAGES], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-qU", "--target", PACKAGES, *PYTHON_PACKAGES], check=True)
 
     stand_in = BUILD / "tests" / "cuda" / "stand_in"
     nvrtc = re.search(r"^TREADLE_NVRTC_LIBRARY:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)
