@@ -54,13 +54,29 @@ Results pool(const Call& c) {
   const int64_t rank = spatial_rank(c);
   const Shape kernel = c["kernel_size"].integers(rank);
   const Shape padding = c["padding"].integers(rank);
-  Attributes attributes{{"kernel_shape", kernel}, {"pads", on_both_sides(padding)}};
-  attributes.push_back({"strides", c["stride"] ? c["stride"].integers(rank) : kernel});
-  attributes.push_back({"ceil_mode", int64_t{c["ceil_mode"].flag()}});
+  const Shape stride = c["stride"] ? c["stride"].integers(rank) : kernel;
   const bool is_max = c.op.name.starts_with("max");
+  const Shape dilation = is_max ? c["dilation"].integers(rank) : Shape(rank, 1);
   const bool counts_padding = c["count_include_pad"].flag() && padding != Shape(rank, 0);
-  if (counts_padding && c["ceil_mode"].flag()) need_opset(c.graph, 19, "a padded mean with `ceil_mode`");
-  attributes.push_back(is_max ? Attribute{"dilations", c["dilation"].integers(rank)}
+  bool rounds_up = c["ceil_mode"].flag();
+
+  // A last window that would start past the input is dropped, which ONNX does only from opset 22 on. Rounding down
+  // gives the same windows if the padding after the input is too short for that one.
+  Shape pads = on_both_sides(padding);
+  const auto span = [&](int64_t i) { return dilation[i] * (kernel[i] - 1) + 1; };
+  bool may_drop = false;
+  for (int64_t i = 0; i < rank; ++i) may_drop |= padding[i] + stride[i] > span(i);
+  if (rounds_up && may_drop) {
+    rounds_up = false;
+    for (int64_t i = 0; i < rank; ++i) {
+      pads[rank + i] = std::min(padding[i] + stride[i], span(i)) - 1;
+      if (counts_padding || pads[rank + i] >= kernel[i]) c.refuse("with `ceil_mode` at this stride and padding");
+    }
+  }
+  if (counts_padding && rounds_up) need_opset(c.graph, 19, "a padded mean with `ceil_mode`");
+  Attributes attributes{
+      {"kernel_shape", kernel}, {"pads", pads}, {"strides", stride}, {"ceil_mode", int64_t{rounds_up}}};
+  attributes.push_back(is_max ? Attribute{"dilations", dilation}
                               : Attribute{"count_include_pad", int64_t{counts_padding}});
   return in_batch(c, [&](const Value& x) { return node(is_max ? "MaxPool" : "AveragePool", {x}, attributes); });
 }

@@ -24,8 +24,8 @@ import java.util.function.LongFunction;
  * order. It converts them to the array's type as Python's {@code to(dtype)} does.
  */
 public final class Tensor implements AutoCloseable {
-  /** The native memory of a tensor beside its elements, roughly. */
-  private static final long OVERHEAD = 512;
+  /** The native memory of a tensor beside its elements, rounded up. */
+  private static final long OVERHEAD = 1024;
   private static final int LONGEST_ARRAY = Integer.MAX_VALUE - 8;
 
   private final Handle handle;
