@@ -20,6 +20,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/lib;$ORIGIN/../lib")
 
 include(cmake/dependencies.cmake)
+include(cmake/pypi.cmake)
 include(cmake/ducc.cmake)
 
 # Contraction would let the place of a flush change the last bit of a result.

@@ -7,22 +7,9 @@ set(ducc_folder ${PROJECT_BINARY_DIR}/external)
 set(TREADLE_DUCC_DIR ${ducc_folder}/${ducc_release}/src CACHE PATH "The folder src of ${ducc_release}")
 
 if(NOT EXISTS ${TREADLE_DUCC_DIR}/ducc0/fft/fft1d_impl.h)
-  find_program(ducc_python python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin NO_CACHE)
   string(REPLACE "-" "==" ducc_requirement ${ducc_release})
-  message(STATUS "Fetching ${ducc_release}")
-  # The variables are those with which pip hides itself from a package that it builds.
-  execute_process(COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONPATH --unset=PYTHONNOUSERSITE
-    ${ducc_python} -m pip download --quiet --no-deps --no-binary ducc0 --dest ${ducc_folder} ${ducc_requirement})
-  set(ducc_archive ${ducc_folder}/${ducc_release}.tar.gz)
-  if(NOT EXISTS ${ducc_archive})
-    message(FATAL_ERROR "Treadle needs the sources of PyPI's ${ducc_release}, and pip could not fetch them. "
-      "Install python3-pip, or unpack them and set TREADLE_DUCC_DIR to their folder src.")
-  endif()
-  file(SHA256 ${ducc_archive} ducc_found)
-  if(NOT ducc_found STREQUAL ducc_sha256)
-    message(FATAL_ERROR "${ducc_archive} has the SHA-256 ${ducc_found}, and not ${ducc_sha256}")
-  endif()
-  file(ARCHIVE_EXTRACT INPUT ${ducc_archive} DESTINATION ${ducc_folder})
+  treadle_fetch_from_pypi(${ducc_release}.tar.gz ${ducc_sha256} ${ducc_folder} "set TREADLE_DUCC_DIR to its folder src"
+    --no-binary ducc0 ${ducc_requirement})
 endif()
 
 # Its licence asks for this notice beside the binaries.

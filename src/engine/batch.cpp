@@ -19,7 +19,7 @@ constexpr std::size_t kMostLoops = 64;
 constexpr std::size_t kMostKeyWords = 1 << 19;
 /// Less work than this is over before another of the host's threads could make use of the time.
 constexpr int64_t kLongWork = 50'000;
-constexpr std::size_t kMostOperands = 5;
+constexpr std::size_t kMostOperands = 7;
 /// The bound on nodes is enough for smaller inputs.
 constexpr int64_t kLargeInput = 1024;
 /// The bytes of results that a batch may have before its device is asked whether there is room.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/dropout.hpp"
 #include "ops/support.hpp"
 #include "tensor/order.hpp"
 #include "treadle/ops/random.hpp"
@@ -15,16 +16,17 @@ bool is_idle(double p, bool training) {
 }
 
 /// Draws once for each position in the first `drawn_dims` dimensions; the others share the draw.
-Tensor draw_kept(const Tensor& input, int64_t drawn_dims, double p) {
+Tensor draw_kept(const Tensor& input, int64_t drawn_dims, double p, const std::optional<Generator>& generator = {}) {
   if (is_integral(input.dtype())) require_floating(input);
   Shape draws = input.shape();
   std::fill(draws.begin() + drawn_dims, draws.end(), 1);
-  return rand(draws, {.dtype = DType::Float32, .device = input.device()}) >= p;
+  return rand(draws, {.dtype = DType::Float32, .device = input.device()}, generator) >= p;
 }
 
-Tensor drop(const Tensor& input, int64_t drawn_dims, double p, bool training) {
+Tensor drop(const Tensor& input, int64_t drawn_dims, double p, bool training,
+            const std::optional<Generator>& generator = {}) {
   if (is_idle(p, training)) return input;
-  const Tensor kept = draw_kept(input, drawn_dims, p);
+  const Tensor kept = draw_kept(input, drawn_dims, p, generator);
   const auto scale_kept = [scale = p == 1 ? 0 : 1 / (1 - p)](const Tensor& x, const Tensor& kept) {
     const Tensor wide = widened(x);
     return wide * prim::select(kept, scale, 0, real_dtype(wide.dtype()));
@@ -38,6 +40,10 @@ Tensor drop(const Tensor& input, int64_t drawn_dims, double p, bool training) {
 }
 
 }  // namespace
+
+Tensor dropout_from(const std::optional<Generator>& generator, const Tensor& input, double p) {
+  return drop(input, input.dim(), p, /*training=*/true, generator);
+}
 
 Tensor dropout(const Tensor& input, double p, bool training) {
   TREADLE_OP(input, p, training);

@@ -21,7 +21,7 @@ def test_writes_into_views(dtype):
     agree(write, whole_numbers(4, 6, dtype=dtype), whole_numbers(3, 3, dtype=dtype))
 
 
-@pytest.mark.parametrize("count", [5, 300, 1100])
+@pytest.mark.parametrize("count", [5, 300])
 def test_gathers_and_scatters_keep_the_order_of_their_indices(count):
     def move(table, index, rows):
         return table[index], table.index_add(0, index, rows), table.long().index_add(0, index, rows.long())
@@ -29,6 +29,26 @@ def test_gathers_and_scatters_keep_the_order_of_their_indices(count):
     table, index, rows = treadle.randn(9, 3), treadle.randint(9, (count,)), treadle.randn(count, 3) * 9
     agree(move, table, index, rows)
     agree(lambda x, index, rows: x[:, 0].scatter(0, index, rows[:, 0]), table, index, rows)
+
+
+@pytest.mark.parametrize("count", [64, 700, 13_000])
+def test_long_segments_of_a_scatter_are_reduced_as_trees(count):
+    def reduce(table, index, rows):
+        spread = index[:, None].expand_as(rows)
+        others = (table.scatter_reduce(0, spread, x, how) for x, how in [(rows, "amax"), (rows, "amin"), (odd(rows), "prod")])
+        return table.index_add(0, index, rows), *others
+
+    def odd(rows):
+        return 1 - 2 * (rows > 0).float()
+
+    index = (treadle.rand(count) ** 9 * (count // 64)).long().clamp(max=8)
+    agree(reduce, whole_numbers(9, 2), index, whole_numbers(count, 2) * treadle.randint(99, (count, 1)))
+
+
+@pytest.mark.parametrize(("length", "count"), [(300, 1), (2100, 5), (2100, 256), (2100, 700)])
+def test_topk_merges_only_what_is_wanted(length, count):
+    x = treadle.randint(500, (2, length)).float()
+    agree(lambda x: [*x.topk(count), *x.topk(count, largest=False)], x)
 
 
 @pytest.mark.parametrize("fold", [(3, 64, 1), (2, 65, 3), (1, 2500, 1), (1, 3, 400)], ids=str)

@@ -13,7 +13,7 @@ EXACT = "neg abs floor ceil round trunc sqrt"
 ROUNDED = "exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh erf"
 #: [outer, length, inner], on both sides of each size at which the threads are arranged differently.
 FOLDS = [
-    *((3, length, 1) for length in (2, 4, 5, 128, 129, 513, 4096, 4097)),
+    *((3, length, 1) for length in (2, 8, 9, 256, 257, 1025, 4096, 4097, 4104)),
     (300, 7, 1),
     (1, 70_001, 1),
     (1, 2, 300),
@@ -70,6 +70,17 @@ def test_random_bits_are_the_cpus():
 def test_strided_and_broadcast_operands():
     x = whole_numbers(6, 7, 11)
     agree(lambda x: x.permute(2, 0, 1)[1:, ::2] + x[0, :, 0] * x[1, 2, 3] + treadle.arange(7, device=x.device), x)
+
+
+@pytest.mark.parametrize("dtype", [treadle.bool, treadle.bfloat16, treadle.float32, treadle.complex128])
+@pytest.mark.parametrize("shape", [(2, 16, 24), (3, 5, 49), (1, 40, 3)], ids=str)
+def test_runs_that_are_packed_misaligned_repeated_or_transposed(shape, dtype):
+    def each(x):
+        written = x.clone()
+        written[:, 1:].mT.copy_(x[:, :-1].mT.contiguous())
+        return x[..., 1:] * x[..., :-1], x * x[..., :1], x * x[0, 0], x.mT.contiguous(), x.flatten()[1:] * x[0, 0, 0], written
+
+    agree(each, whole_numbers(*shape, dtype=dtype))
 
 
 @pytest.mark.parametrize("fold", FOLDS, ids=str)

@@ -100,6 +100,25 @@ def test_memory_is_counted_and_reused():
     assert cuda.memory_reserved() == start
 
 
+def test_free_blocks_are_split_and_merged():
+    def block(mebibytes):
+        x = treadle.empty(mebibytes << 20, dtype=treadle.uint8, device="cuda")
+        cuda.synchronize()
+        return x
+
+    cuda.empty_cache()
+    block(16)
+    reserved = cuda.memory_reserved()
+    parts = [block(mebibytes) for mebibytes in (4, 8, 4)]
+    start = parts[0].data_ptr()
+    assert [x.data_ptr() - start for x in parts] == [0, 4 << 20, 12 << 20]
+    del parts[0], parts[1]
+    cuda.empty_cache()
+    assert cuda.memory_reserved() == reserved
+    parts.clear()
+    assert (block(16).data_ptr(), cuda.memory_reserved()) == (start, reserved)
+
+
 def test_a_source_may_change_as_soon_as_it_is_uploaded():
     array = np.zeros(3_000_001, np.float32)
     source, copies = treadle.from_numpy(array), []

@@ -24,7 +24,7 @@ WAVES = {
     "map": (lambda x: x * len(x) + 1, [(size,) for size in (1, 700, 512, 3, 1500)], 1),
     "more than fit": (lambda x: x * len(x) + 1, [(size,) for size in range(1, 41)], 2),
     "narrow and strided": (lambda x: (x.t() > 0) & (x.t().half() < 1), [(3, 5), (40, 30), (2, 2)], 1),
-    "rows": (lambda x: x.softmax(1), [(3, 5), (9, 300), (2, 600), (70, 2), (3, 700)], 2),
+    "rows": (lambda x: x.softmax(1), [(3, 5), (9, 300), (2, 1200), (70, 2), (3, 1400)], 2),
     "split columns": (lambda x: x.sum(0), [(300, 40), (500, 33), (2, 7), (200, 70)], 1),
 }
 

@@ -19,6 +19,23 @@ if(NOT TREADLE_CUDNN_INCLUDE_DIR)
   return()
 endif()
 
+# NVIDIA's headers over cuDNN's graph API. They are the same in each of the release's wheels.
+set(frontend ${PROJECT_BINARY_DIR}/external/cudnn-frontend-1.26.0)
+set(TREADLE_CUDNN_FRONTEND_DIR ${frontend} CACHE PATH "The unpacked wheel of nvidia-cudnn-frontend 1.26.0")
+if(NOT EXISTS ${TREADLE_CUDNN_FRONTEND_DIR}/include/cudnn_frontend.h)
+  treadle_fetch_from_pypi(nvidia_cudnn_frontend-1.26.0-cp311-cp311-manylinux_2_27_x86_64.manylinux_2_28_x86_64.whl
+    7d2a4981c3825f484187b8ade0203bbca69087b8b7472d1465c809a884f4b2e8 ${frontend}
+    "set TREADLE_CUDNN_FRONTEND_DIR to that folder"
+    --python-version 3.11 --platform manylinux_2_28_x86_64 nvidia-cudnn-frontend==1.26.0)
+endif()
+file(GLOB licence ${TREADLE_CUDNN_FRONTEND_DIR}/*.dist-info/licenses/LICENSE.txt)
+configure_file(${licence} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudnn-frontend-licence.txt COPYONLY)
+install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudnn-frontend-licence.txt DESTINATION ${TREADLE_LIBRARY_DIR})
+# Planning takes cuDNN far longer than this file's code does, and the headers take a minute to optimise.
+set_source_files_properties(libraries/cudnn.cpp PROPERTIES
+  COMPILE_OPTIONS "-O0;-fvisibility=hidden;-isystem;${TREADLE_CUDNN_FRONTEND_DIR}/include"
+  COMPILE_DEFINITIONS "NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING;CUDNN_FRONTEND_SKIP_JSON_LIB;NV_CUDNN_FRONTEND_DISABLE_LOGGING")
+
 # The text that every generated kernel starts with.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels/prelude.cuh)
 file(READ kernels/prelude.cuh prelude)

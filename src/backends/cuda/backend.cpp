@@ -4,6 +4,7 @@
 #include <chrono>
 #include <thread>
 
+#include "backends/cuda/attention/attention.hpp"
 #include "backends/cuda/executable.hpp"
 #include "backends/cuda/lowering.hpp"
 #include "backends/cuda/runtime/nvrtc.hpp"
@@ -41,7 +42,9 @@ class CudaBackend final : public engine::AddressedBackend {
   }
 
   bool supports(ir::Prim prim, std::span<const engine::Source> operands,
-                const ir::Attributes& /*attributes*/) const override {
+                const ir::Attributes& attributes) const override {
+    if (prim == ir::Prim::Attention || prim == ir::Prim::AttentionGrad)
+      return supports_attention(gpu_, prim, operands, attributes);
     if (!ir::is_factorisation(prim)) return !ir::is_composite(prim) && ir::family_of(prim) != ir::Family::Fourier;
     const Shape& shape = *operands[0].shape;
     const int64_t side = std::min(shape[1], shape[2]);
@@ -49,9 +52,10 @@ class CudaBackend final : public engine::AddressedBackend {
     return side >= (prim == ir::Prim::Eig ? kSmallestEig : kSmallestFactorisation) && shape[1] * shape[2] <= INT32_MAX;
   }
 
-  /// A GPU is about a hundred times as fast as two cores, so a batch is cut at some ten milliseconds of its work.
+  /// Tensor cores are over two thousand times as fast as two cores, so a batch is cut at some ten milliseconds of
+  /// theirs.
   engine::FlushLimits limits() const override {
-    return {.urgent_work = 1'000'000'000, .pending_work = 2'000'000'000, .pending_bytes = total_memory_ / 16};
+    return {.urgent_work = 12'000'000'000, .pending_work = 25'000'000'000, .pending_bytes = total_memory_ / 16};
   }
 
   bool has_room(int64_t bytes) override {
@@ -133,7 +137,8 @@ class CudaBackend final : public engine::AddressedBackend {
     return {free, total};
   }
 
-  Gpu gpu_;
+  /// Even asking it what it supports fills its caches.
+  mutable Gpu gpu_;
   int64_t total_memory_;
   /// What the process has, and what was free.
   std::atomic<int64_t> within_reach_{0};

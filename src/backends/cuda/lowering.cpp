@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/attention/attention.hpp"
 #include "backends/cuda/waves.hpp"
 
 namespace treadle::cuda {
@@ -39,11 +40,14 @@ Binding Lowering::tickets() const {
   return Binding::to(gpu.tickets() + (step_ - wave_) * kTicketCount * sizeof(std::uint32_t));
 }
 
+void Lowering::align_buffer_of(const Array& array) {
+  if (memory_.slots[array.address.slot].kind == compiler::Slot::Kind::Input) aligned_inputs.insert(array.address.slot);
+}
+
 Binding Lowering::aligned(const Array& array) {
-  const Binding& address = array.address;
-  if (address.argument == ir::kNone) {
-    if (memory_.slots[address.slot].kind == compiler::Slot::Kind::Input) aligned_inputs.insert(address.slot);
-    return address;
+  if (array.address.argument == ir::kNone) {
+    align_buffer_of(array);
+    return array.address;
   }
   // A view may start anywhere. The copy's fixed address also lets a CUDA graph read a different slice at each step.
   const Array moved = temporary(array.dtype, array.layout.shape);
@@ -56,17 +60,14 @@ void Lowering::add(Command command) {
   commands.push_back(std::move(command));
 }
 
-void Lowering::lower(const compiler::Plan& plan) {
-  for (; wave_ < plan.steps.size(); wave_ = step_) {
-    const std::size_t length = wave_length(std::span(plan.steps).subspan(wave_), graph, memory_);
-    const std::size_t first_command = commands.size();
-    workspace_used_ = 0;
-    for (; step_ < wave_ + length; ++step_) {
-      const compiler::Step& step = plan.steps[step_];
-      step.schedule == compiler::Schedule::Call ? lower_call(step.node) : lower_fused(*this, step);
-    }
-    if (length > 1) merge_alike(commands, first_command);
+void Lowering::lower(const compiler::Plan& plan, std::size_t first, std::size_t count) {
+  const std::size_t first_command = commands.size();
+  workspace_used_ = 0;
+  for (step_ = wave_ = first; step_ < first + count; ++step_) {
+    const compiler::Step& step = plan.steps[step_];
+    step.schedule == compiler::Schedule::Call ? lower_call(step.node) : lower_fused(*this, step);
   }
+  if (count > 1) merge_alike(commands, first_command);
 }
 
 void Lowering::lower_call(ir::NodeId id) {
@@ -87,13 +88,13 @@ void Lowering::lower_call(ir::NodeId id) {
     case Family::Convolution: return lower_convolution(*this, id);
     case Family::Pooling: return lower_pooling(*this, id);
     case Family::Factorisation: return lower_factorisation(*this, id);
+    case Family::Composite: return lower_attention(*this, id);
     case Family::Input:
     case Family::Result:
     case Family::Elementwise:
     case Family::Comparison:
     case Family::Reduction:
-    case Family::Fourier:
-    case Family::Composite: ir::fail_unhandled(node.prim);
+    case Family::Fourier: ir::fail_unhandled(node.prim);
   }
 }
 

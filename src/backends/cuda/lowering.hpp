@@ -30,7 +30,8 @@ class Lowering {
   Lowering(Gpu& device, const ir::Graph& batch, const compiler::MemoryPlan& memory)
       : gpu(device), graph(batch), memory_(memory) {}
 
-  void lower(const compiler::Plan& plan);
+  /// Adds the commands of `count` steps from `first` on, which are a wave.
+  void lower(const compiler::Plan& plan, std::size_t first, std::size_t count);
 
   /// The view `use`, which is no scalar.
   Array operand(const ir::Use& use) const;
@@ -43,6 +44,8 @@ class Lowering {
   Binding tickets() const;
   /// The address of the contiguous `array`, or of a copy, which is a multiple of `kLibraryAlignment` in every run.
   Binding aligned(const Array& array);
+  /// The same for the start of the buffer that `array` is a view of.
+  void align_buffer_of(const Array& array);
   void add(Command command);
 
   Gpu& gpu;
@@ -79,22 +82,13 @@ void lower_factorisation(Lowering& lowering, ir::NodeId id);
 
 /// Copies between two arrays with as many elements, each in its row-major order.
 void copy(Lowering& lowering, const Array& to, const Array& from);
+/// Sets every element, of at most eight bytes, to the low end of `bits`.
+void fill(Lowering& lowering, const Array& to, Binding bits);
 
 /// Writes the stable order of each row of the contiguous `x` to the int64 `order`, and returns the sorted keys, which
-/// for ascending integers are the integers.
-Array sort_rows(Lowering& lowering, const Array& x, const Array& order, bool descending);
+/// for ascending integers are the integers. Only the first `wanted` of each row are right.
+Array sort_rows(Lowering& lowering, const Array& x, const Array& order, bool descending, int64_t wanted);
 
-/// The three arrays of a convolution, of which `prim` says which one is the result.
-struct Convolution {
-  ir::Prim prim;
-  ir::Window window;
-  Array input;
-  Array weight;
-  Array output;
-};
-
-/// False if cuDNN has no deterministic algorithm for it.
-bool call_cudnn(Lowering& lowering, const Convolution& convolution);
 /// False if cuBLASLt has no algorithm for it.
 bool call_cublaslt(Lowering& lowering, const Array& product, const Array& a, const Array& b, bool allow_tf32);
 

@@ -33,7 +33,8 @@ class Replay::Segment {
     try {
       for (Command& command : commands) {
         command.issue(stream);
-        if (command.is_kernel()) kernels_.push_back({&command, last_node(stream), command.words});
+        if (command.is_kernel())
+          kernels_.push_back({&command, last_node(stream), command.words, command.blocks, command.threads});
       }
     } catch (...) {
       end_capture(stream);
@@ -49,11 +50,13 @@ class Replay::Segment {
   std::span<Command> commands() const { return commands_; }
 
   void launch() {
-    for (auto& [command, node, words] : kernels_) {
-      if (words == command->words) continue;
+    for (auto& [command, node, words, blocks, threads] : kernels_) {
+      if (words == command->words && blocks == command->blocks && threads == command->threads) continue;
       const CUDA_KERNEL_NODE_PARAMS launch = command->launch_parameters(parameters_);
       check(driver().cuGraphExecKernelNodeSetParams(executable_.get(), node, &launch), "update a graph");
       words = command->words;
+      blocks = command->blocks;
+      threads = command->threads;
     }
     check(driver().cuGraphLaunch(executable_.get(), kStream), "launch a graph");
     ++counters().launches;
@@ -64,8 +67,10 @@ class Replay::Segment {
   struct KernelNode {
     Command* command;
     CUgraphNode node;
-    /// The arguments that the graph has now.
+    /// What the graph has now.
     std::vector<Word> words;
+    std::int64_t blocks;
+    unsigned threads;
   };
 
   static CUgraphNode last_node(CUstream stream) {
@@ -119,6 +124,12 @@ void Replay::start_afresh() {
   }
 }
 
+void Replay::leave_out(std::size_t command) {
+  if (!in_graph_[command]) return;
+  in_graph_[command] = false;
+  recordings_.clear();
+}
+
 std::vector<std::uint8_t> Replay::classify() {
   std::vector<std::uint8_t> key;
   key.reserve(watches_.size());
@@ -131,8 +142,7 @@ std::vector<std::uint8_t> Replay::classify() {
       return classify();
     }
     if (place == kMostArgumentSets) {
-      in_graph_[command] = false;
-      recordings_.clear();
+      leave_out(command);
       continue;
     }
     if (place == seen.size()) seen.push_back(words);

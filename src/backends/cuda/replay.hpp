@@ -26,6 +26,8 @@ class Replay {
 
   /// The commands must be bound.
   void issue(Memory memory);
+  /// From now on, this library call is issued between graphs.
+  void leave_out(std::size_t command);
 
  private:
   class Segment;

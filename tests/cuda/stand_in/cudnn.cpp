@@ -1,59 +1,91 @@
-// Convolutions as plain loops. The heuristics offer algorithms that must be passed over before one that may be used.
+// The real cuDNN checks each graph and ranks its kernels, for a description of an H100. Only running one is played
+// here.
 
-#include <cudnn.h>
+#include "cudnn.hpp"
 
-#include <array>
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
-
-#include "stand_in.hpp"
+#include <filesystem>
+#include <mutex>
+#include <span>
+#include <string_view>
 
 using namespace stand_in;
 
 struct cudnnContext {
   cudaStream_t stream = nullptr;
 };
-struct cudnnTensorStruct {
-  cudnnDataType_t type;
-  std::array<int, 4> sizes;
-
-  std::size_t count() const { return std::size_t{1} * sizes[0] * sizes[1] * sizes[2] * sizes[3]; }
-  std::size_t at(int n, int c, int h, int w) const {
-    return ((std::size_t(n) * sizes[1] + c) * sizes[2] + h) * sizes[3] + w;
-  }
-};
-struct cudnnFilterStruct : cudnnTensorStruct {};
-struct cudnnConvolutionStruct {
-  std::array<int, 2> padding, stride, dilation;
-  int groups = 1;
-  cudnnMathType_t math = CUDNN_DEFAULT_MATH;
-};
 
 namespace {
 
+using Descriptor = cudnnBackendDescriptor_t;
+
 constexpr cudnnStatus_t kSuccess = CUDNN_STATUS_SUCCESS;
-constexpr std::size_t kWorkspaceBytes = 1000;
-/// In every direction algorithm 0 is offered as not deterministic, and 1 is the one to take.
-constexpr int kUsable = 1;
+constexpr std::int64_t kWorkspaceBytes = 1000;
+/// As in libraries/cudnn.cpp.
+constexpr std::int64_t kFirstId = 1000;
 
-enum Role : std::uint8_t { kInput, kWeight, kOutput };
+constexpr std::string_view kDevice = R"({"deviceVer": 900, "multiProcessorCount": 132, "warpSize": 32,
+  "maxSharedMemoryPerBlock": 49152, "maxSharedMemoryPerBlockOptin": 232448, "reservedSharedMemoryPerBlock": 1024,
+  "maxRegistersPerSM": 65536, "maxCtasPerSM": 32, "maxThreadsPerBlock": 1024, "maxBlockSize": [1024, 1024, 64],
+  "maxThreadsPerSM": 2048, "regsPerBlock": 65536, "totalGlobalMem": 85000000000, "smClockRateKHz": 1980000,
+  "l2CacheSize": 52428800, "maxGridSize": [2147483647, 65535, 65535], "memClockRateKHz": 2619000,
+  "oriCudaDeviceVer": 900, "pciDeviceId": 0, "isTccDriver": 0, "supportCoopLaunch": 1, "cudaDeviceId": 0,
+  "driverVer": 13000, "deviceName": "H100"})";
 
-template <class Descriptor>
-cudnnStatus_t create(Descriptor** descriptor) {
-  *descriptor = new Descriptor();
-  return kSuccess;
+/// It has a namespace of its own, in which the names of the libraries that it loads are not the stand-in's.
+void* real_symbol(const char* name) {
+  static void* const library = [] {
+    void* keys = dlmopen(LM_ID_NEWLM, THREAD_KEYS, RTLD_LAZY);
+    Lmid_t apart = 0;
+    require(keys && dlinfo(keys, RTLD_DI_LMID, &apart) == 0, "there is no namespace for the real cuDNN");
+    for (const std::string function : {"key_create", "key_delete", "getspecific", "setspecific"})
+      *static_cast<void**>(dlsym(keys, ("outer_" + function).c_str())) =
+          dlsym(RTLD_DEFAULT, ("pthread_" + function).c_str());
+    dlmopen(apart, DRIVER_STUB, RTLD_LAZY);
+    for (const char* needed : {"libnvrtc.so.13", "libcublasLt.so.13"})
+      dlmopen(apart, std::filesystem::path(REAL_NVRTC).replace_filename(needed).c_str(), RTLD_LAZY);
+    return dlmopen(apart, REAL_CUDNN, RTLD_LAZY);
+  }();
+  require(library != nullptr, "the real cuDNN cannot be loaded");
+  return dlsym(library, name);
+}
+#define REAL(function) reinterpret_cast<decltype(&(function))>(real_symbol(#function))
+
+struct Notes {
+  cudnnBackendDescriptorType_t type{};
+  GraphWork work;
+  GraphArray array;
+  std::vector<std::int64_t> ids;
+  std::vector<void*> pointers;
+  void* workspace = nullptr;
+
+  /// These two would need a driver.
+  bool is_played() const {
+    return type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR || type == CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR;
+  }
+};
+
+Notes& notes_on(Descriptor descriptor) {
+  static std::mutex mutex;
+  static auto& all = *new std::map<Descriptor, Notes>;
+  const std::lock_guard lock(mutex);
+  return all[descriptor];
 }
 
-template <class Descriptor>
-cudnnStatus_t destroy(Descriptor* descriptor) {
-  delete descriptor;
-  return kSuccess;
-}
-
-template <class T>
-cudnnStatus_t assign(T& place, const T& value) {
-  place = value;
-  return kSuccess;
+void learn(GraphWork& work, const Notes& part) {
+  if (part.type == CUDNN_BACKEND_TENSOR_DESCRIPTOR && part.ids[0] >= kFirstId)
+    work.arrays[static_cast<int>(part.ids[0] - kFirstId)] = part.array;
+  work.arrays.insert(part.work.arrays.begin(), part.work.arrays.end());
+  work.result = std::max(work.result, part.work.result);
+  work.is_causal |= part.work.is_causal;
+  work.uses_tensor_cores |= part.work.uses_tensor_cores;
+  for (const auto field : {&GraphWork::padding, &GraphWork::stride, &GraphWork::dilation})
+    work.*field = std::max(work.*field, part.work.*field);
 }
 
 treadle::DType element_dtype(cudnnDataType_t type) {
@@ -62,167 +94,150 @@ treadle::DType element_dtype(cudnnDataType_t type) {
   return type == CUDNN_DATA_FLOAT ? treadle::DType::Float32 : treadle::DType::Float64;
 }
 
-template <class Candidate>
-cudnnStatus_t rank(Candidate* candidates, int* found, decltype(Candidate::algo) fft) {
-  using Algorithm = decltype(fft);
-  candidates[0] = {Algorithm(0), kSuccess, 0, 0, CUDNN_NON_DETERMINISTIC, CUDNN_DEFAULT_MATH, {}};
-  candidates[1] = {fft, kSuccess, 0, 0, CUDNN_DETERMINISTIC, CUDNN_DEFAULT_MATH, {}};
-  candidates[2] = {Algorithm(0), CUDNN_STATUS_NOT_SUPPORTED, 0, 0, CUDNN_DETERMINISTIC, CUDNN_DEFAULT_MATH, {}};
-  candidates[3] = {Algorithm(kUsable), kSuccess, 0, 0, CUDNN_DETERMINISTIC, CUDNN_DEFAULT_MATH, {}};
-  return assign(*found, 4);
+void note(Notes& notes, cudnnBackendAttributeName_t name, std::int64_t count, const void* values) {
+  const auto* numbers = static_cast<const std::int64_t*>(values);
+  const auto* pointers = static_cast<void* const*>(values);
+  const auto take = [&](auto& field) {
+    std::copy_n(numbers, std::min<std::int64_t>(count, field.size()), field.begin());
+  };
+  switch (name) {
+    case CUDNN_ATTR_TENSOR_DATA_TYPE:
+      notes.array.dtype = element_dtype(*static_cast<const cudnnDataType_t*>(values));
+      break;
+    case CUDNN_ATTR_TENSOR_DIMENSIONS: take(notes.array.sizes); break;
+    case CUDNN_ATTR_TENSOR_STRIDES: take(notes.array.strides); break;
+    case CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS: take(notes.work.padding); break;
+    case CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES: take(notes.work.stride); break;
+    case CUDNN_ATTR_CONVOLUTION_DILATIONS: take(notes.work.dilation); break;
+    case CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX: notes.work.result = 0; break;
+    case CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW: notes.work.result = 1; break;
+    case CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y: notes.work.result = 2; break;
+    case CUDNN_ATTR_POINTWISE_MODE:
+      notes.work.is_causal = *static_cast<const cudnnPointwiseMode_t*>(values) == CUDNN_POINTWISE_GEN_INDEX;
+      break;
+    case CUDNN_ATTR_TENSOR_UNIQUE_ID:
+    case CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS: notes.ids.assign(numbers, numbers + count); break;
+    case CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS: notes.pointers.assign(pointers, pointers + count); break;
+    case CUDNN_ATTR_VARIANT_PACK_WORKSPACE: notes.workspace = *pointers; break;
+    default: break;
+  }
 }
 
-struct Problem {
-  std::array<cudnnTensorStruct, 3> tensors;
-  std::array<const void*, 3> memory;
-  cudnnConvolutionStruct window;
-  Role result;
-
-  void solve() const {
-    const auto& [input, weight, output] = tensors;
-    const treadle::DType dtype = element_dtype(input.type);
-    const bool tf32 = dtype == treadle::DType::Float32 && window.math != CUDNN_FMA_MATH;
-    std::array<std::vector<double>, 3> values;
-    for (const Role role : {kInput, kWeight, kOutput}) {
-      values[role] = role == result ? std::vector<double>(tensors[role].count())
-                                    : read_numbers(memory[role], dtype, tensors[role].count(), tf32);
-    }
-    const int first = (result + 1) % 3;
-    const int second = (result + 2) % 3;
-    for (std::size_t o = 0; o < output.count(); ++o) {
-      const int column = o % output.sizes[3];
-      const int row = o / output.sizes[3] % output.sizes[2];
-      const int filter = o / output.sizes[3] / output.sizes[2] % output.sizes[1];
-      const int sample = o / output.sizes[3] / output.sizes[2] / output.sizes[1];
-      const int first_channel = filter / (output.sizes[1] / window.groups) * weight.sizes[1];
-      for (int tap = 0; tap < weight.sizes[2] * weight.sizes[3]; ++tap) {
-        const int y = row * window.stride[0] - window.padding[0] + tap / weight.sizes[3] * window.dilation[0];
-        const int x = column * window.stride[1] - window.padding[1] + tap % weight.sizes[3] * window.dilation[1];
-        if (y < 0 || y >= input.sizes[2] || x < 0 || x >= input.sizes[3]) continue;
-        for (int c = 0; c < weight.sizes[1]; ++c) {
-          const std::size_t at[] = {input.at(sample, first_channel + c, y, x), weight.at(filter, c, 0, tap), o};
-          values[result][at[result]] += values[first][at[first]] * values[second][at[second]];
-        }
-      }
-    }
-    write_numbers(const_cast<void*>(memory[result]), dtype, values[result]);
-  }
-};
-
-cudnnStatus_t submit(cudnnHandle_t handle, const Problem& problem, int algorithm, const void* alpha, const void* beta,
-                     void* workspace, std::size_t workspace_bytes) {
-  const auto& [input, weight, output] = problem.tensors;
-  const cudnnConvolutionStruct& window = problem.window;
-  require(algorithm == kUsable, "an unsuitable algorithm of cuDNN was chosen");
-  require(input.sizes[0] == output.sizes[0] && input.sizes[1] == weight.sizes[1] * window.groups &&
-              output.sizes[1] == weight.sizes[0],
-          "channels do not fit");
-  for (const int axis : {0, 1}) {
-    const int span = (weight.sizes[2 + axis] - 1) * window.dilation[axis] + 1;
-    require(
-        output.sizes[2 + axis] == 1 + (input.sizes[2 + axis] + 2 * window.padding[axis] - span) / window.stride[axis],
-        "images do not fit");
-  }
-  const treadle::DType dtype = element_dtype(input.type);
-  for (const Role role : {kInput, kWeight, kOutput}) {
-    require(reinterpret_cast<std::uintptr_t>(problem.memory[role]) % 16 == 0, "an argument of cuDNN is not aligned");
-    require_device_memory(problem.memory[role], problem.tensors[role].count() * itemsize(dtype));
-  }
-  require_unit_scales(alpha, beta, dtype);
-  require(workspace_bytes >= kWorkspaceBytes, "a workspace is too small");
-  require_device_memory(workspace, workspace_bytes);
-  enqueue(handle->stream, [=] {
-    std::memset(workspace, 0xff, workspace_bytes);
-    problem.solve();
-  });
-  return kSuccess;
+Descriptor described_device() {
+  Descriptor device = nullptr;
+  REAL(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &device);
+  REAL(cudnnBackendSetAttribute)
+  (device, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, std::ssize(kDevice) + 1,
+   std::string(kDevice).c_str());
+  require(REAL(cudnnBackendFinalize)(device) == kSuccess, "cuDNN refuses the description of the device");
+  return device;
 }
 
-using Tensor = cudnnTensorDescriptor_t;
-using Filter = cudnnFilterDescriptor_t;
-using Window = cudnnConvolutionDescriptor_t;
+/// Aborts if the kernels of `configuration` must not be run.
+void check_choice(GraphWork& work, Descriptor configuration) {
+  Descriptor engine = nullptr;
+  std::int64_t count = 0;
+  std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
+  REAL(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine);
+  REAL(cudnnBackendGetAttribute)(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count,
+                                 &engine);
+  REAL(cudnnBackendGetAttribute)(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.size(),
+                                 &count, notes.data());
+  REAL(cudnnBackendDestroyDescriptor)(engine);
+  for (const cudnnBackendNumericalNote_t note : std::span(notes).first(count)) {
+    require(note != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && note != CUDNN_NUMERICAL_NOTE_FFT &&
+                note != CUDNN_NUMERICAL_NOTE_WINOGRAD,
+            "an unsuitable engine of cuDNN was chosen");
+    work.uses_tensor_cores |= note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+  }
+}
 
 }  // namespace
 
-std::size_t cudnnGetVersion() { return 0; }
+std::size_t cudnnGetVersion() { return CUDNN_VERSION; }
 std::size_t cudnnGetCudartVersion() {
   const char* version = std::getenv("STAND_IN_CUDNN_CUDA");
   return version ? std::strtoul(version, nullptr, 10) : CUDA_VERSION;
 }
-const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "an error of the stand-in"; }
-cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) { return create(handle); }
-cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) { return assign(handle->stream, stream); }
-cudnnStatus_t cudnnCreateTensorDescriptor(Tensor* tensor) { return create(tensor); }
-cudnnStatus_t cudnnDestroyTensorDescriptor(Tensor tensor) { return destroy(tensor); }
-cudnnStatus_t cudnnCreateFilterDescriptor(Filter* filter) { return create(filter); }
-cudnnStatus_t cudnnDestroyFilterDescriptor(Filter filter) { return destroy(filter); }
-cudnnStatus_t cudnnCreateConvolutionDescriptor(Window* window) { return create(window); }
-cudnnStatus_t cudnnDestroyConvolutionDescriptor(Window window) { return destroy(window); }
-cudnnStatus_t cudnnSetConvolutionGroupCount(Window window, int groups) { return assign(window->groups, groups); }
-cudnnStatus_t cudnnSetConvolutionMathType(Window window, cudnnMathType_t math) { return assign(window->math, math); }
+const char* cudnnGetErrorString(cudnnStatus_t status) { return REAL(cudnnGetErrorString)(status); }
+void cudnnGetLastErrorString(char* message, std::size_t size) { REAL(cudnnGetLastErrorString)(message, size); }
+cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) { return *handle = new cudnnContext, kSuccess; }
+cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) { return handle->stream = stream, kSuccess; }
+cudnnStatus_t cudnnGetStream(cudnnHandle_t handle, cudaStream_t* stream) { return *stream = handle->stream, kSuccess; }
 
-cudnnStatus_t cudnnSetTensor4dDescriptor(Tensor tensor, cudnnTensorFormat_t format, cudnnDataType_t type, int n, int c,
-                                         int h, int w) {
-  require(format == CUDNN_TENSOR_NCHW, "a format is unknown");
-  return assign(*tensor, {type, {n, c, h, w}});
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, Descriptor* descriptor) {
+  const cudnnStatus_t status = REAL(cudnnBackendCreateDescriptor)(type, descriptor);
+  (notes_on(*descriptor) = {}).type = type;
+  return status;
 }
 
-cudnnStatus_t cudnnSetFilter4dDescriptor(Filter filter, cudnnDataType_t type, cudnnTensorFormat_t format, int k, int c,
-                                         int h, int w) {
-  return cudnnSetTensor4dDescriptor(filter, format, type, k, c, h, w);
+cudnnStatus_t cudnnBackendDestroyDescriptor(Descriptor descriptor) {
+  notes_on(descriptor) = {};
+  return REAL(cudnnBackendDestroyDescriptor)(descriptor);
 }
 
-cudnnStatus_t cudnnSetConvolution2dDescriptor(Window window, int pad_h, int pad_w, int stride_h, int stride_w,
-                                              int dilation_h, int dilation_w, cudnnConvolutionMode_t mode,
-                                              cudnnDataType_t compute) {
-  require(mode == CUDNN_CROSS_CORRELATION && !is_half(element_dtype(compute)), "a convolution is not PyTorch's");
-  return assign(*window, {{pad_h, pad_w}, {stride_h, stride_w}, {dilation_h, dilation_w}});
+cudnnStatus_t cudnnBackendSetAttribute(Descriptor descriptor, cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, std::int64_t count, const void* values) {
+  Notes& notes = notes_on(descriptor);
+  note(notes, name, count, values);
+  if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+    for (Descriptor part : std::span(static_cast<const Descriptor*>(values), count)) {
+      learn(notes.work, notes_on(part));
+      if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) check_choice(notes.work, part);
+    }
+  }
+  if (notes.is_played() || type == CUDNN_TYPE_HANDLE) return kSuccess;
+  return REAL(cudnnBackendSetAttribute)(descriptor, name, type, count, values);
 }
 
-cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t, Tensor, Filter, Window, Tensor, int, int* found,
-                                                     cudnnConvolutionFwdAlgoPerf_t* candidates) {
-  return rank(candidates, found, CUDNN_CONVOLUTION_FWD_ALGO_FFT);
-}
-cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(cudnnHandle_t, Filter, Tensor, Window, Tensor, int,
-                                                          int* found, cudnnConvolutionBwdDataAlgoPerf_t* candidates) {
-  return rank(candidates, found, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT);
-}
-cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(cudnnHandle_t, Tensor, Tensor, Window, Filter, int,
-                                                            int* found,
-                                                            cudnnConvolutionBwdFilterAlgoPerf_t* candidates) {
-  return rank(candidates, found, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT);
+cudnnStatus_t cudnnBackendFinalize(Descriptor descriptor) {
+  static Descriptor device = described_device();
+  const Notes& notes = notes_on(descriptor);
+  if (notes.type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+    REAL(cudnnBackendSetAttribute)(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+                                   &device);
+  return notes.is_played() ? kSuccess : REAL(cudnnBackendFinalize)(descriptor);
 }
 
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, Tensor, Filter, Window, Tensor,
-                                                      cudnnConvolutionFwdAlgo_t, std::size_t* bytes) {
-  return assign(*bytes, kWorkspaceBytes);
-}
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t, Filter, Tensor, Window, Tensor,
-                                                           cudnnConvolutionBwdDataAlgo_t, std::size_t* bytes) {
-  return assign(*bytes, kWorkspaceBytes);
-}
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t, Tensor, Tensor, Window, Filter,
-                                                             cudnnConvolutionBwdFilterAlgo_t, std::size_t* bytes) {
-  return assign(*bytes, kWorkspaceBytes);
+cudnnStatus_t cudnnBackendGetAttribute(Descriptor descriptor, cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, std::int64_t room, std::int64_t* count,
+                                       void* values) {
+  if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)
+    return *static_cast<std::int64_t*>(values) = kWorkspaceBytes, kSuccess;
+  if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
+    for (Descriptor result : std::span(static_cast<Descriptor*>(values), room))
+      learn(notes_on(result).work, notes_on(descriptor));
+  }
+  return REAL(cudnnBackendGetAttribute)(descriptor, name, type, room, count, values);
 }
 
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, Tensor input, const void* x,
-                                      Filter weight, const void* w, Window window, cudnnConvolutionFwdAlgo_t algorithm,
-                                      void* workspace, std::size_t bytes, const void* beta, Tensor output, void* y) {
-  return submit(handle, {{*input, *weight, *output}, {x, w, y}, *window, kOutput}, algorithm, alpha, beta, workspace,
-                bytes);
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, Descriptor plan, Descriptor pack) {
+  GraphWork work = notes_on(plan).work;
+  const Notes& given = notes_on(pack);
+  for (std::size_t i = 0; i < given.ids.size(); ++i) {
+    if (given.ids[i] == kFirstId - 1) work.scale = *static_cast<const float*>(given.pointers[i]);
+    if (given.ids[i] >= kFirstId) work.arrays.at(static_cast<int>(given.ids[i] - kFirstId)).memory = given.pointers[i];
+  }
+  for (const auto& [role, array] : work.arrays) {
+    require(reinterpret_cast<std::uintptr_t>(array.memory) % 16 == 0, "an argument of cuDNN is not aligned");
+    require_device_memory(array.memory, array.extent() * itemsize(array.dtype));
+  }
+  require_device_memory(given.workspace, kWorkspaceBytes);
+  enqueue(handle->stream, [work, workspace = given.workspace] {
+    std::memset(workspace, 0xff, kWorkspaceBytes);
+    work.result < 0 ? attend(work) : convolve(work);
+  });
+  return kSuccess;
 }
-cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha, Filter weight, const void* w,
-                                           Tensor output, const void* y, Window window,
-                                           cudnnConvolutionBwdDataAlgo_t algorithm, void* workspace, std::size_t bytes,
-                                           const void* beta, Tensor input, void* x) {
-  return submit(handle, {{*input, *weight, *output}, {x, w, y}, *window, kInput}, algorithm, alpha, beta, workspace,
-                bytes);
+
+// What cuDNN's front end asks of the CUDA runtime.
+
+cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+  (*properties = {}).major = 9;
+  return cudaSuccess;
 }
-cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha, Tensor input, const void* x,
-                                             Tensor output, const void* y, Window window,
-                                             cudnnConvolutionBwdFilterAlgo_t algorithm, void* workspace,
-                                             std::size_t bytes, const void* beta, Filter weight, void* w) {
-  return submit(handle, {{*input, *weight, *output}, {x, w, y}, *window, kWeight}, algorithm, alpha, beta, workspace,
-                bytes);
+cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream) {
+  cuMemsetD8Async(reinterpret_cast<CUdeviceptr>(to), value, bytes, stream);
+  return cudaSuccess;
 }

@@ -6,6 +6,7 @@
 // until it waits, so shared memory is static and atomics are plain.
 
 #define __device__
+#define __forceinline__ inline
 #define __global__
 #define __grid_constant__
 #define __shared__ static

@@ -90,6 +90,13 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   if (result != NVRTC_SUCCESS) return result;
   std::size_t size = 0;
   require(REAL(nvrtcGetCUBINSize)(program->real, &size) == NVRTC_SUCCESS && size > 0, "NVRTC made no machine code");
+  if (const char* folder = std::getenv("STAND_IN_CUBINS")) {
+    std::string cubin(size, '\0');
+    REAL(nvrtcGetCUBIN)(program->real, cubin.data());
+    const std::string stem = fmt::format("{}/{:x}", folder, std::hash<std::string>()(program->source));
+    std::ofstream(stem + ".cubin", std::ios::binary) << cubin;
+    std::ofstream(stem + ".cu") << program->source;
+  }
   program->image = compile_for_host(program->source);
   return NVRTC_SUCCESS;
 }

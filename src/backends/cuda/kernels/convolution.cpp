@@ -1,12 +1,25 @@
 // Convolutions: cuDNN, or plain kernels for those that take no longer than a launch and those that cuDNN cannot do
 // deterministically.
 
+#include <algorithm>
+#include <array>
+
 #include "backends/cuda/kernels/kernel.hpp"
+#include "backends/cuda/libraries/cudnn.hpp"
 
 namespace treadle::cuda {
 namespace {
 
 using ir::Prim;
+
+/// The three arrays of a convolution, of which `prim` says which one is the result.
+struct Convolution {
+  Prim prim;
+  ir::Window window;
+  Array input;
+  Array weight;
+  Array output;
+};
 
 constexpr int64_t kMostDirectMultiplies = 1 << 21;
 constexpr int64_t kLongestDirectSum = 128;
@@ -103,6 +116,59 @@ void convolve_directly(Lowering& lowering, const Convolution& c) {
   kernel.launch(c.weight.count(), threads_per_element(c), kMostThreadsPerWeight);
 }
 
+/// cuDNN counts in 32 bits, and refuses an input with more windows, or fewer, than the output has elements.
+bool is_expressible(const Convolution& c) {
+  for (const int axis : {0, 1}) {
+    const ir::Window& w = c.window;
+    const int64_t padded = c.input.layout.shape[2 + axis] + 2 * w.padding[axis];
+    const int64_t slack = padded - (w.size[axis] - 1) * w.dilation[axis] - 1;
+    if (std::max({padded, w.stride[axis], w.dilation[axis]}) > INT32_MAX) return false;
+    if (slack < 0 || slack / w.stride[axis] + 1 != c.output.layout.shape[2 + axis]) return false;
+  }
+  return std::max({c.input.count(), c.weight.count(), c.output.count()}) <= INT32_MAX;
+}
+
+/// Of [n, c, h, w], with its dimensions in the order of channels last.
+Array with_channels_last(const Array& x) {
+  const Shape& s = x.layout.shape;
+  return x.with({{s[0], s[2], s[3], s[1]}, {s[1] * s[2] * s[3], s[3], 1, s[2] * s[3]}});
+}
+
+/// False if cuDNN has no fitting kernel. Its tensor cores take 16-bit images with their channels last.
+bool convolve_by_cudnn(Lowering& lowering, const Convolution& c) {
+  if (!is_expressible(c)) return false;
+  const std::array arrays{c.input, c.weight, c.output};
+  const bool is_channels_last = is_half(c.input.dtype);
+  CudnnProblem problem{c.prim, c.window.attributes(), c.input.dtype, {}};
+  for (const Array& x : arrays) {
+    const Shape& s = x.layout.shape;
+    problem.layouts.push_back(is_channels_last ? Layout{s, {s[1] * s[2] * s[3], 1, s[3] * s[1], s[1]}}
+                                               : Layout::dense(s));
+  }
+  const auto plan = plan_cudnn(lowering.gpu, problem);
+  if (!plan) return false;
+
+  const auto is_turned = [&](const Array& x) {
+    const Shape& s = x.layout.shape;
+    return is_channels_last && s[1] > 1 && s[2] * s[3] > 1;
+  };
+  const Array& result = arrays[c.prim == Prim::Conv ? 2 : (c.prim == Prim::ConvInputGrad ? 0 : 1)];
+  std::vector<Binding> addresses;
+  for (const Array& x : arrays) {
+    if (!is_turned(x)) {
+      addresses.push_back(lowering.aligned(x));
+      continue;
+    }
+    const Array turned = lowering.temporary(x.dtype, x.layout.shape);
+    if (&x != &result) copy(lowering, turned, with_channels_last(x));
+    addresses.push_back(turned.address);
+  }
+  call_cudnn(lowering, plan, addresses);
+  const auto role = static_cast<std::size_t>(&result - arrays.data());
+  if (is_turned(result)) copy(lowering, result, {addresses[role], result.dtype, problem.layouts[role]});
+  return true;
+}
+
 }  // namespace
 
 void lower_convolution(Lowering& lowering, ir::NodeId id) {
@@ -119,7 +185,7 @@ void lower_convolution(Lowering& lowering, ir::NodeId id) {
   const bool is_small =
       per_thread <= kLongestDirectSum && numel(node.shape) * threads * per_thread <= kMostDirectMultiplies;
   if (!is_small) {
-    if (call_cudnn(lowering, c)) return;
+    if (convolve_by_cudnn(lowering, c)) return;
     ++lowering.library_fallbacks;
   }
   convolve_directly(lowering, c);

@@ -1,8 +1,7 @@
 // One kernel for each fused step. How threads share a reduction, and so the order in which it adds, follows from its
 // `Fold` alone.
 //
-// A thread has four elements, at the positions `at[e]`, which exist where `live[e]`; and one fold, likewise `fold` and
-// `live_fold`. What does not exist has position 0, so that loads need no guard.
+// A thread has a `run` of elements, and one fold, at the position `fold`, which exists if `live_fold` and else is 0.
 
 #include <algorithm>
 
@@ -16,8 +15,9 @@ namespace {
 using compiler::Instruction;
 using Kind = Instruction::Kind;
 
-/// As `EACH`, `across_row` and `down_columns` in the prelude have them.
-constexpr int kElementsPerThread = 4;
+/// In a kernel that reduces. It is one load of 16-bit numbers, and leaves the longest row 128 registers a thread.
+constexpr int kElementsPerThread = 8;
+/// As `across_row` and `down_columns` in the prelude have them.
 constexpr int kWarp = 32;
 constexpr int kTileThreads = 256;
 
@@ -34,18 +34,10 @@ class FusedWriter {
     for (int i = 0; i < std::ssize(code_); ++i) declare(i);
   }
 
-  void write_map(int64_t count) {
-    kernel_.size("count", count).code(R"(
-  Index at[4];
-  bool live[4];
-  EACH {
-    const Index position = (Index(block) * 4 + e) * blockDim.x + threadIdx.x;
-    live[e] = position < count;
-    at[e] = live[e] ? position : 0;
-  })");
+  void write_map() {
     for (int i = 0; i < std::ssize(code_); ++i) compute(i);
     store(/*per_fold=*/false);
-    kernel_.launch(ceil_div(count, kFewestThreads * kElementsPerThread), kFewestThreads, kFewestThreads);
+    kernel_.for_each_run(arrays_, body_);
   }
 
   /// A row stays in the registers of a run of threads, each of which computes all that is per fold.
@@ -59,12 +51,8 @@ class FusedWriter {
   const Index row = Index(block) * (blockDim.x >> lane_bits) + (threadIdx.x >> lane_bits);
   const bool live_fold = row < folds;
   const Index fold = live_fold ? row : 0;
-  Index at[4];
-  bool live[4];
-  EACH {
-    live[e] = live_fold && e * lanes + lane < length;
-    at[e] = live[e] ? fold * length + e * lanes + lane : 0;
-  })");
+  const Index start = is_even ? lane * kRun : lane;
+  const Run<Index, kRun> run{fold * length + start, is_even ? 1 : lanes, live_fold ? length - start : 0};)");
     for (int i = 0; i < std::ssize(code_); ++i) {
       if (code_[i].kind != Kind::Reduce) {
         compute(i);
@@ -78,7 +66,7 @@ class FusedWriter {
     line("__syncthreads();");
     line("if (lane != 0 || !live_fold) return;");
     store(/*per_fold=*/true);
-    kernel_.launch(ceil_div(fold.outer, threads / lanes), static_cast<int>(threads), kMostRowThreads);
+    kernel_.code(body_).launch(ceil_div(fold.outer, threads / lanes), static_cast<int>(threads), kMostRowThreads);
   }
 
   /// A block is a tile of neighbouring folds, and walks down them. Where there are few tiles each is split among
@@ -94,6 +82,7 @@ class FusedWriter {
                                      std::max<int64_t>(kTicketCount / tiles, 1), 16 * height});
 
     declare_domain(fold);
+    kernel_.reach(kElementsPerThread * height * fold.inner);
     kernel_.divisor("inner", fold.inner).size("splits", splits).parameter("int", "width_bits", {exponent_of(width)});
     kernel_.parameter("u32*", "tickets", lowering_.tickets()).code(R"(
   const int width = 1 << width_bits;
@@ -118,13 +107,13 @@ class FusedWriter {
       if (code_[i].per_fold && code_[i].kind != Kind::Reduce) compute(i);
     }
     store(/*per_fold=*/true);
-    kernel_.launch(tiles * splits, kTileThreads, kTileThreads);
+    kernel_.code(body_).launch(tiles * splits, kTileThreads, kTileThreads);
   }
 
  private:
   template <class... Arguments>
   void line(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
-    kernel_.code(indent_ + fmt::vformat(format, fmt::make_format_args(arguments...)));
+    body_ += indent_ + fmt::vformat(format, fmt::make_format_args(arguments...)) + '\n';
   }
 
   void for_each_reduction(const std::function<void(int)>& visit) const {
@@ -136,7 +125,7 @@ class FusedWriter {
   const ir::Node& node_of(int i) const { return lowering_.graph[code_[i].node]; }
   std::string_view type_of(int i) const { return type_name(code_[i].dtype); }
   std::string combiner_of(int i) const { return combiner(node_of(i).prim, code_[i].dtype); }
-  std::string_view position_of(int i) const { return code_[i].per_fold ? "fold" : "at[e]"; }
+  std::string_view position_of(int i) const { return code_[i].per_fold ? "fold" : "run.at(e)"; }
   std::string value(int i) const {
     if (i == ir::kNone) return {};
     return fmt::format("v{}{}", i, code_[i].per_fold || code_[i].kind == Kind::Scalar ? "" : "[e]");
@@ -144,6 +133,8 @@ class FusedWriter {
 
   void declare_domain(const ir::Fold& fold) {
     kernel_.size("folds", fold.outer * fold.inner).size("length", fold.length).reach(numel(fold.attributes()));
+    // Where neighbours cannot be loaded as one, it is better that neighbouring threads have them.
+    kernel_.runs_of(kElementsPerThread).code("  const bool is_even = length % kRun == 0;");
   }
 
   void declare(int i) {
@@ -152,33 +143,35 @@ class FusedWriter {
     if (instruction.kind == Kind::Scalar) {
       kernel_.scalar(value(i), node.operands[instruction.operand], instruction.dtype);
     } else if (instruction.kind == Kind::Load) {
-      const Array view = lowering_.operand(instruction.node, instruction.operand);
-      kernel_.array(fmt::format("in{}", i), view).offsets(fmt::format("offset{}", i), view.layout);
+      declare_array(fmt::format("in{}", i), lowering_.operand(instruction.node, instruction.operand));
     } else if (instruction.kind == Kind::Compute && node.prim == ir::Prim::Check) {
       if (!std::exchange(has_fault_, true)) kernel_.parameter("Fault*", "fault", Binding::to(lowering_.gpu.fault()));
       kernel_.parameter("i64", fmt::format("fault{}", i), {node.attributes[0]});
     }
-    if (instruction.stored) kernel_.array(fmt::format("out{}", i), lowering_.result(instruction.node));
+    if (instruction.stored) declare_array(fmt::format("out{}", i), lowering_.result(instruction.node));
   }
+
+  void declare_array(const std::string& name, const Array& array) { kernel_.view(name, arrays_.emplace_back(array)); }
 
   std::string expression(int i) const {
     const Instruction& instruction = code_[i];
     const auto [a, b, c] = instruction.sources;
-    if (instruction.kind == Kind::Load) return fmt::format("in{0}[offset{0}({1})]", i, position_of(i));
+    if (instruction.kind == Kind::Load) return fmt::format("in{0}[fold]", i);
     if (instruction.kind == Kind::Spread) return value(a);
     const std::string pattern = formula(node_of(i).prim, code_[a == ir::kNone ? i : a].dtype, instruction.dtype);
     return fmt::format(fmt::runtime(pattern), value(a), value(b), value(c), position_of(i),
-                       instruction.per_fold ? "live_fold" : "live[e]", fmt::format("fault{}", i));
+                       instruction.per_fold ? "live_fold" : "run.live(e)", fmt::format("fault{}", i));
   }
 
   void compute(int i) {
     if (code_[i].kind == Kind::Scalar) return;
     if (code_[i].per_fold) return line("const {} v{} = {};", type_of(i), i, expression(i));
-    line("{0} v{1}[4]; EACH v{1}[e] = {2};", type_of(i), i, expression(i));
+    if (code_[i].kind == Kind::Load) return line("const auto v{0} = in{0}.load(run);", i);
+    line("{0} v{1}[kRun]; EACH v{1}[e] = {2};", type_of(i), i, expression(i));
   }
 
   void reduce_own_elements(int i, const std::string& name) {
-    line("{0} {1} = {2}::identity(); EACH if (live[e]) {1} = {2}::of({1}, {3});", type_of(i), name, combiner_of(i),
+    line("{0} {1} = {2}::identity(); EACH if (run.live(e)) {1} = {2}::of({1}, {3});", type_of(i), name, combiner_of(i),
          value(code_[i].sources[0]));
   }
 
@@ -186,19 +179,17 @@ class FusedWriter {
   void store(bool per_fold) {
     for (int i = 0; i < std::ssize(code_); ++i) {
       if (!code_[i].stored || code_[i].per_fold != per_fold) continue;
-      line("{}out{}[{}] = {};", per_fold ? "" : "EACH if (live[e]) ", i, position_of(i), value(i));
+      per_fold ? line("out{0}[fold] = v{0};", i) : line("out{0}.store(v{0}, run);", i);
     }
   }
 
   void walk_down_tile() {
-    kernel_.code(R"(
-  for (Index first = split * height * 4 + y; first < length; first += splits * height * 4) {
-    Index at[4];
-    bool live[4];
-    EACH {
-      live[e] = live_fold && first + e * height < length;
-      at[e] = live[e] ? origin + (first + e * height) * inner : 0;
-    })");
+    body_ += R"(  const bool takes_neighbours = is_even && inner == 1;
+  const Index gap = takes_neighbours ? 1 : height * inner;
+  for (Index first = split * height * kRun + (takes_neighbours ? y * kRun : y); first < length;
+       first += splits * height * kRun) {
+    const Run<Index, kRun> run{origin + first * inner, gap, live_fold ? (length - first) * inner : 0};
+)";
     indent_ = "    ";
     for (int i = 0; i < std::ssize(code_); ++i) {
       if (!code_[i].per_fold) compute(i);
@@ -233,6 +224,8 @@ class FusedWriter {
   Lowering& lowering_;
   const std::vector<Instruction>& code_;
   Kernel kernel_;
+  std::vector<Array> arrays_;
+  std::string body_;
   std::string indent_ = "  ";
   bool has_fault_ = false;
 };
@@ -242,7 +235,7 @@ class FusedWriter {
 void lower_fused(Lowering& lowering, const compiler::Step& step) {
   const ir::Fold fold = compiler::domain(step, lowering.graph);
   if (step.schedule == compiler::Schedule::Map) {
-    FusedWriter(lowering, step, "fused_map").write_map(fold.outer);
+    FusedWriter(lowering, step, "fused_map").write_map();
   } else if (fold.inner == 1 && fold.length <= compiler::kShortRow) {
     FusedWriter(lowering, step, "fused_rows").write_rows(fold);
   } else {

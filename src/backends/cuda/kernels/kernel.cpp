@@ -1,6 +1,7 @@
 #include "backends/cuda/kernels/kernel.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "core/fail.hpp"
 #include "core/geometry.hpp"
@@ -11,6 +12,18 @@ namespace {
 /// Half of what 32 signed bits hold, which leaves room for the threads past the end of an array.
 constexpr int64_t kNarrowIndexLimit = int64_t{1} << 30;
 constexpr int kThreadsForEach = 256;
+constexpr int kThreadsForRuns = 128;
+
+/// `Fold` has as `length` the dimension along which `layout` is contiguous, if that is not its last.
+std::optional<ir::Fold> as_transposed(const Layout& layout) {
+  const Layout flat = coalesce(layout);
+  const Shape& shape = flat.shape;
+  const Strides& strides = flat.strides;
+  const auto dim = std::ranges::find(strides, 1) - strides.begin();
+  if (strides.back() == 0 || dim >= std::ssize(strides) - 1) return std::nullopt;
+  const int64_t outer = numel(Shape(shape.begin(), shape.begin() + dim));
+  return ir::Fold{outer, shape[dim], numel(shape) / outer / shape[dim]};
+}
 
 /// The second word of a `Divisor`: n / value is (n + the high half of n * magic) >> shift, for any n below 2^31.
 Word reciprocal(int64_t value) {
@@ -88,6 +101,21 @@ Kernel& Kernel::offsets(std::string_view name, const Layout& layout) {
   return reach(span).code(fmt::format("  const auto {} = [&](Index p) {{ Index o = 0;{} return o; }};", name, steps));
 }
 
+Kernel& Kernel::runs_of(int length) {
+  command_.code.definitions += fmt::format("constexpr int kRun = {};\n", length);
+  return *this;
+}
+
+Kernel& Kernel::view(std::string_view name, const Array& array) {
+  const Layout flat = coalesce(array.layout);
+  const std::size_t last = flat.shape.size() - 1;
+  const int64_t stride = flat.shape[last] == 1 ? 1 : flat.strides[last];
+  const std::string fits = last == 0 ? "true" : fmt::format("({}_offset_size{}.value & (kRun - 1)) == 0", name, last);
+  this->array(fmt::format("{}_data", name), array).offsets(fmt::format("{}_offset", name), flat);
+  return code(fmt::format("  const auto {0} = view<{1}>({0}_data, {0}_offset, {2});", name,
+                          stride == 0 || stride == 1 ? stride : 2, fits));
+}
+
 Kernel& Kernel::window(const ir::Window& window) {
   for (const int axis : {0, 1}) {
     const auto named = [&](std::string_view stem) { return fmt::format("{}_{}", stem, "hw"[axis]); };
@@ -125,6 +153,33 @@ void Kernel::launch(int64_t blocks, int threads, int most_threads) {
 void Kernel::for_each(int64_t count, std::string_view body) {
   size("count", count).code("  const Index i = Index(block) * blockDim.x + threadIdx.x;\n  if (i >= count) return;");
   code(body).launch(ceil_div(count, kThreadsForEach), kThreadsForEach, kThreadsForEach);
+}
+
+void Kernel::for_each_run(std::span<const Array> arrays, std::string_view body) {
+  const int length = std::ranges::any_of(arrays, [](const Array& x) { return itemsize(x.dtype) == 2; }) ? 8 : 4;
+  const int64_t count = arrays[0].count();
+  std::optional<ir::Fold> transposed;
+  for (const Array& array : arrays) transposed = transposed ? transposed : as_transposed(array.layout);
+
+  runs_of(length).code("  Index thread = Index(block) * blockDim.x + threadIdx.x;");
+  int64_t threads = ceil_div(count, length);
+  if (transposed) {
+    // A warp is a tile: pairs of runs, which fill a sector of the result, in sixteen rows, which fill the operand's.
+    const int64_t pairs = ceil_div(transposed->inner, 2 * length);
+    threads = transposed->outer * transposed->length * pairs * 2;
+    size("outer", transposed->outer).divisor("rows", transposed->length).size("columns", transposed->inner);
+    divisor("pairs", pairs).reach(threads).code(R"(
+  Index matrix = thread >> 1;
+  const Index row = peel(matrix, rows);
+  const Index column = (peel(matrix, pairs) * 2 + (thread & 1)) * kRun;
+  if (matrix >= outer || column >= columns) return;
+  const Run<Index, kRun> run{(matrix * rows + row) * columns + column, 1, columns - column};)");
+  } else {
+    size("count", count).code(R"(
+  const Run<Index, kRun> run{thread * kRun, 1, count - thread * kRun};
+  if (run.room <= 0) return;)");
+  }
+  code(body).launch(ceil_div(threads, kThreadsForRuns), kThreadsForRuns, kThreadsForRuns);
 }
 
 }  // namespace treadle::cuda

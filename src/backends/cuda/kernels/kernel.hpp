@@ -31,6 +31,10 @@ class Kernel {
   Kernel& divisor(std::string_view name, int64_t value);
   /// A function from a row-major position in `layout` to the offset of that element.
   Kernel& offsets(std::string_view name, const Layout& layout);
+  /// The length of a `Run`.
+  Kernel& runs_of(int length);
+  /// A `View`, which loads and stores runs.
+  Kernel& view(std::string_view name, const Array& array);
   /// Declares size_h, stride_h, padding_h and dilation_h, and the same with _w.
   Kernel& window(const ir::Window& window);
   /// Declares `name`_h and `name`_w, the last two sizes of `array`, as divisors.
@@ -44,6 +48,9 @@ class Kernel {
   void launch(int64_t blocks, int threads, int most_threads);
   /// The same, with one thread running `body` for each `i` below `count`.
   void for_each(int64_t count, std::string_view body);
+  /// The same, with a thread for each `run` of the positions in `arrays`, which have as many elements. The runs are
+  /// chosen so that the largest loads can be used, and no byte of a sector is fetched in vain.
+  void for_each_run(std::span<const Array> arrays, std::string_view body);
 
  private:
   void declare(std::string_view type, std::string_view name, std::initializer_list<Binding> words);

@@ -29,10 +29,14 @@ struct f16 {
 struct bf16 {
   unsigned short bits;
   bf16() = default;
+#if __CUDA_ARCH__ >= 800
+  __device__ explicit bf16(f32 x) { asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+#else
   __device__ explicit bf16(f32 x) {
     const u32 word = __float_as_uint(x);
-    bits = x != x ? 0x7fc0u : (word + 0x7fffu + (word >> 16 & 1u)) >> 16;
+    bits = x != x ? 0x7fffu : (word + 0x7fffu + (word >> 16 & 1u)) >> 16;
   }
+#endif
   __device__ explicit operator f32() const { return __uint_as_float(u32(bits) << 16); }
 };
 
@@ -183,8 +187,101 @@ __device__ Index window_at(Index at, Index offset, const Divisor<Index>& stride,
   return window >= 0 && peel(window, stride) == 0 && window < windows ? window : -1;
 }
 
-// A thread of a fused kernel works on four elements at once, so that their loads overlap.
-#define EACH _Pragma("unroll") for (int e = 0; e < 4; ++e)
+// Runs. A thread works on `kRun` elements at once, so that their loads overlap, or are one load.
+
+#define EACH _Pragma("unroll") for (int e = 0; e < kRun; ++e)
+
+// The positions `first`, `first + gap` and so on. Those that are `room` or more beyond the first do not exist.
+template <class Index, int kRun>
+struct Run {
+  Index first, gap, room;
+
+  __device__ bool live(int e) const { return e * gap < room; }
+  // What does not exist has position 0, so that loads need no guard.
+  __device__ Index at(int e) const { return live(e) ? first + e * gap : 0; }
+  // Whether it lies within one row, wherever rows are a multiple of `kRun` long.
+  __device__ bool is_packed() const { return gap == 1 && room >= kRun && (first & (kRun - 1)) == 0; }
+};
+
+// Narrow elements stay in whole words until they are used, so that nothing waits for one load before it starts the
+// next.
+template <class T, int kRun>
+struct alignas(sizeof(T) * kRun < 16 ? sizeof(T) * kRun : 16) Pack {
+  static constexpr int kWords = (sizeof(T) + 3) / 4;
+  static constexpr int kBits = sizeof(T) < 4 ? 8 * sizeof(T) : 32;
+  static constexpr u32 kMask = ~0u >> (32 - kBits);
+  union Element {
+    u32 words[kWords];
+    T value;
+  };
+
+  __device__ T operator[](int e) const {
+    Element x;
+    for (int i = 0; i < kWords; ++i) x.words[i] = words[e * sizeof(T) / 4 + i] >> (e * kBits % 32);
+    return x.value;
+  }
+  // The elements must be set in their order.
+  __device__ void set(int e, T value) {
+    Element x{};
+    x.value = value;
+    for (int i = 0; i < kWords; ++i) {
+      u32& word = words[e * sizeof(T) / 4 + i];
+      word = (e * kBits % 32 == 0 ? 0 : word) | (x.words[i] & kMask) << (e * kBits % 32);
+    }
+  }
+
+  u32 words[sizeof(T) * kRun / 4];
+};
+
+// An array by its row-major positions. `kStride` is that along its rows: 1, 0, or 2 for any other.
+template <int kStride, class T, class Offset>
+struct View {
+  T* data;
+  Offset offset;
+  // Whether the rows are a multiple of `kRun` long.
+  bool fits;
+
+  template <class Index>
+  __device__ T& operator[](Index position) const {
+    return data[offset(position)];
+  }
+
+  template <class Index, int kRun>
+  __device__ __forceinline__ Pack<T, kRun> load(Run<Index, kRun> run) const {
+    const T* const first = data + offset(run.at(0));
+    if (is_one_access(first, run)) return *(const Pack<T, kRun>*)first;
+    Pack<T, kRun> pack;
+    if (kStride == 0 && fits && run.is_packed()) {
+      const T same = *first;
+      EACH pack.set(e, same);
+    } else {
+      EACH pack.set(e, data[offset(run.at(e))]);
+    }
+    return pack;
+  }
+
+  template <class Values, class Index, int kRun>
+  __device__ __forceinline__ void store(const Values& values, Run<Index, kRun> run) const {
+    T* const first = data + offset(run.at(0));
+    if (is_one_access(first, run)) {
+      Pack<T, kRun> pack;
+      EACH pack.set(e, values[e]);
+      *(Pack<T, kRun>*)first = pack;
+    } else {
+      EACH if (run.live(e)) data[offset(run.first + e * run.gap)] = values[e];
+    }
+  }
+
+  template <class Index, int kRun>
+  __device__ bool is_one_access(const T* first, Run<Index, kRun> run) const {
+    return kStride == 1 && fits && run.is_packed() && u64(first) % alignof(Pack<T, kRun>) == 0;
+  }
+};
+
+template <int kStride, class T, class Offset>
+__device__ View<kStride, T, Offset> view(T* data, Offset offset, bool fits) {
+  return {data, offset, fits};
+}
 
 // Faults.
 

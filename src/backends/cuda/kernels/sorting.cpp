@@ -32,24 +32,31 @@ void sort_runs(Lowering& lowering, const Sorted& to, const Array& x, bool descen
   order[place] = j;)");
 }
 
-void merge_runs(Lowering& lowering, const Sorted& to, const Sorted& from, int64_t width) {
+/// Only the first `wanted` of each run can be among the first `wanted` of the row, so only those have a thread.
+void merge_runs(Lowering& lowering, const Sorted& to, const Sorted& from, int64_t width, int64_t wanted) {
+  const int64_t length = to.keys.layout.shape.back();
+  const int64_t runs = ceil_div(length, width);
+  const int64_t kept = std::min(width, wanted);
   Kernel kernel(lowering, "merge_runs");
   kernel.array("keys", to.keys).array("order", to.order).array("old_keys", from.keys).array("old_order", from.order);
-  kernel.divisor("length", to.keys.layout.shape.back()).size("width", width).for_each(to.keys.count(), R"(
+  kernel.size("length", length).size("width", width).divisor("runs", runs).divisor("kept", kept);
+  kernel.for_each(to.keys.count() / length * runs * kept, R"(
   Index row = i;
-  const Index j = peel(row, length);
-  const Index own = j & (width - 1);
-  const bool is_second = j & width;
-  const Index sibling = smaller<Index>((j - own) ^ width, length);
-  const Index items = smaller<Index>(width, length - sibling);
-  const Index place = i - (is_second ? width : 0) + count_below(old_keys + (i - j + sibling), items, old_keys[i], is_second);
-  keys[place] = old_keys[i];
-  order[place] = old_order[i];)");
+  const Index own = peel(row, kept);
+  const Index start = peel(row, runs) * width;
+  if (start + own >= length) return;
+  const Index at = row * length + start + own;
+  const bool is_second = start & width;
+  const Index sibling = smaller<Index>(start ^ width, length);
+  const Index items = smaller<Index>(kept, length - sibling);
+  const Index place = at - (is_second ? width : 0) + count_below(old_keys + (row * length + sibling), items, old_keys[at], is_second);
+  keys[place] = old_keys[at];
+  order[place] = old_order[at];)");
 }
 
 }  // namespace
 
-Array sort_rows(Lowering& lowering, const Array& x, const Array& order, bool descending) {
+Array sort_rows(Lowering& lowering, const Array& x, const Array& order, bool descending, int64_t wanted) {
   const Shape& shape = x.layout.shape;
   const DType key_dtype = x.as_bits().dtype;
   int merges = 0;
@@ -61,14 +68,16 @@ Array sort_rows(Lowering& lowering, const Array& x, const Array& order, bool des
   if (merges % 2 == 1) std::swap(current, spare);  // so that the last pass writes `order`
   sort_runs(lowering, current, x, descending);
   for (int pass = 0; pass < merges; ++pass) {
-    merge_runs(lowering, spare, current, kFirstRun << pass);
+    merge_runs(lowering, spare, current, kFirstRun << pass, wanted);
     std::swap(current, spare);
   }
   return current.keys;
 }
 
 void lower_argsort(Lowering& lowering, ir::NodeId id) {
-  sort_rows(lowering, lowering.operand(id, 0), lowering.result(id), lowering.graph[id].attributes[0] != 0);
+  const ir::Attributes& attributes = lowering.graph[id].attributes;
+  sort_rows(lowering, lowering.operand(id, 0), lowering.result(id), attributes[0] != 0,
+            std::max<int64_t>(attributes[1], 1));
 }
 
 void lower_search(Lowering& lowering, ir::NodeId id) {

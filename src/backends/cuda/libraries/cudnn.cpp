@@ -1,17 +1,37 @@
-#include <cudnn.h>
+#include "backends/cuda/libraries/cudnn.hpp"
 
-#include <algorithm>
-#include <array>
+#include <cudnn_frontend.h>
 
-#include "backends/cuda/libraries/support.hpp"
+#include <cstdlib>
+
+#include "core/diagnostics.hpp"
 #include "core/fail.hpp"
 
-namespace treadle::cuda {
-namespace {
+/// The front end finds cuDNN's functions through this.
+void* cudnn_frontend::cudnn_dlhandle = nullptr;
 
+namespace treadle::cuda {
+
+namespace fe = cudnn_frontend;
 using ir::Prim;
 
+struct CudnnPlan {
+  fe::graph::Graph graph;
+  /// Of attention's scores. cuDNN reads it from the host.
+  float scale = 1;
+};
+
+namespace {
+
+using CudnnTensor = std::shared_ptr<fe::graph::Tensor_attributes>;
+
+/// An array's id is this plus its role. The front end numbers its own from 1.
+constexpr int64_t kFirstId = 1000;
+constexpr int64_t kScaleId = kFirstId - 1;
+
 struct Cudnn {
+  Cudnn() { fe::cudnn_dlhandle = library.handle(); }
+
   Library library{"cuDNN", "cudnn", CUDNN_MAJOR, "set CUDNN_PATH, or `pip install nvidia-cudnn-cu13`"};
 
   TREADLE_IMPORT(cudnnGetVersion);
@@ -19,27 +39,6 @@ struct Cudnn {
   TREADLE_IMPORT(cudnnGetErrorString);
   TREADLE_IMPORT(cudnnCreate);
   TREADLE_IMPORT(cudnnSetStream);
-  TREADLE_IMPORT(cudnnCreateTensorDescriptor);
-  TREADLE_IMPORT(cudnnSetTensor4dDescriptor);
-  TREADLE_IMPORT(cudnnDestroyTensorDescriptor);
-  TREADLE_IMPORT(cudnnCreateFilterDescriptor);
-  TREADLE_IMPORT(cudnnSetFilter4dDescriptor);
-  TREADLE_IMPORT(cudnnDestroyFilterDescriptor);
-  TREADLE_IMPORT(cudnnCreateConvolutionDescriptor);
-  TREADLE_IMPORT(cudnnSetConvolution2dDescriptor);
-  TREADLE_IMPORT(cudnnSetConvolutionGroupCount);
-  TREADLE_IMPORT(cudnnSetConvolutionMathType);
-  TREADLE_IMPORT(cudnnDestroyConvolutionDescriptor);
-
-  TREADLE_IMPORT(cudnnGetConvolutionForwardAlgorithm_v7);
-  TREADLE_IMPORT(cudnnGetConvolutionForwardWorkspaceSize);
-  TREADLE_IMPORT(cudnnConvolutionForward);
-  TREADLE_IMPORT(cudnnGetConvolutionBackwardDataAlgorithm_v7);
-  TREADLE_IMPORT(cudnnGetConvolutionBackwardDataWorkspaceSize);
-  TREADLE_IMPORT(cudnnConvolutionBackwardData);
-  TREADLE_IMPORT(cudnnGetConvolutionBackwardFilterAlgorithm_v7);
-  TREADLE_IMPORT(cudnnGetConvolutionBackwardFilterWorkspaceSize);
-  TREADLE_IMPORT(cudnnConvolutionBackwardFilter);
 };
 
 const Cudnn& dnn() { return loaded<Cudnn>(); }
@@ -52,146 +51,165 @@ void check(cudnnStatus_t status) {
 
 cudnnHandle_t create_handle() {
   // cuDNN aborts the process if it does not find this, which it looks for in fewer places than Treadle does.
-  const auto cuda_major = static_cast<int>(dnn().cudnnGetCudartVersion() / 1000);
-  const Library needed("the cuBLASLt that cuDNN needs", "cublasLt", cuda_major,
+  const Library cublas("the cuBLASLt that cuDNN needs", "cublasLt",
+                       static_cast<int>(dnn().cudnnGetCudartVersion() / 1000),
                        "run `pip install nvidia-cudnn-cu13`, which brings it, and let that cuDNN be found first");
+  // The front end would take an older runtime if it found one, whose structures are not those of these headers.
+  const Library runtime("the CUDA runtime", "cudart", CUDA_VERSION / 1000,
+                        "install the CUDA toolkit, or `pip install nvidia-cuda-runtime`");
+  setenv("CUDNN_FRONTEND_CUDART_LIB_NAME", runtime.file().c_str(), /*overwrite=*/0);
   cudnnHandle_t handle = nullptr;
   check(dnn().cudnnCreate(&handle));
   return handle;
 }
 
-cudnnDataType_t element_type(DType dtype) {
+fe::DataType_t element_type(DType dtype) {
   switch (dtype) {
-    case DType::Float16: return CUDNN_DATA_HALF;
-    case DType::BFloat16: return CUDNN_DATA_BFLOAT16;
-    case DType::Float32: return CUDNN_DATA_FLOAT;
-    default: return CUDNN_DATA_DOUBLE;
+    case DType::Float16: return fe::DataType_t::HALF;
+    case DType::BFloat16: return fe::DataType_t::BFLOAT16;
+    case DType::Float32: return fe::DataType_t::FLOAT;
+    default: return fe::DataType_t::DOUBLE;
   }
 }
 
-std::shared_ptr<cudnnTensorStruct> describe_images(const Array& images) {
-  cudnnTensorDescriptor_t created = nullptr;
-  check(dnn().cudnnCreateTensorDescriptor(&created));
-  auto descriptor = adopt(created, dnn().cudnnDestroyTensorDescriptor);
-  const Shape& s = images.layout.shape;
-  check(
-      dnn().cudnnSetTensor4dDescriptor(created, CUDNN_TENSOR_NCHW, element_type(images.dtype), s[0], s[1], s[2], s[3]));
-  return descriptor;
-}
-
-std::shared_ptr<cudnnFilterStruct> describe_weight(const Array& weight) {
-  cudnnFilterDescriptor_t created = nullptr;
-  check(dnn().cudnnCreateFilterDescriptor(&created));
-  auto descriptor = adopt(created, dnn().cudnnDestroyFilterDescriptor);
-  const Shape& s = weight.layout.shape;
-  check(
-      dnn().cudnnSetFilter4dDescriptor(created, element_type(weight.dtype), CUDNN_TENSOR_NCHW, s[0], s[1], s[2], s[3]));
-  return descriptor;
-}
-
-std::shared_ptr<cudnnConvolutionStruct> describe_window(const ir::Window& w, DType dtype) {
-  cudnnConvolutionDescriptor_t created = nullptr;
-  check(dnn().cudnnCreateConvolutionDescriptor(&created));
-  auto descriptor = adopt(created, dnn().cudnnDestroyConvolutionDescriptor);
-  check(dnn().cudnnSetConvolution2dDescriptor(created, w.padding[0], w.padding[1], w.stride[0], w.stride[1],
-                                              w.dilation[0], w.dilation[1], CUDNN_CROSS_CORRELATION,
-                                              dtype == DType::Float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT));
-  check(dnn().cudnnSetConvolutionGroupCount(created, w.groups));
-  // The default allows TF32, and never rounds float32 to 16 bits.
-  cudnnMathType_t math = is_half(dtype) ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH;
-  if (dtype == DType::Float32 && !w.allow_tf32) math = CUDNN_FMA_MATH;
-  check(dnn().cudnnSetConvolutionMathType(created, math));
-  return descriptor;
-}
-
-// An FFT spreads one NaN over a whole image, and takes much memory.
-bool is_fft(cudnnConvolutionFwdAlgo_t algorithm) {
-  return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_FFT || algorithm == CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING;
-}
-bool is_fft(cudnnConvolutionBwdDataAlgo_t algorithm) {
-  return algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT || algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING;
-}
-bool is_fft(cudnnConvolutionBwdFilterAlgo_t algorithm) {
-  return algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT ||
-         algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING;
-}
-
-/// The three directions of a convolution have functions of one form: two operands, the window, and the result.
-template <class Candidate>
-bool add_call(Lowering& lowering, const Convolution& c, auto rank, auto measure, auto run, const auto& first,
-              const auto& second, const auto& result, std::vector<Binding> addresses) {
-  cudnnHandle_t handle = lowering.gpu.cudnn;
-  const DType dtype = c.input.dtype;
-  const auto window = describe_window(c.window, dtype);
-  // The limit depends on the operands alone, and not on the memory that happens to be free.
-  const std::size_t most_workspace =
-      (std::size_t{256} << 20) + 4 * itemsize(dtype) * (c.input.count() + c.weight.count() + c.output.count());
-
-  std::array<Candidate, 32> candidates{};
-  int count = 0;
-  const cudnnStatus_t status =
-      rank(handle, first.get(), second.get(), window.get(), result.get(), candidates.size(), &count, candidates.data());
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
-  check(status);
-
-  for (const Candidate& candidate : std::span(candidates).first(count)) {
-    const auto algorithm = candidate.algo;
-    if (candidate.status != CUDNN_STATUS_SUCCESS || candidate.determinism != CUDNN_DETERMINISTIC) continue;
-    // Candidates may be for other kinds of arithmetic; measuring tells whether this one does the kind that was asked.
-    std::size_t bytes = 0;
-    const bool is_usable = !is_fft(algorithm) && measure(handle, first.get(), second.get(), window.get(), result.get(),
-                                                         algorithm, &bytes) == CUDNN_STATUS_SUCCESS;
-    if (!is_usable || bytes > most_workspace) continue;
-    addresses.push_back(lowering.workspace(bytes));
-    lowering.add({std::move(addresses), [=](const Word* words, CUstream stream) {
-                    check(dnn().cudnnSetStream(handle, stream));
-                    check(run(handle, scale(dtype, 1), first.get(), as_pointer(words[0]), second.get(),
-                              as_pointer(words[1]), window.get(), algorithm, as_pointer(words[3]), bytes,
-                              scale(dtype, 0), result.get(), as_pointer(words[2])));
-                  }});
-    return true;
+class Planner {
+ public:
+  explicit Planner(const CudnnProblem& problem) : problem_(problem) {
+    const fe::DataType_t wide = element_type(is_half(problem.dtype) ? DType::Float32 : problem.dtype);
+    graph().set_io_data_type(element_type(problem.dtype)).set_intermediate_data_type(wide).set_compute_data_type(wide);
   }
-  return false;
-}
 
-/// cuDNN counts in 32 bits, and refuses an input with more windows, or fewer, than the output has elements.
-bool is_expressible(const Convolution& c) {
-  for (const int axis : {0, 1}) {
-    const ir::Window& w = c.window;
-    const int64_t padded = c.input.layout.shape[2 + axis] + 2 * w.padding[axis];
-    const int64_t slack = padded - (w.size[axis] - 1) * w.dilation[axis] - 1;
-    if (std::max({padded, w.stride[axis], w.dilation[axis]}) > INT32_MAX) return false;
-    if (slack < 0 || slack / w.stride[axis] + 1 != c.output.layout.shape[2 + axis]) return false;
+  std::shared_ptr<const CudnnPlan> plan(cudnnHandle_t handle) {
+    const bool is_convolution = ir::family_of(problem_.prim) == ir::Family::Convolution;
+    is_convolution ? describe_convolution() : describe_attention();
+    if (!succeeds(graph().validate()) || !succeeds(graph().build_operation_graph(handle)) ||
+        !succeeds(graph().create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}))) {
+      return nullptr;
+    }
+    if (is_convolution) rule_out_convolutions();
+    return succeeds(graph().check_support()) && succeeds(graph().build_plans()) ? plan_ : nullptr;
   }
-  return std::max({c.input.count(), c.weight.count(), c.output.count()}) <= INT32_MAX;
+
+ private:
+  static bool succeeds(fe::error_t status) {
+    if (status.is_bad() && debug_level() >= 1) debug_print("cuda: cuDNN declines: " + status.get_message());
+    return status.is_good();
+  }
+
+  fe::graph::Graph& graph() { return plan_->graph; }
+  const Layout& layout_of(auto role) const { return problem_.layouts[static_cast<std::size_t>(role)]; }
+
+  CudnnTensor describe(CudnnTensor tensor, auto role) const {
+    const Layout& layout = layout_of(role);
+    tensor->set_dim({layout.shape.begin(), layout.shape.end()});
+    tensor->set_stride({layout.strides.begin(), layout.strides.end()}).set_uid(kFirstId + static_cast<int64_t>(role));
+    return tensor;
+  }
+  CudnnTensor operand(auto role) { return describe(graph().tensor({}), role); }
+  void result(const CudnnTensor& tensor, auto role) const { describe(tensor, role)->set_output(true); }
+
+  template <class Attributes>
+  Attributes window() const {
+    const auto w = ir::Window::from(problem_.attributes);
+    return Attributes()
+        .set_padding({w.padding[0], w.padding[1]})
+        .set_stride({w.stride[0], w.stride[1]})
+        .set_dilation({w.dilation[0], w.dilation[1]});
+  }
+
+  void describe_convolution() {
+    using enum ConvolutionRole;
+    if (problem_.prim == Prim::Conv) {
+      result(graph().conv_fprop(operand(Input), operand(Weight), window<fe::graph::Conv_fprop_attributes>()), Output);
+    } else if (problem_.prim == Prim::ConvInputGrad) {
+      result(graph().conv_dgrad(operand(Output), operand(Weight), window<fe::graph::Conv_dgrad_attributes>()), Input);
+    } else {
+      result(graph().conv_wgrad(operand(Output), operand(Input), window<fe::graph::Conv_wgrad_attributes>()), Weight);
+    }
+  }
+
+  void rule_out_convolutions() {
+    using enum fe::NumericalNote_t;
+    // The two transforms spread one NaN over its neighbours, and leak through the zeros of a filter.
+    graph().deselect_numeric_notes({NONDETERMINISTIC, DOWN_CONVERT_INPUTS, REDUCED_PRECISION_REDUCTION, FFT, WINOGRAD});
+    if (problem_.dtype == DType::Float32 && !ir::Window::from(problem_.attributes).allow_tf32)
+      graph().deselect_numeric_notes({TENSOR_CORE});
+    // The limit depends on the operands alone, and not on the memory that happens to be free.
+    int64_t most_workspace = int64_t{256} << 20;
+    for (const Layout& layout : problem_.layouts)
+      most_workspace += 4 * static_cast<int64_t>(itemsize(problem_.dtype)) * numel(layout.shape);
+    graph().deselect_workspace_greater_than(most_workspace);
+  }
+
+  template <class Attributes>
+  Attributes scores() {
+    plan_->scale = static_cast<float>(std::bit_cast<double>(problem_.attributes[0]));
+    const CudnnTensor scale = graph().tensor({});
+    scale->set_dim({1, 1, 1, 1}).set_stride({1, 1, 1, 1}).set_uid(kScaleId);
+    scale->set_data_type(fe::DataType_t::FLOAT).set_is_pass_by_value(true);
+    Attributes attributes;
+    attributes.set_attn_scale(scale).set_causal_mask(problem_.attributes[2] != 0);
+    if (!layout_of(AttentionRole::Bias).shape.empty()) attributes.set_bias(operand(AttentionRole::Bias));
+    return attributes;
+  }
+
+  void describe_attention() {
+    using enum AttentionRole;
+    if (problem_.prim == Prim::Attention) {
+      const auto [output, statistics] = graph().sdpa(operand(Query), operand(Key), operand(Value),
+                                                     scores<fe::graph::SDPA_attributes>().set_generate_stats(true));
+      result(output, Output);
+      result(statistics, LogSumExp);
+      statistics->set_data_type(fe::DataType_t::FLOAT);
+      return;
+    }
+    const CudnnTensor statistics = operand(LogSumExp);
+    statistics->set_data_type(fe::DataType_t::FLOAT);
+    const auto [of_query, of_key, of_value] = graph().sdpa_backward(
+        operand(Query), operand(Key), operand(Value), operand(Output), operand(OfOutput), statistics,
+        scores<fe::graph::SDPA_backward_attributes>().set_deterministic_algorithm(true));
+    result(of_query, OfQuery);
+    result(of_key, OfKey);
+    result(of_value, OfValue);
+  }
+
+  const CudnnProblem& problem_;
+  std::shared_ptr<CudnnPlan> plan_ = std::make_shared<CudnnPlan>();
+};
+
+std::vector<Word> key_of(const CudnnProblem& problem) {
+  std::vector<Word> key{static_cast<Word>(problem.prim), static_cast<Word>(problem.dtype)};
+  key.insert(key.end(), problem.attributes.begin(), problem.attributes.end());
+  for (const Layout& layout : problem.layouts) {
+    key.push_back(std::ssize(layout.shape));
+    key.insert(key.end(), layout.shape.begin(), layout.shape.end());
+    key.insert(key.end(), layout.strides.begin(), layout.strides.end());
+  }
+  return key;
 }
 
 }  // namespace
 
-bool call_cudnn(Lowering& lowering, const Convolution& c) {
-  if (!is_expressible(c)) return false;
-  const Cudnn& api = dnn();
-  if (!lowering.gpu.cudnn) lowering.gpu.cudnn = create_handle();
-  const auto input = describe_images(c.input);
-  const auto weight = describe_weight(c.weight);
-  const auto output = describe_images(c.output);
-  const auto addresses = [&](const Array& first, const Array& second, const Array& result) {
-    return std::vector{lowering.aligned(first), lowering.aligned(second), result.address};
-  };
-  if (c.prim == Prim::Conv) {
-    return add_call<cudnnConvolutionFwdAlgoPerf_t>(
-        lowering, c, api.cudnnGetConvolutionForwardAlgorithm_v7, api.cudnnGetConvolutionForwardWorkspaceSize,
-        api.cudnnConvolutionForward, input, weight, output, addresses(c.input, c.weight, c.output));
-  }
-  if (c.prim == Prim::ConvInputGrad) {
-    return add_call<cudnnConvolutionBwdDataAlgoPerf_t>(
-        lowering, c, api.cudnnGetConvolutionBackwardDataAlgorithm_v7, api.cudnnGetConvolutionBackwardDataWorkspaceSize,
-        api.cudnnConvolutionBackwardData, weight, output, input, addresses(c.weight, c.output, c.input));
-  }
-  return add_call<cudnnConvolutionBwdFilterAlgoPerf_t>(lowering, c, api.cudnnGetConvolutionBackwardFilterAlgorithm_v7,
-                                                       api.cudnnGetConvolutionBackwardFilterWorkspaceSize,
-                                                       api.cudnnConvolutionBackwardFilter, input, output, weight,
-                                                       addresses(c.input, c.output, c.weight));
+std::shared_ptr<const CudnnPlan> plan_cudnn(Gpu& gpu, const CudnnProblem& problem) {
+  const std::vector<Word> key = key_of(problem);
+  if (const auto* known = gpu.cudnn_plans.find(key)) return *known;
+  if (!gpu.cudnn) gpu.cudnn = create_handle();
+  return gpu.cudnn_plans.insert(key, Planner(problem).plan(gpu.cudnn));
+}
+
+void call_cudnn(Lowering& lowering, const std::shared_ptr<const CudnnPlan>& plan, std::vector<Binding> addresses) {
+  const std::size_t roles = addresses.size();
+  addresses.push_back(lowering.workspace(plan->graph.get_workspace_size()));
+  lowering.add({std::move(addresses), [plan, roles, handle = lowering.gpu.cudnn](const Word* words, CUstream stream) {
+                  float scale = plan->scale;
+                  std::unordered_map<int64_t, void*> pointers{{kScaleId, &scale}};
+                  for (std::size_t role = 0; role < roles; ++role) {
+                    if (words[role] != 0) pointers[kFirstId + static_cast<int64_t>(role)] = as_pointer(words[role]);
+                  }
+                  check(dnn().cudnnSetStream(handle, stream));
+                  fe::error_t status = plan->graph.execute(handle, pointers, as_pointer(words[roles]));
+                  if (status.is_bad()) fail("cuDNN failed: {}", status.get_message());
+                }});
 }
 
 std::string cudnn_version() {

@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::size_t kSmallestBlock = 512;
 constexpr std::size_t kPageBytes = std::size_t{2} << 20;
+/// Smaller tensors split nothing, since one that lives long would keep the whole block from the driver.
+constexpr std::size_t kSmallestSplit = std::size_t{1} << 20;
 /// The cache may hold this much more than twice the peak.
 constexpr std::size_t kSpareBytes = std::size_t{1} << 30;
 
@@ -49,15 +51,38 @@ void Allocator::give_back(Block block) {
   if (is_forked()) return;  // another thread may have held the mutex at the fork
   const std::lock_guard lock(mutex_);
   allocated_ -= block.bytes;
+  cache(block);
+}
+
+void Allocator::cache(Block block) {
+  std::byte* const end = block.address + block.bytes;
+  if (const auto next = free_by_address_.find(end); next != free_by_address_.end() && !segments_.contains(end))
+    block.bytes += uncache({next->second, end}).bytes;
+  if (auto previous = free_by_address_.lower_bound(block.address);
+      previous != free_by_address_.begin() && !segments_.contains(block.address)) {
+    const auto [address, bytes] = *--previous;
+    if (address + bytes == block.address) block = {uncache({bytes, address}).bytes + block.bytes, address};
+  }
   cached_ += block.bytes;
   free_.insert(block);
+  free_by_address_.emplace(block.address, block.bytes);
+}
+
+Allocator::Block Allocator::uncache(Block block) {
+  cached_ -= block.bytes;
+  free_.erase(block);
+  free_by_address_.erase(block.address);
+  return block;
 }
 
 Allocator::Block Allocator::take(std::size_t bytes) {
   const auto fit = free_.lower_bound({bytes, nullptr});
-  if (fit == free_.end() || fit->bytes > bytes + bytes / 8) return reserve(bytes);
-  cached_ -= fit->bytes;
-  return free_.extract(fit).value();
+  if (fit == free_.end()) return reserve(bytes);
+  if (fit->bytes <= bytes + bytes / 8) return uncache(*fit);
+  if (bytes < kSmallestSplit) return reserve(bytes);
+  const Block whole = uncache(*fit);
+  cache({whole.bytes - bytes, whole.address + bytes});
+  return {bytes, whole.address};
 }
 
 Allocator::Block Allocator::reserve(std::size_t bytes) {
@@ -80,15 +105,19 @@ Allocator::Block Allocator::reserve(std::size_t bytes) {
          readable(cached_ + scratch_.bytes));
   }
   check(result, "allocate memory");
-  return {bytes, std::bit_cast<std::byte*>(pointer)};
+  return {bytes, segments_.emplace(std::bit_cast<std::byte*>(pointer), bytes).first->first};
 }
 
 void Allocator::release_cache() {
   finish_work();
-  for (const Block& block : std::exchange(free_, {})) driver().cuMemFree(device_pointer(block.address));
-  cached_ = 0;
+  if (scratch_.address && scratch_in_use_ == 0) cache(std::exchange(scratch_, {}));
+  std::erase_if(segments_, [&](const auto& segment) {
+    const Block whole{segment.second, segment.first};
+    if (!free_.contains(whole)) return false;
+    driver().cuMemFree(device_pointer(uncache(whole).address));
+    return true;
+  });
   ++releases_;
-  if (scratch_.address && scratch_in_use_ == 0) driver().cuMemFree(device_pointer(std::exchange(scratch_, {}).address));
 }
 
 void Allocator::note_peak() { peak_ = std::max(peak_, allocated_ + scratch_in_use_); }
@@ -115,10 +144,7 @@ void Allocator::empty_cache() {
 Allocator::Scratch::Scratch(Allocator& allocator, std::size_t bytes) : allocator_(allocator) {
   const std::lock_guard lock(allocator.mutex_);
   if (bytes > allocator.scratch_.bytes) {
-    if (const Block outgrown = std::exchange(allocator.scratch_, {}); outgrown.address) {
-      allocator.cached_ += outgrown.bytes;
-      allocator.free_.insert(outgrown);
-    }
+    if (allocator.scratch_.address) allocator.cache(std::exchange(allocator.scratch_, {}));
     allocator.scratch_ = allocator.take(block_size(bytes));
   }
   allocator.scratch_in_use_ = bytes;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -16,6 +17,7 @@ inline constexpr std::size_t kAlignment = 256;
 
 /// Caches a device's memory. All work is on one stream, so a block can be handed out again as soon as it is given back.
 /// The choice among free blocks is by size and then address, so that the steps of a loop get the same addresses.
+/// A large block is split for a smaller tensor, and its parts are merged again when they are free.
 class Allocator {
  public:
   Allocator(CUcontext context, int device_index) : context_(context), device_index_(device_index) {}
@@ -52,6 +54,8 @@ class Allocator {
 
   void give_back(Block block);
   // The rest need the mutex.
+  void cache(Block block);
+  Block uncache(Block block);
   Block take(std::size_t bytes);
   Block reserve(std::size_t bytes);
   void release_cache();
@@ -60,6 +64,9 @@ class Allocator {
   CUcontext context_;
   int device_index_;
   std::mutex mutex_;
+  /// The sizes of the driver's allocations, and of the free blocks, by address.
+  std::map<std::byte*, std::size_t> segments_;
+  std::map<std::byte*, std::size_t> free_by_address_;
   std::set<Block> free_;
   Block scratch_;
   std::size_t scratch_in_use_ = 0;

@@ -7,6 +7,7 @@
 #include "backends/cuda/runtime/modules.hpp"
 #include "backends/cuda/runtime/staging.hpp"
 #include "backends/cuda/runtime/stopwatch.hpp"
+#include "engine/bounded_cache.hpp"
 
 struct cublasContext;
 struct cublasLtContext;
@@ -14,6 +15,8 @@ struct cudnnContext;
 struct cusolverDnContext;
 
 namespace treadle::cuda {
+
+struct CudnnPlan;
 
 /// How many groups of blocks in one kernel can each find out which of their blocks finishes last.
 inline constexpr int kTicketCount = 1024;
@@ -55,6 +58,7 @@ class Gpu {
   cublasLtContext* cublaslt = nullptr;
   cudnnContext* cudnn = nullptr;
   cusolverDnContext* cusolver = nullptr;
+  engine::BoundedCache<std::shared_ptr<const CudnnPlan>> cudnn_plans{/*most_entries=*/2048, /*most_words=*/1 << 18};
 
  private:
   std::byte* fault_ = nullptr;

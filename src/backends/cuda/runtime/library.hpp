@@ -12,6 +12,8 @@ class Library {
   /// error names the library by its `title` and ends with `remedy`.
   Library(std::string_view title, std::string_view stem, int major, std::string_view remedy);
 
+  const std::string& file() const { return file_; }
+  void* handle() const { return handle_; }
   /// Throws if the library lacks `symbol`.
   void* find(const char* symbol) const;
   /// Loads `file` from this library's folder, if it is there, so that the library finds it when it asks by name.

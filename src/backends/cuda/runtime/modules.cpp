@@ -7,10 +7,11 @@ namespace {
 
 constexpr std::size_t kMostModules = 4096;
 
-std::shared_ptr<const Module> load_image(const std::string& image, const std::string& name) {
+std::shared_ptr<const Module> load_image(const std::string& image, const KernelSource& source) {
   auto loaded = std::make_shared<Module>();
+  loaded->text = source.text;
   check(driver().cuModuleLoadData(&loaded->module, image.data()), "load a kernel");
-  check(driver().cuModuleGetFunction(&loaded->function, loaded->module, name.c_str()), "find a kernel");
+  check(driver().cuModuleGetFunction(&loaded->function, loaded->module, source.name.c_str()), "find a kernel");
   return loaded;
 }
 
@@ -39,9 +40,11 @@ std::vector<std::shared_ptr<const Module>> ModuleCache::load(std::span<const Ker
   if (modules_.size() >= kMostModules) unload_unused();
   for (std::size_t i = 0; i < sources.size(); ++i) {
     if (found[i]) continue;
-    const auto& [name, text] = sources[i];
-    auto known = modules_.find(text);
-    if (known == modules_.end()) known = modules_.emplace(text, load_image(images[place_in_missing[text]], name)).first;
+    auto known = modules_.find(sources[i].text);
+    if (known == modules_.end()) {
+      const std::shared_ptr<const Module> loaded = load_image(images[place_in_missing[sources[i].text]], sources[i]);
+      known = modules_.emplace(loaded->text, loaded).first;
+    }
     found[i] = known->second;
   }
   return found;

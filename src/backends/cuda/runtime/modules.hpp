@@ -20,6 +20,7 @@ struct KernelSource {
 struct Module {
   CUmodule module = nullptr;
   CUfunction function = nullptr;
+  std::string text;
 };
 
 /// The loaded kernels of one device, by their source. The device's context must be current.
@@ -35,7 +36,8 @@ class ModuleCache {
 
   int architecture_;
   std::mutex mutex_;
-  std::unordered_map<std::string, std::shared_ptr<const Module>> modules_;
+  /// The keys are the modules' own texts.
+  std::unordered_map<std::string_view, std::shared_ptr<const Module>> modules_;
 };
 
 }  // namespace treadle::cuda
