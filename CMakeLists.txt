@@ -20,6 +20,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/lib;$ORIGIN/../lib")
 
 include(cmake/dependencies.cmake)
+include(cmake/precompile.cmake)
 include(cmake/pypi.cmake)
 include(cmake/ducc.cmake)
 

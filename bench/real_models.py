@@ -64,9 +64,26 @@ def llama_decode(T: Any, device: str) -> Step:
     return T.no_grad()(lambda: model(text[:, next(places), None], caches).float().abs().mean())
 
 
+def llama_generate(T: Any, device: str) -> Step:
+    """The same model, through transformers. A step is 32 tokens, after 16."""
+    if T.__name__ == "treadle":
+        importlib.import_module("treadle._runner.facade").put_in_front()
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    sizes = {"hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9, "num_key_value_heads": 3}
+    config = LlamaConfig(vocab_size=49152, num_hidden_layers=30, tie_word_embeddings=True, **sizes)
+    model = networks_in(T).seeded(LlamaForCausalLM(config)).eval().to(device, T.bfloat16)
+    prompt = classes(T, device, 49152, 1, 16)
+    settings = {"min_new_tokens": 32, "max_new_tokens": 32, "do_sample": False, "pad_token_id": 0}
+    # Rounding may change a token, and all that follow, so the value is that of the first logits.
+    outputs = {"output_logits": True, "return_dict_in_generate": True}
+    return lambda: model.generate(prompt, **settings, **outputs).logits[0].abs().mean()
+
+
 MODELS = {
     "gpt2_train": Workload(gpt2_train, 3, devices=CUDA, rtol=2**-7, noise=2**-9),
     "resnet50_train": Workload(resnet50_train, 3, devices=CUDA, rtol=2**-7, noise=2**-7),
     "bert_infer": Workload(bert_infer, 50, True, CUDA),
     "llama_decode": Workload(llama_decode, 16, True, CUDA, rtol=2**-7, noise=2**-7),
+    "llama_generate": Workload(llama_generate, 1, True, CUDA, rtol=2**-7, noise=2**-7),
 }

@@ -7,6 +7,7 @@ set_target_properties(treadle_command PROPERTIES OUTPUT_NAME treadle)
 target_link_libraries(treadle_command PRIVATE treadle_internals CLI11::CLI11)
 target_compile_definitions(treadle_command PRIVATE TREADLE_VERSION="${PROJECT_VERSION}")
 target_compile_options(treadle_command PRIVATE -O0)  # the work is in the library; this keeps the build short
+treadle_precompile(treadle_command CLI/CLI.hpp)
 
 if(SKBUILD)
   # pip puts the command in <prefix>/bin, and the package in whichever of these folders its scheme has.

@@ -19,6 +19,7 @@ target_compile_features(treadle PUBLIC cxx_std_20)
 target_link_libraries(treadle PRIVATE
   fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS}
   external::hwy external::sleef external::dnnl)
+treadle_precompile(treadle treadle/tensor.hpp)
 target_link_options(treadle PRIVATE -Wl,-Bsymbolic-functions)
 set_source_files_properties(c_api/runtime.cpp PROPERTIES COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(backends/cpu/fft.cpp PROPERTIES COMPILE_OPTIONS "-isystem;${TREADLE_DUCC_DIR}")
@@ -28,7 +29,7 @@ install(FILES ${TREADLE_DUCC_NOTICE} DESTINATION ${TREADLE_LIBRARY_DIR})
 # Files named *_loops.cpp are compiled once for each instruction set, and rely on the vectoriser, as a few others do.
 file(GLOB_RECURSE loops CONFIGURE_DEPENDS backends/cpu/*_loops.cpp)
 set_source_files_properties(${loops} backends/cpu/indexing.cpp backends/cpu/sampling.cpp tensor/checks.cpp
-  PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
+  PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Index registers for each vector would spill the interpreter's state, and unaligned steps cost up to a fifth.
   set_property(SOURCE backends/cpu/fused/chain_loops.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-ivopts -falign-jumps=32 -falign-functions=64)
@@ -38,9 +39,9 @@ endif()
 set_source_files_properties(autograd/backward.cpp engine/batch.cpp engine/engine.cpp engine/recording.cpp
   tensor/primitives.cpp tensor/tape.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
-# These run once for a model, so they are compiled for size, which is quicker.
+# These run once for a model, so they are optimised less, which is quicker.
 file(GLOB converters CONFIGURE_DEPENDS onnx/*.cpp program/torchscript/*.cpp)
-set_source_files_properties(${converters} PROPERTIES COMPILE_OPTIONS -Os)
+set_source_files_properties(${converters} PROPERTIES COMPILE_OPTIONS -O1)
 
 # For the parts of this project that reach below the public headers.
 add_library(treadle_internals INTERFACE)

@@ -11,6 +11,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(_C NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN treadle ${sources})
 target_link_libraries(_C PRIVATE treadle_internals)
 target_compile_definitions(_C PRIVATE TREADLE_VERSION="${PROJECT_VERSION}")
+treadle_precompile(_C nanobind/nanobind.h nanobind/stl/string.h treadle/tensor.hpp)
 add_custom_target(python DEPENDS _C)
 
 # The stubs are written by importing the package with the extension in it: in place, or else in a copy.

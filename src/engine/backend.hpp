@@ -76,6 +76,17 @@ class LoopExecutable {
 /// The loop that runs `round` once for each round. Any back end can use it.
 std::unique_ptr<LoopExecutable> loop_over(std::unique_ptr<Executable> round, Loop loop);
 
+/// A point in the work of a device.
+class Marker {
+ public:
+  virtual ~Marker() = default;
+
+  virtual bool is_reached() const = 0;
+  virtual void wait() const = 0;
+  /// `later` is of the same device. It waits for both.
+  virtual int64_t nanoseconds_until(const Marker& later) const = 0;
+};
+
 /// When the engine flushes without being asked. Work is in the nanoseconds that two CPU cores would take.
 struct FlushLimits {
   /// A primitive of this much work, or a compound call of as much, runs at the end of the outermost call.
@@ -110,6 +121,8 @@ class Backend {
   /// These two wait, and then raise the first fault since the last wait. `offset` is in bytes.
   virtual void download(void* destination, const Buffer& source, std::size_t offset, std::size_t bytes) = 0;
   virtual void synchronize() = 0;
+  /// The end of the work so far; or null, if the device can only be waited for.
+  virtual std::unique_ptr<Marker> mark() { return nullptr; }
 
   /// Whether the device is gone for good, and the program has been told. Waiting for all devices then leaves it out.
   virtual bool is_lost() const { return false; }

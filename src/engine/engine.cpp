@@ -131,10 +131,27 @@ bool is_present(Device device) {
   return device.is_cpu() || (device_count(device.type) > 0 && !backend(device).is_lost());
 }
 
-void synchronize_device(Device device, FlushCause cause) {
+void flush_device(Device device, FlushCause cause) {
   for (Batch* batch : Registry::instance().all()) {
     if (batch->device() == device) batch->flush_or_raise(cause);
   }
+}
+
+/// For a device that has been waited for.
+class HostMarker final : public Marker {
+ public:
+  bool is_reached() const override { return true; }
+  void wait() const override {}
+  int64_t nanoseconds_until(const Marker& later) const override {
+    return dynamic_cast<const HostMarker&>(later).time_ - time_;
+  }
+
+ private:
+  int64_t time_ = clock_now();
+};
+
+void synchronize_device(Device device, FlushCause cause) {
+  flush_device(device, cause);
   const Blocking blocking;
   wait_for(device, [&] { backend(device).synchronize(); });
 }
@@ -231,6 +248,14 @@ void synchronize_all(FlushCause cause) {
   }
   const Blocking blocking;
   for (const Device device : used) wait_for(device, [&] { backend(device).synchronize(); });
+}
+
+std::unique_ptr<Marker> mark(Device device) {
+  device = resolve(device);
+  flush_device(device, FlushCause::Synchronize);
+  if (std::unique_ptr<Marker> marker = backend(device).mark()) return marker;
+  synchronize_device(device, FlushCause::Synchronize);
+  return std::make_unique<HostMarker>();
 }
 
 void halt_other_threads() {

@@ -48,6 +48,10 @@ void set_devices(Device default_device, Device current);
 
 /// Whether this thread is recording a round of a loop that a device may repeat.
 bool is_in_round();
+
+class Marker;
+/// Issues the pending work of `device`, and marks its end.
+std::unique_ptr<Marker> mark(Device device);
 /// The device must not repeat that round, if there is one. `obstacle` completes "the body ...".
 void refuse_round(std::string_view obstacle);
 

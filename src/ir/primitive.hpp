@@ -96,7 +96,8 @@ enum class Prim : std::uint8_t {
   /// (source, int64 starts): for each start, the `attributes[0]` elements of flat `source` from there on. Any dtype.
   Gather,
   /// (base, int64 starts, values): the reverse of `Gather`, into flat `base`, combined as `Combine{attributes[1]}`
-  /// says, in the order of `starts`. Two runs are the same or disjoint. Any dtype for Assign, arithmetic otherwise.
+  /// says, in an order that depends on `starts` alone; the last is assigned. Two runs are the same or disjoint. Any
+  /// dtype for Assign, arithmetic otherwise.
   Scatter,
   /// (x): the inclusive running sum or product along the middle of `Fold{attributes}`. Arithmetic.
   ScanSum,
@@ -147,9 +148,10 @@ enum class Prim : std::uint8_t {
 
   /// (query [..., heads, l, e], key [..., h, s, e], value [..., h, s, v], [a bool or additive mask]) -> [..., heads,
   /// l, v], where h divides `heads`. Attributes: the scale, the chance of dropout, whether it is causal, and whether
-  /// the results have l before the heads.
+  /// the results have l before the heads. A second result, float32 [..., heads, l, 1], is the back end's own, for
+  /// `AttentionGrad`.
   Attention,
-  /// (those four, the gradient [..., heads, l, v]) -> the gradients of query, key and value
+  /// (those four, the gradient [..., heads, l, v], the two results) -> the gradients of query, key and value
   AttentionGrad,
   Softmax,     ///< (x), along the dimension `attributes[0]`
   LogSoftmax,  ///< the same
@@ -333,7 +335,7 @@ inline constexpr PrimitiveInfo kPrimitives[] = {
     {Prim::RealFft, "real_fft", 81, Family::Fourier, 1, Domain::WideFloat, Cost::Cheap},
     {Prim::InverseRealFft, "inverse_real_fft", 82, Family::Fourier, 1, Domain::Lapack, Cost::Cheap},
     {Prim::Attention, "attention", kNeverSent, Family::Composite, 4, Domain::Float, Cost::Cheap},
-    {Prim::AttentionGrad, "attention_grad", kNeverSent, Family::Composite, 5, Domain::Float, Cost::Cheap},
+    {Prim::AttentionGrad, "attention_grad", kNeverSent, Family::Composite, 7, Domain::Float, Cost::Cheap},
     {Prim::Softmax, "softmax", kNeverSent, Family::Composite, 1, Domain::Float, Cost::Cheap},
     {Prim::LogSoftmax, "log_softmax", kNeverSent, Family::Composite, 1, Domain::Float, Cost::Cheap},
     {Prim::LayerNorm, "layer_norm", kNeverSent, Family::Composite, 3, Domain::Float, Cost::Cheap},

@@ -54,7 +54,9 @@ FUSED = {
 }
 
 
-@pytest.mark.parametrize(("name", "dtype"), [*((name, treadle.bfloat16) for name in FUSED), ("masked", treadle.float16)])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [*((name, treadle.bfloat16) for name in FUSED), ("masked", treadle.float16)]
+)
 def test_many_queries_go_to_cudnn(name, dtype, counted):
     rows, keys, key_heads, is_causal, mask_shape = FUSED[name]
     mask = mask_shape and mask_with_a_blank_row(*mask_shape)

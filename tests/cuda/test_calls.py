@@ -35,7 +35,9 @@ def test_gathers_and_scatters_keep_the_order_of_their_indices(count):
 def test_long_segments_of_a_scatter_are_reduced_as_trees(count):
     def reduce(table, index, rows):
         spread = index[:, None].expand_as(rows)
-        others = (table.scatter_reduce(0, spread, x, how) for x, how in [(rows, "amax"), (rows, "amin"), (odd(rows), "prod")])
+        others = (
+            table.scatter_reduce(0, spread, x, how) for x, how in [(rows, "amax"), (rows, "amin"), (odd(rows), "prod")]
+        )
         return table.index_add(0, index, rows), *others
 
     def odd(rows):

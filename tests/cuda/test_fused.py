@@ -78,7 +78,14 @@ def test_runs_that_are_packed_misaligned_repeated_or_transposed(shape, dtype):
     def each(x):
         written = x.clone()
         written[:, 1:].mT.copy_(x[:, :-1].mT.contiguous())
-        return x[..., 1:] * x[..., :-1], x * x[..., :1], x * x[0, 0], x.mT.contiguous(), x.flatten()[1:] * x[0, 0, 0], written
+        return (
+            x[..., 1:] * x[..., :-1],
+            x * x[..., :1],
+            x * x[0, 0],
+            x.mT.contiguous(),
+            x.flatten()[1:] * x[0, 0, 0],
+            written,
+        )
 
     agree(each, whole_numbers(*shape, dtype=dtype))
 

@@ -180,6 +180,19 @@ def test_events_run_the_work_between_them():
     assert treadle.stats()["kernels"] == before + 1 and start.elapsed_time(end) > 0
 
 
+def test_an_event_is_recorded_without_a_wait(counted, stand_in):
+    x, event = treadle.ones(3).cuda(), cuda.Event()
+    assert event.query()
+    counted("waits")
+    with cuda.stream(side := cuda.Stream()):
+        x *= 2
+        event.record(side)
+    cuda.current_stream().wait_event(event)
+    assert not (stand_in and event.query())
+    event.synchronize()
+    assert event.query() and counted("waits") == 0 and x.tolist() == [2, 2, 2]
+
+
 def test_a_forked_child_is_refused_the_gpu_and_computes_on_the_cpu():
     run_python("""
 import os, pytest

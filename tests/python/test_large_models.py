@@ -223,3 +223,35 @@ def test_a_new_token_binds_only_the_steps_that_see_its_length():
         computed(decoder.step())
     for _ in range(3):
         assert counting("bindings", decoder.step)[0] == 3 * len(decoder.caches)
+
+
+@pytest.mark.parametrize(
+    ("shape", "keys", "mask_shape"),
+    [((3, 4, 1500), 1400, (3, 1, 1, 1400)), ((1, 2, 4200), 4100, (4200, 4100)), ((2, 2, 1024), 1024, None)],
+    ids=["by heads", "by rows", "one block"],
+)
+def test_attention_with_dropout_goes_in_blocks_and_draws_as_one(shape, keys, mask_shape):
+    def whole(query, key, value, bias):
+        key, value = (x.repeat_interleave(2, 1) for x in (key, value))
+        scores = query @ key.mT / 2 + bias
+        hidden = treadle.ones(scores.shape[2:], dtype=treadle.bool).triu(1)
+        return F.dropout(scores.masked_fill(hidden, -treadle.inf).softmax(-1), 0.25) @ value
+
+    def in_blocks(*operands):
+        return F.scaled_dot_product_attention(*operands, dropout_p=0.25, is_causal=True, enable_gqa=True)
+
+    shapes = (*shape, 4), *[(shape[0], shape[1] // 2, keys, 4)] * 2, mask_shape or (1,)
+    leaves, weights, found = [treadle.randn(shape).requires_grad_() for shape in shapes], treadle.randn(shapes[0]), []
+    for attend in (whole, in_blocks):
+        treadle.manual_seed(1)
+        saved = []
+        with treadle.autograd.graph.saved_tensors_hooks(
+            lambda x, saved=saved: saved.append(x.numel()) or x, lambda x: x
+        ):
+            result = attend(*leaves)
+        gradients = treadle.autograd.grad(result, leaves, weights, create_graph=mask_shape is None)
+        if mask_shape is None:
+            gradients = *gradients[:3], *treadle.autograd.grad(gradients[0].square().sum(), leaves[:3])
+        found.append((result, *gradients, treadle.rand(3)))
+    assert sum(saved) <= 2 * sum(x.numel() for x in leaves)
+    treadle.testing.assert_close(*found, rtol=1e-3, atol=1e-3)

@@ -92,6 +92,7 @@ def gather_treadle(folder: Path, python: str) -> None:
     backends = [BUILD / "lib" / f"libtreadle_{name}.so" for name in ("cuda", "xla", "remote")]
     programs = [BUILD / "bin" / name for name in PROGRAMS]
     shutil.copytree(package, folder / "python" / "treadle", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+    shutil.copytree(ROOT / "bindings" / "torch", folder / "python" / "treadle" / "_runner" / "site")
     copy_into(folder / "python" / "treadle", extension)
     copy_into(folder / "bin", *programs)
     copy_into(folder / "lib", *backends, *linked_libraries([extension, *backends, *programs]))

@@ -3,7 +3,7 @@
 import sys
 
 import treadle
-from treadle.nn.functional import conv2d
+from treadle.nn.functional import conv2d, scaled_dot_product_attention
 
 info = treadle._C.device_info(treadle.device("cuda"))
 print(info.name, info.libraries, treadle._C.device_info(treadle.device("cpu")).libraries, sep="\n", flush=True)
@@ -11,10 +11,12 @@ if ("stand-in" in info.name) != ("--stand-in" in sys.argv):
     sys.exit("the driver is not the one that was expected")
 
 square, images = treadle.eye(256, device="cuda") * 2, treadle.ones(2, 132, 3, 3, device="cuda")
+heads = treadle.ones(1, 4, 1024, 64, dtype=treadle.bfloat16, device="cuda")
 CHECKS = {
     "a kernel": (lambda: square.sum(), 512, "launches"),
     "cuBLASLt": (lambda: (square @ square).max(), 4, "library_calls"),
     "cuDNN": (lambda: conv2d(images, images, padding=1).max().round(), 9 * 132, "library_calls"),
+    "attention": (lambda: scaled_dot_product_attention(heads, heads, heads).mean(), 1, "library_calls"),
     "cuSOLVER": (lambda: treadle.linalg.det(square / 2), 1, "library_calls"),
     "OpenBLAS": (lambda: treadle.linalg.eigvalsh(square[:9, :9]).max(), 2, "fallbacks"),
     "a graph": (lambda: (square @ square @ square).max(), 8, "graph_launches"),

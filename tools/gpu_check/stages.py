@@ -62,7 +62,7 @@ def plan(unpacked: Path, on_stand_in: bool) -> list[list[Stage]]:
     demo_device = "device: cpu" if on_stand_in else "device: cuda"
     compare = [python, "bench/compare.py", "--device", "cuda", "--pairs", "1"]
     alone = [python, "bench/measure.py", "treadle", "--device", "cuda", *(["scalar_sgd"] if on_stand_in else [])]
-    kernel_tests = [f"tests/cuda/test_{name}.py" for name in ("fused", "calls", "training", "waves")]
+    kernel_tests = [f"tests/cuda/test_{name}.py" for name in ("fused", "calls", "attention", "training", "waves")]
     sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--report-api-errors", "no"]
     flops = ["bench/flops.py", "--treadle", unpacked / "bin" / "treadle", "--device", "xla:0", "--peer-device", "cuda"]
 
@@ -114,6 +114,7 @@ def plan(unpacked: Path, on_stand_in: bool) -> list[list[Stage]]:
             Stage("xla-flops", "benchmark", 90, [python, *flops, "--dtype", "bfloat16", "--at-least", "0.95"],
                   with_plugin, lacks=no_plugin or no_pytorch),
         ],
+        [Stage("compiled-models", "benchmark", 480, [*compare, "--models", "--compile"], lacks=no_pytorch)],
     ]
     # fmt: on
     patience = 10 if on_stand_in else 1

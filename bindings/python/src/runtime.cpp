@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +13,8 @@
 #include "core/fail.hpp"
 #include "core/stable_hash.hpp"
 #include "core_types.hpp"
+#include "engine/backend.hpp"
+#include "engine/engine.hpp"
 #include "treadle/modes.hpp"
 #include "treadle/ops/creation.hpp"
 #include "treadle/ops/view.hpp"
@@ -167,6 +170,12 @@ void define_devices(nb::module_& module) {
   module.def(
       "synchronize", [](nb::handle device) { device.is_none() ? synchronize() : synchronize(to_device(device)); },
       "device"_a = nb::none(), "Runs all pending work, and waits for it.");
+  const nb::call_guard<nb::gil_scoped_release> waits;
+  nb::class_<engine::Marker>(module, "Marker")
+      .def("is_reached", &engine::Marker::is_reached)
+      .def("wait", &engine::Marker::wait, waits)
+      .def("nanoseconds_until", &engine::Marker::nanoseconds_until, "later"_a, waits);
+  module.def("mark", [](nb::handle device) { return engine::mark(to_device(device)); });
 }
 
 void define_settings(nb::module_& module) {

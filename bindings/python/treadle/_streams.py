@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from typing import Any
 
 from treadle import _C
@@ -14,10 +13,7 @@ def _device_or_default(device: Any) -> _C.device:
 
 
 class Event:
-    """A point in the work of a device.
-
-    Recording one waits for all earlier work, so the time between two includes the host's share of it.
-    """
+    """A point in the work of a device. Recording one waits for that work, except on a GPU."""
 
     def __init__(
         self, device: Any = None, *, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
@@ -26,29 +22,34 @@ class Event:
             raise NotImplementedError("Event: `interprocess` is not supported")
         self.device = _device_or_default(device)
         self._enable_timing = enable_timing
-        self._seconds: float | None = None
+        self._marker: _C.Marker | None = None
 
     def record(self, stream: Stream | None = None) -> None:
-        _C.synchronize(self.device if stream is None else stream.device)
-        self._seconds = time.perf_counter()
+        self.device = self.device if stream is None else stream.device
+        self._marker = _C.mark(self.device)
+        if self.device.type == "cuda" and self.device.index is None:
+            self.device = _C.current_device("cuda")
 
     def query(self) -> bool:
-        """Whether the work before the event is done, as it always is."""
-        return True
+        """Whether the work before the event is done."""
+        return self._marker is None or self._marker.is_reached()
 
     def synchronize(self) -> None:
-        """Returns at once, since `record` has waited."""
+        if self._marker is not None:
+            self._marker.wait()
 
     def wait(self, stream: Stream | None = None) -> None:
-        """Returns at once, since `record` has waited."""
+        """Later work follows the event anyway, and so does a copy to another device."""
 
     def elapsed_time(self, end_event: Event) -> float:
-        """The milliseconds from this event to `end_event`."""
+        """The milliseconds from this event to `end_event`, which it waits for."""
         if not (self._enable_timing and end_event._enable_timing):
             raise ValueError("elapsed_time: both events must be created with enable_timing=True")
-        if self._seconds is None or end_event._seconds is None:
+        if self._marker is None or end_event._marker is None:
             raise ValueError("elapsed_time: both events must be recorded first")
-        return (end_event._seconds - self._seconds) * 1e3
+        if self.device != end_event.device:
+            raise ValueError(f"elapsed_time: the events are of two devices, {self.device} and {end_event.device}")
+        return self._marker.nanoseconds_until(end_event._marker) / 1e6
 
 
 class Stream:

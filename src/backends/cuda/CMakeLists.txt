@@ -32,7 +32,7 @@ file(GLOB licence ${TREADLE_CUDNN_FRONTEND_DIR}/*.dist-info/licenses/LICENSE.txt
 configure_file(${licence} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudnn-frontend-licence.txt COPYONLY)
 install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudnn-frontend-licence.txt DESTINATION ${TREADLE_LIBRARY_DIR})
 # Planning takes cuDNN far longer than this file's code does, and the headers take a minute to optimise.
-set_source_files_properties(libraries/cudnn.cpp PROPERTIES
+set_source_files_properties(libraries/cudnn.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-O0;-fvisibility=hidden;-isystem;${TREADLE_CUDNN_FRONTEND_DIR}/include"
   COMPILE_DEFINITIONS "NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING;CUDNN_FRONTEND_SKIP_JSON_LIB;NV_CUDNN_FRONTEND_DISABLE_LOGGING")
 
@@ -46,6 +46,7 @@ add_library(treadle_cuda MODULE ${sources})
 target_include_directories(treadle_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(treadle_cuda SYSTEM PRIVATE ${TREADLE_CUDA_INCLUDE_DIR} ${TREADLE_CUDNN_INCLUDE_DIR})
 target_link_libraries(treadle_cuda PRIVATE treadle_internals Threads::Threads ${CMAKE_DL_LIBS})
+treadle_precompile(treadle_cuda cuda.h ir/graph.hpp map set)
 install(TARGETS treadle_cuda DESTINATION ${TREADLE_LIBRARY_DIR})
 
 # Writing a kernel's text takes no time beside compiling it.

@@ -81,6 +81,7 @@ class CudaBackend final : public engine::AddressedBackend {
   }
 
   void synchronize() override { wait_and_copy(nullptr, nullptr, 0); }
+  std::unique_ptr<engine::Marker> mark() override { return mark_stream(gpu_.context); }
 
   DeviceInfo info() override {
     const auto [free, total] = memory_on_device();

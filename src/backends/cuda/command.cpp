@@ -9,7 +9,8 @@ KernelSource KernelCode::source() const {
   std::string list;
   for (const Parameter& parameter : parameters)
     list += fmt::format("{}\n    {} const {}", list.empty() ? "" : ",", parameter.type, parameter.name);
-  return {name, fmt::format("{}extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}{}}}\n", definitions,
+  // Asking for one block at a time keeps the assembler from spilling registers to make room for more.
+  return {name, fmt::format("{}extern \"C\" __global__ void __launch_bounds__({}, 1) {}({}) {{\n{}{}}}\n", definitions,
                             most_threads, name, list, prologue, body)};
 }
 

@@ -2,6 +2,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(treadle_xla MODULE ${sources})
 target_link_libraries(treadle_xla PRIVATE treadle_internals Threads::Threads ${CMAKE_DL_LIBS})
+treadle_precompile(treadle_xla ir/graph.hpp)
 install(TARGETS treadle_xla DESTINATION ${TREADLE_LIBRARY_DIR})
 
 # Writing a program's text takes no time beside compiling it.

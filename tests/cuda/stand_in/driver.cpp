@@ -112,6 +112,12 @@ std::size_t memory_bytes() {
   return (mebibytes ? std::stoul(mebibytes) : 8192) << 20;
 }
 
+/// Then real-size models can be compiled and counted, and whatever is read is zero.
+bool runs_nothing() {
+  static const bool is_set = std::getenv("STAND_IN_RUNS_NOTHING") != nullptr;
+  return is_set;
+}
+
 std::size_t page_bytes() { return static_cast<std::size_t>(getpagesize()); }
 
 /// Takes a copy of the parameters, as a launch does.
@@ -149,7 +155,7 @@ extern "C" int stand_in_live_events() { return live_events; }
 void stand_in::enqueue(CUstream stream, Work work) {
   in_context([&](CUctx_st& context) {
     if (!stream) {
-      context.queue.push_back(std::move(work));
+      if (!runs_nothing()) context.queue.push_back(std::move(work));
       return;
     }
     require(stream->capture != nullptr, "work was put on a stream that nothing waits for");
@@ -211,7 +217,7 @@ CUresult cuMemAlloc(CUdeviceptr* pointer, std::size_t bytes) {
     require(start != MAP_FAILED, "the host is out of memory");
     mprotect(start + pages, page_bytes(), PROT_NONE);
     start += pages - treadle::round_up(bytes, 256);
-    std::memset(start, 0xff, std::min(bytes, kMostPoisonedBytes));
+    if (!runs_nothing()) std::memset(start, 0xff, std::min(bytes, kMostPoisonedBytes));
     result = answer(pointer, std::bit_cast<CUdeviceptr>(start));
     context.allocations[*pointer] = bytes;
     context.allocated += bytes;
@@ -257,6 +263,7 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, 
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
   require_device_memory(host(from), bytes);
+  if (runs_nothing()) std::memset(to, 0, bytes);
   enqueue(stream, [=] { std::memcpy(to, host(from), bytes); });
   return CUDA_SUCCESS;
 }
@@ -311,6 +318,14 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   const auto& last = *end->time;
   if (!first || !last) return CUDA_ERROR_NOT_READY;
   return answer(milliseconds, std::chrono::duration<float, std::milli>(*last - *first).count());
+}
+CUresult cuEventQuery(CUevent event) {
+  bool is_reached = false;
+  in_context([&](CUctx_st& context) {
+    context.finish(std::min(context.finished + 1, event->position));
+    is_reached = context.finished >= event->position;
+  });
+  return is_reached ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 CUresult cuEventSynchronize(CUevent event) {
   return in_context([&](CUctx_st& context) { context.finish(event->position); });
@@ -389,6 +404,7 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  if (runs_nothing()) return CUDA_SUCCESS;
   enqueue(stream, [nodes = executable->nodes] {
     for (const Work& node : nodes) node();
   });

@@ -10,7 +10,7 @@
 #define __global__
 #define __grid_constant__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 
 static const stand_in::Thread* running;
 #define threadIdx (running->index)

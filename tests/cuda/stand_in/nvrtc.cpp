@@ -38,7 +38,7 @@ std::string compile_for_host(const std::string& source) {
   require(head != std::string::npos, "a kernel has no launch bounds");
   std::istringstream words(source.substr(source.find('(', head) + 1));
   words >> most_threads;
-  words.ignore(2).getline(name, sizeof name, '(');
+  words.ignore(8, ')').ignore().getline(name, sizeof name, '(');
 
   std::string folder = std::filesystem::temp_directory_path() / "treadle-stand-in-XXXXXX";
   require(mkdtemp(folder.data()) != nullptr, "there is no temporary folder");

@@ -30,7 +30,12 @@ struct bf16 {
   unsigned short bits;
   bf16() = default;
 #if __CUDA_ARCH__ >= 800
-  __device__ explicit bf16(f32 x) { asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+  __device__ explicit bf16(f32 x) {
+    // The instruction for one number shares its unit with `exp`, and that for a pair does not.
+    u32 pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %1;" : "=r"(pair) : "f"(x));
+    bits = pair;
+  }
 #else
   __device__ explicit bf16(f32 x) {
     const u32 word = __float_as_uint(x);

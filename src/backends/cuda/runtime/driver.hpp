@@ -40,6 +40,7 @@ struct Driver {
   TREADLE_IMPORT(cuEventCreate);
   TREADLE_IMPORT(cuEventDestroy);
   TREADLE_IMPORT(cuEventElapsedTime);
+  TREADLE_IMPORT(cuEventQuery);
   TREADLE_IMPORT(cuEventRecord);
   TREADLE_IMPORT(cuEventSynchronize);
 

@@ -24,7 +24,40 @@ int64_t nanoseconds_between(CUevent start, CUevent end) {
   return static_cast<int64_t>(milliseconds * 1e6);
 }
 
+class EventMarker final : public engine::Marker {
+ public:
+  explicit EventMarker(CUcontext context) : context_(context), event_(record_event()) {}
+
+  bool is_reached() const override {
+    const ContextScope scope(context_);
+    const CUresult result = driver().cuEventQuery(event_.get());
+    if (result != CUDA_ERROR_NOT_READY) check(result, "look at an event");
+    return result == CUDA_SUCCESS;
+  }
+
+  void wait() const override {
+    const ContextScope scope(context_);
+    check(driver().cuEventSynchronize(event_.get()), "finish its work");
+  }
+
+  int64_t nanoseconds_until(const Marker& later) const override {
+    wait();
+    later.wait();
+    const ContextScope scope(context_);
+    return nanoseconds_between(event_.get(), dynamic_cast<const EventMarker&>(later).event_.get());
+  }
+
+ private:
+  CUcontext context_;
+  std::shared_ptr<CUevent_st> event_;
+};
+
 }  // namespace
+
+std::unique_ptr<engine::Marker> mark_stream(CUcontext context) {
+  const ContextScope scope(context);
+  return std::make_unique<EventMarker>(context);
+}
 
 struct Stopwatch::Anchor {
   /// The last event that was read, and its time. A float32 from one to the next keeps more digits than from the first.

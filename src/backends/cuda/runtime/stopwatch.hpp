@@ -10,6 +10,8 @@ namespace treadle::cuda {
 
 class Gpu;
 
+std::unique_ptr<engine::Marker> mark_stream(CUcontext context);
+
 /// Times the steps of one run with events in the stream, so that the host never waits between them.
 class Stopwatch {
  public:
