@@ -48,7 +48,7 @@ def package_folder(name: str) -> Path:
 
 
 def build(python: str, targets: list[str]) -> None:
-    """The options are the Makefile's, so that ccache has all but the extension already."""
+    """The options are the Makefile's, so that ccache can serve all but the extension."""
     # nanobind is only sources, so this interpreter's copy serves any other.
     borrowed = BUILD / "borrowed" / "nanobind"
     borrowed.parent.mkdir(parents=True, exist_ok=True)

@@ -140,7 +140,7 @@ void check_choice(GraphWork& work, Descriptor configuration) {
   std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
   REAL(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine);
   REAL(cudnnBackendGetAttribute)(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count,
-                                 &engine);
+                                 static_cast<void*>(&engine));
   REAL(cudnnBackendGetAttribute)(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.size(),
                                  &count, notes.data());
   REAL(cudnnBackendDestroyDescriptor)(engine);
@@ -195,7 +195,7 @@ cudnnStatus_t cudnnBackendFinalize(Descriptor descriptor) {
   const Notes& notes = notes_on(descriptor);
   if (notes.type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
     REAL(cudnnBackendSetAttribute)(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-                                   &device);
+                                   static_cast<const void*>(&device));
   return notes.is_played() ? kSuccess : REAL(cudnnBackendFinalize)(descriptor);
 }
 
