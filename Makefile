@@ -81,7 +81,7 @@ format: .venv/ready
 	.venv/bin/ruff format
 
 clean:
-	rm -rf build bindings/python/treadle/_C bindings/python/treadle/_C.*.so
+	rm -rf build build-gpu-check bindings/python/treadle/_C bindings/python/treadle/_C.*.so
 
 .venv/ready: pyproject.toml tools/setup
 	tools/setup build

@@ -210,6 +210,18 @@ CALLS = {
     "logcumsumexp": lambda T: [T.randn(256, 4096), 1],
     "histc": lambda T: [T.randn(1 << 20)],
     "scatter_reduce": lambda T: [T.zeros(4096, 64), 0, T.randint(4096, (16_384, 64)), T.randn(16_384, 64), "amax"],
+    "gather": lambda T: [T.randn(1000, 1000), 1, T.randint(1000, (1000, 1000))],
+    "scatter": lambda T: [T.randn(1000, 1000), 1, T.randint(1000, (1000, 1000)), T.randn(1000, 1000)],
+    "scatter_add": lambda T: [T.randn(1000, 1000), 0, T.randint(1000, (1000, 1000)), T.randn(1000, 1000)],
+    "softmax": lambda T: [T.randn(4096, 1000), 1],
+    "nn.functional.layer_norm": lambda T: [T.randn(4096, 1024), (1024,), T.randn(1024), T.randn(1024)],
+    "nn.functional.group_norm": lambda T: [T.randn(16, 128, 32, 32), 32, T.randn(128), T.randn(128)],
+    "nn.functional.one_hot": lambda T: [T.randint(100, (20_000,)), 100],
+    "nn.functional.interpolate": lambda T: [T.randn(8, 32, 64, 64), None, 2, "bilinear"],
+    "nonzero": lambda T: [T.rand(1000, 1000) < 0.1],
+    "bincount": lambda T: [T.randint(1000, (1 << 20,))],
+    "randperm": lambda T: [1 << 20],
+    "linalg.lstsq": lambda T: [T.randn(2000, 200), T.randn(2000, 4)],
 }
 for _path, _arguments in CALLS.items():
     FAMILIES[_path] = lambda T, path=_path, make=_arguments: call(operator.attrgetter(path)(T), *make(T))

@@ -3,8 +3,9 @@
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 endif()
+# With relative paths, builds in other folders of the same depth share the cached header, and so their objects.
 if(CMAKE_CXX_COMPILER_LAUNCHER STREQUAL ccache)
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_BASEDIR=${CMAKE_BINARY_DIR} ccache)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ccache)
 endif()
 
 # The further arguments are the headers that most of the target's files include. One that few do would cost time.

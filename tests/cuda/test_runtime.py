@@ -23,7 +23,8 @@ print(treadle.stats()["compiles"])
 def loaded(*names):
     """The path of the library in this process that has one of these names."""
     paths = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
-    (path,) = (path for path in paths if any(name in path for name in names))
+    # The stand-in gives the real cuDNN a stub of the driver.
+    (path,) = (path for path in paths if any(name in path for name in names) and "/stubs/" not in path)
     return path
 
 

@@ -1,5 +1,7 @@
 """What makes large models fast on the CPU: each saving is counted, and none changes a bit."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -149,6 +151,15 @@ def test_filters_are_transformed_once_and_never_served_stale(write):
     assert counting("packings", lambda: F.conv2d(x, weight))[0] == 0
     write(weight)
     treadle.synchronize()
+    assert_same_bits(F.conv2d(x, weight), F.conv2d(x, treadle.tensor(weight.tolist())))
+
+
+def test_a_write_through_an_address_that_was_taken_earlier_is_seen():
+    weight, x = normal(32, 16, 3, 3), normal(3, 16, 15, 17)
+    address = weight.data_ptr()
+    F.conv2d(x, weight).tolist()
+    ctypes.c_float.from_address(address).value = 5
+    assert weight[0, 0, 0, 0] == 5
     assert_same_bits(F.conv2d(x, weight), F.conv2d(x, treadle.tensor(weight.tolist())))
 
 

@@ -13,7 +13,8 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-BUILD = ROOT / "build" / "gpu-check"
+#: Beside `build`, so that ccache sees the same relative paths.
+BUILD = ROOT / "build-gpu-check"
 ARCHIVE, JAVA_ARCHIVE = "gpu-check.tar.xz", "gpu-check-java.tar.xz"
 #: For the repository and one archive together.
 MOST_BYTES = 60 << 20

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "engine/op_call.hpp"
 #include "tensor/bytes.hpp"
+#include "tensor/impl.hpp"
 #include "treadle/memory.hpp"
 #include "treadle/ops/creation.hpp"
 
@@ -124,7 +125,10 @@ const Section kSection{[](nb::module_& module) {
   nb::cpp_function_def(
       [](const Tensor& tensor) -> std::uintptr_t {
         if (tensor.device().type == DeviceType::Meta) return 0;
-        return reinterpret_cast<std::uintptr_t>(share_memory(relabelled(tensor, tensor.dtype())).get());
+        const std::shared_ptr<void> memory = share_memory(relabelled(tensor, tensor.dtype()));
+        // The caller may write through the address later, so no transformed copy may be kept.
+        impl(tensor).storage->value()->buffer->keep_derived(make_ref<Counted>());
+        return reinterpret_cast<std::uintptr_t>(memory.get());
       },
       nb::scope(tensor_type), nb::name("data_ptr"), nb::is_method(),
       "The address of the first element, for comparing with another's. A write may move it: to keep it, use DLPack.");

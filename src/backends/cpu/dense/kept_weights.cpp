@@ -38,8 +38,8 @@ const KeptWeights* KeptWeights::of(Buffer* buffer, const Key& key, std::size_t b
     ++counters().packings;
     buffer->keep_derived(std::move(made));
   }
-  const auto* kept = static_cast<const KeptWeights*>(buffer->derived());
-  return kept->key_ == key ? kept : nullptr;
+  const auto* kept = dynamic_cast<const KeptWeights*>(buffer->derived());
+  return kept && kept->key_ == key ? kept : nullptr;
 }
 
 }  // namespace treadle::cpu
