@@ -105,13 +105,15 @@ class Fuser {
     if (ir::modifies_base(node.prim)) places_[operands[0].node].overwritten_at = id;
   }
 
-  /// How many results of calls `id` reads whole that nothing else keeps, and that `group` does not read already.
+  /// How many tables, and whole results of calls, `id` reads that nothing else keeps, and that `group` does not read
+  /// already.
   int new_call_results(NodeId id, int group) const {
     return static_cast<int>(std::ranges::count_if(outline_.operands_of(id), [&](const Outline::Operand& use) {
-      if (use.access != Access::Whole) return false;
+      if (use.access != Access::Whole && use.access != Access::Table) return false;
       const Outline::Node& source = outline_.nodes[use.node];
       const int reader = places_[use.node].first_reader;
-      return source.schedule == Schedule::Call && source.prim != Prim::Input && !source.held &&
+      const bool is_in_memory = source.schedule == Schedule::Call || use.access == Access::Table;
+      return is_in_memory && source.prim != Prim::Input && !source.held &&
              (reader == kNone || places_[readers_[reader].node].group != group);
     }));
   }
@@ -137,7 +139,7 @@ class Fuser {
       if (places_[reader.node].group != index) continue;
       const Outline::Operand& use = outline_.operands_of(reader.node)[reader.operand];
       bool wanted_per_fold = reads_per_fold(reader.node);
-      if (use.access == Access::Strided) return false;
+      if (use.access == Access::Strided || use.access == Access::Table) return false;
       if (use.access == Access::Spread) {
         if (wanted_per_fold || (fold != kNone && fold != use.fold)) return false;
         wanted_per_fold = true;
@@ -182,6 +184,7 @@ class Fuser {
       return static_cast<int>(code.size()) - 1;
     };
     if (use.access == Access::Scalar) return add(Instruction::Kind::Scalar);
+    if (use.access == Access::Table) return add(Instruction::Kind::Table);
     const bool inside = places_[use.node].group == group;
     if (!inside && use.access != Access::Whole) return add(Instruction::Kind::Load);
     int& known = instruction_of(use.node, per_fold, group);

@@ -40,7 +40,8 @@ Outline::Outline(const ir::Graph& graph) {
   operands.reserve(2 * graph.size());
   for (const ir::Node& source : graph) {
     Node node{source.prim, source.dtype, source.held && source.prim != ir::Prim::Input};
-    if (ir::is_elementwise(source.prim)) node.schedule = Schedule::Map;
+    const bool is_lookup = source.prim == ir::Prim::Gather && source.attributes[0] == 1;
+    if (ir::is_elementwise(source.prim) || is_lookup) node.schedule = Schedule::Map;
     if (ir::is_reduction(source.prim)) {
       const ir::Fold fold = ir::Fold::from(source.attributes);
       node.schedule = schedule_of(fold);
@@ -49,6 +50,7 @@ Outline::Outline(const ir::Graph& graph) {
     node.first_operand = static_cast<std::int32_t>(operands.size());
     node.operand_count = static_cast<std::int32_t>(source.operands.size());
     for (const ir::Use& use : source.operands) operands.push_back(outline_of(use));
+    if (is_lookup) operands[node.first_operand] = {source.operands[0].node, Access::Table};
     nodes.push_back(node);
   }
 }
@@ -62,7 +64,7 @@ std::vector<ir::Word> Outline::key() const {
     words.push_back(word(node.prim) | word(node.dtype) << 8 | word(node.held) << 16 | word(node.schedule) << 20 |
                     word(node.operand_count) << 24 | word(node.fold + 1) << 32);
     for (const Operand& operand : operands_of(id)) {
-      words.push_back(word(operand.access) | word(operand.scalar_dtype) << 2 | word(operand.node + 1) << 8 |
+      words.push_back(word(operand.access) | word(operand.scalar_dtype) << 3 | word(operand.node + 1) << 8 |
                       word(operand.fold + 1) << 32);
     }
   }

@@ -14,6 +14,7 @@ struct Outline {
     Scalar,
     Whole,    ///< element for element
     Spread,   ///< each element is repeated along a short row
+    Table,    ///< wherever the other operand says
     Strided,  ///< in any other way
   };
 

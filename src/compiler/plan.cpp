@@ -36,6 +36,7 @@ std::string disassemble(const Step& step, const ir::Graph& graph) {
     text += fmt::format("      r{} = ", i);
     switch (instruction.kind) {
       case Instruction::Kind::Load: text += fmt::format("load %{}", node.operands[instruction.operand].node); break;
+      case Instruction::Kind::Table: text += fmt::format("table %{}", node.operands[instruction.operand].node); break;
       case Instruction::Kind::Scalar: text += fmt::format("${}", node.operands[instruction.operand].argument); break;
       case Instruction::Kind::Spread: text += "spread"; break;
       default: text += to_string(node.prim);

@@ -21,7 +21,8 @@ struct Instruction {
   enum class Kind : std::uint8_t {
     Load,     ///< reads the view `graph[node].operands[operand]` from memory, in row-major order
     Scalar,   ///< the scalar `graph[node].operands[operand]`
-    Compute,  ///< the elementwise `graph[node].prim` of `sources`
+    Table,    ///< the whole of the array `graph[node].operands[operand]`, for a `Gather` of single elements
+    Compute,  ///< the elementwise `graph[node].prim` of `sources`, or such a `Gather`
     Reduce,   ///< the reduction `graph[node].prim` of the per-element `sources[0]`; always per fold
     Spread,   ///< repeats the per-fold `sources[0]` along its row; only in `Schedule::ShortRows`
   };
@@ -36,6 +37,8 @@ struct Instruction {
   int operand = ir::kNone;
   /// Earlier instructions of the same step, then `kNone`.
   std::array<int, 3> sources{ir::kNone, ir::kNone, ir::kNone};
+
+  bool reads_memory() const { return kind == Kind::Load || kind == Kind::Table; }
 };
 
 enum class Schedule : std::uint8_t {

@@ -8,7 +8,7 @@ namespace treadle::compiler {
 template <class Visitor>
 void for_each_read(const Step& step, const ir::Graph& graph, const Visitor& visit) {
   for (const Instruction& instruction : step.instructions) {
-    if (instruction.kind == Instruction::Kind::Load) visit(graph[instruction.node].operands[instruction.operand]);
+    if (instruction.reads_memory()) visit(graph[instruction.node].operands[instruction.operand]);
   }
   if (step.schedule != Schedule::Call) return;
   for (const ir::Use& use : graph[step.node].operands) {

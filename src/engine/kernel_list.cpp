@@ -78,7 +78,8 @@ KernelList::KernelList(const compiler::Plan& plan, const ir::Graph& graph, std::
       if (instruction.kind == Instruction::Kind::Load) event.bytes += bytes_read(node.operands[instruction.operand]);
       if (instruction.kind == Instruction::Kind::Compute || instruction.kind == Instruction::Kind::Reduce)
         nodes.push_back(instruction.node);
-      if (instruction.stored) event.bytes += static_cast<int64_t>(node.bytes());
+      if (instruction.stored || instruction.kind == Instruction::Kind::Table)
+        event.bytes += static_cast<int64_t>(node.bytes());
     }
     for (const NodeId id : nodes) event.flops += flops_of(graph[id]);
     const ir::Node& last = graph[*std::ranges::max_element(nodes)];

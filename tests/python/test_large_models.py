@@ -266,3 +266,24 @@ def test_attention_with_dropout_goes_in_blocks_and_draws_as_one(shape, keys, mas
         found.append((result, *gradients, treadle.rand(3)))
     assert sum(saved) <= 2 * sum(x.numel() for x in leaves)
     treadle.testing.assert_close(*found, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [treadle.bool, treadle.bfloat16, treadle.float32, treadle.int64, treadle.complex128])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_gather_fuses_with_its_positions_and_its_readers(dim, dtype, threads):
+    table, index = (normal(300, 70) * 9).to(dtype), computed(treadle.randint(70, (300, 70)))
+    computed(table)
+    kernels, result = counting("kernels", lambda: table.gather(dim, index).to(treadle.complex128))
+    expected = np.take_along_axis(table.to(treadle.complex128).numpy(), index.numpy(), dim)
+    np.testing.assert_array_equal(result.numpy(), expected)
+    assert kernels == 1
+
+
+def test_a_gather_never_writes_over_its_table():
+    order = treadle.randperm(50_000)
+    x = computed(treadle.arange(50_000))
+    x = (x + 1)[order] + x
+    np.testing.assert_array_equal(x.numpy(), order.numpy() + 1 + np.arange(50_000))
+    before = x.numpy().copy()
+    x = x[order] + x
+    np.testing.assert_array_equal(x.numpy(), before[order.numpy()] + before)

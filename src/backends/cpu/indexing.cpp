@@ -74,10 +74,6 @@ class GatherTask final : public RunsTask {
     const auto* starts = frame.operand<int64_t>(node_.operands[1]);
     T* result = frame.result<T>(id_);
     parallel_for(count_, threads(), [=, length = length_](int64_t first, int64_t last, int /*part*/) {
-      if (length == 1) {
-        for (int64_t i = first; i < last; ++i) result[i] = source[starts[i]];
-        return;
-      }
       for (int64_t i = first; i < last; ++i) {
         if (i + kLookAhead < last) __builtin_prefetch(source + starts[i + kLookAhead]);
         copy_run(result + i * length, source + starts[i], length);

@@ -21,7 +21,7 @@ MapLoop arithmetic_loop(ir::Prim prim, DType operands, UniformMask uniform);
 /// The functions of analysis, and rounding; null for any other primitive.
 MapLoop math_loop(ir::Prim prim, DType dtype);
 MapLoop cast_loop(DType to, DType from);
-/// Copy, Select, and the parts of complex numbers. Null if there is no loop for `uniform`.
+/// Copy, Select, a Gather from the table `a`, and the parts of complex numbers. Null if there is no loop for `uniform`.
 MapLoop movement_loop(ir::Prim prim, DType result, UniformMask uniform);
 /// Iota and Random. Their `c` points to the int64 position of the first element.
 MapLoop sequence_loop(ir::Prim prim, DType dtype);

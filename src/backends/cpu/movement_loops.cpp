@@ -252,9 +252,16 @@ CopyLoop find_copy(std::size_t bytes) {
   return visit_itemsize(bytes, []<class T>(T) -> CopyLoop { return copy_block<T>; });
 }
 
+template <class T>
+void look_up(void* out, const void* table, const void* positions, const void* /*c*/, int64_t count) {
+  for (int64_t i = 0; i < count; ++i)
+    static_cast<T*>(out)[i] = static_cast<const T*>(table)[static_cast<const int64_t*>(positions)[i]];
+}
+
 MapLoop find_movement(Prim prim, DType result, UniformMask uniform) {
-  if (prim == Prim::Copy || prim == Prim::Select) {
+  if (prim == Prim::Copy || prim == Prim::Select || prim == Prim::Gather) {
     return visit_itemsize(itemsize(result), [&]<class T>(T) -> MapLoop {
+      if (prim == Prim::Gather) return look_up<T>;
       if (prim == Prim::Select) return select<T>(uniform);
       return uniform ? fill<T> : copy<T>;
     });

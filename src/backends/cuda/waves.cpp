@@ -35,8 +35,7 @@ std::vector<Access> accesses_of(const compiler::Step& step, const ir::Graph& gra
   std::vector<Access> accesses;
   const auto add = [&](ir::NodeId id, bool writes) { accesses.push_back({&memory.slots[memory.slot_of[id]], writes}); };
   for (const Instruction& instruction : step.instructions) {
-    if (instruction.kind == Instruction::Kind::Load)
-      add(graph[instruction.node].operands[instruction.operand].node, false);
+    if (instruction.reads_memory()) add(graph[instruction.node].operands[instruction.operand].node, false);
     if (instruction.stored) add(instruction.node, true);
   }
   return accesses;

@@ -14,7 +14,7 @@ namespace treadle::cpu {
 /// Yields one value for a whole tile.
 struct TileOp {
   enum class Code : std::uint8_t {
-    Point,   ///< at a scalar, or at the one element that a view repeats
+    Point,   ///< at a scalar, a table, or the one element that a view repeats
     Walk,    ///< along a contiguous view
     Gather,  ///< a strided view; uniform if no tile sees two of its elements
     Repeat,  ///< a `Gather` that is the same for every tile, as a bias is, and so is done for the first alone

@@ -20,6 +20,7 @@ MapLoop find_loop(const ir::Node& node, UniformMask uniform) {
     case Prim::Cast: return cast_loop(node.dtype, node.operands[0].dtype);
     case Prim::Copy:
     case Prim::Select:
+    case Prim::Gather:
     case Prim::Real:
     case Prim::Imag:
     case Prim::Complex: return movement_loop(node.prim, node.dtype, uniform);
@@ -91,7 +92,8 @@ class Selector {
                            [&](int i) { return i == kNone ? kNone : op_of_[i]; });
     switch (instruction.kind) {
       case Kind::Scalar:
-      case Kind::Load: return translate_load(op, node.operands[instruction.operand]);
+      case Kind::Table:
+      case Kind::Load: return translate_load(op, node.operands[instruction.operand], instruction.kind == Kind::Load);
       case Kind::Spread:
         if (ops_[op.sources[0]].uniform || tiling_.folds == 1) return as_elements(op, instruction.dtype);
         op.code = Op::Code::Spread;
@@ -109,10 +111,10 @@ class Selector {
     return add(op, 0);
   }
 
-  int translate_load(Op op, const ir::Use& view) {
+  int translate_load(Op op, const ir::Use& view, bool follows_elements) {
     op.view = &view;
     op.home = Op::Home::None;
-    if (view.is_scalar() || (!view.is_whole() && repeats_one_element(view.layout))) {
+    if (!follows_elements || (!view.is_whole() && repeats_one_element(view.layout))) {
       op.code = Op::Code::Point;
       op.uniform = true;
     } else if (view.is_whole() || view.layout.is_contiguous()) {

@@ -21,6 +21,7 @@ std::string formula(Prim prim, DType from, DType to) {
     case Prim::Iota: return type + "({3})";
     case Prim::Random: return type + "(threefry({0}, u64({1}) + {3}))";
     case Prim::Select: return "{0} ? {1} : {2}";
+    case Prim::Gather: return "{4} ? {0}[{1}] : " + type + "()";
     case Prim::Check: return "checked({0}, {1}, {4}, fault, {5})";
     case Prim::Real: return "{0}.re";
     case Prim::Imag: return "{0}.im";

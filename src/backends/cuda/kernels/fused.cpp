@@ -126,9 +126,10 @@ class FusedWriter {
   std::string_view type_of(int i) const { return type_name(code_[i].dtype); }
   std::string combiner_of(int i) const { return combiner(node_of(i).prim, code_[i].dtype); }
   std::string_view position_of(int i) const { return code_[i].per_fold ? "fold" : "run.at(e)"; }
+  bool is_parameter(int i) const { return code_[i].kind == Kind::Scalar || code_[i].kind == Kind::Table; }
   std::string value(int i) const {
     if (i == ir::kNone) return {};
-    return fmt::format("v{}{}", i, code_[i].per_fold || code_[i].kind == Kind::Scalar ? "" : "[e]");
+    return fmt::format("v{}{}", i, code_[i].per_fold || is_parameter(i) ? "" : "[e]");
   }
 
   void declare_domain(const ir::Fold& fold) {
@@ -142,6 +143,8 @@ class FusedWriter {
     const ir::Node& node = node_of(i);
     if (instruction.kind == Kind::Scalar) {
       kernel_.scalar(value(i), node.operands[instruction.operand], instruction.dtype);
+    } else if (instruction.kind == Kind::Table) {
+      kernel_.array(value(i), lowering_.operand(instruction.node, instruction.operand));
     } else if (instruction.kind == Kind::Load) {
       declare_array(fmt::format("in{}", i), lowering_.operand(instruction.node, instruction.operand));
     } else if (instruction.kind == Kind::Compute && node.prim == ir::Prim::Check) {
@@ -164,7 +167,7 @@ class FusedWriter {
   }
 
   void compute(int i) {
-    if (code_[i].kind == Kind::Scalar) return;
+    if (is_parameter(i)) return;
     if (code_[i].per_fold) return line("const {} v{} = {};", type_of(i), i, expression(i));
     if (code_[i].kind == Kind::Load) return line("const auto v{0} = in{0}.load(run);", i);
     line("{0} v{1}[kRun]; EACH v{1}[e] = {2};", type_of(i), i, expression(i));
