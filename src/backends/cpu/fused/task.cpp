@@ -34,8 +34,11 @@ std::optional<int64_t> even_part_of(int64_t row) {
 /// with long rows, which is then read where it lies; a part of a row that repeats one element, which is then a scalar;
 /// or whole periods of a view that repeats.
 int64_t preferred_tile(const ir::Graph& graph, const compiler::Step& step) {
-  // Work on the rows' results waits for each step of its own, however few they are.
-  const int64_t usual = step.schedule == compiler::Schedule::ShortRows ? 2 * kTile : kTile;
+  // Work on the rows' results waits for each step of its own, however few they are, so small rows go many at a time. A
+  // larger one goes alone, since its results are then scalars and need no spreading.
+  const bool has_small_rows =
+      step.schedule == compiler::Schedule::ShortRows && compiler::domain(step, graph).length <= kTile / 2;
+  const int64_t usual = has_small_rows ? 2 * kTile : kTile;
   int64_t tile = usual;
   int64_t constant_run = 0;
   for (const Instruction& load : step.instructions) {
