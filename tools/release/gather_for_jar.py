@@ -63,7 +63,8 @@ def main() -> None:
     from_system = [*others.values(), *([] if scipy_openblas() else [openblas])]
     if missing := licences.copy_debian_licences(from_system, licences.COMPILED_IN, notices):
         print(f"warning: the jar lacks the licences of {', '.join(missing)}", file=sys.stderr)
-    shutil.copy(own["libtreadle.so"].with_name("ducc-licence.txt"), notices)
+    for notice in own["libtreadle.so"].parent.glob("*-licence.txt"):
+        shutil.copy(notice, notices)
     if scipy_openblas():
         licences.copy_python_licences("scipy-openblas32", notices)
 
