@@ -4,7 +4,7 @@
     python examples/gpt.py continue "The " --model small.safetensors
     python examples/gpt.py continue "The capital of France is"
 
-GPT-2 needs `pip install huggingface_hub "tokenizers>=1"`.
+GPT-2 needs `pip install huggingface_hub "tokenizers>=1"`, and so Python 3.11 or later.
 """
 
 import argparse
