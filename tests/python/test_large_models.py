@@ -273,10 +273,11 @@ def test_attention_with_dropout_goes_in_blocks_and_draws_as_one(shape, keys, mas
 def test_a_gather_fuses_with_its_positions_and_its_readers(dim, dtype, threads):
     table, index = (normal(300, 70) * 9).to(dtype), computed(treadle.randint(70, (300, 70)))
     computed(table)
-    kernels, result = counting("kernels", lambda: table.gather(dim, index).to(treadle.complex128))
+    with treadle.profiler.profile() as watched:
+        result = computed(table.gather(dim, index).to(treadle.complex128))
     expected = np.take_along_axis(table.to(treadle.complex128).numpy(), index.numpy(), dim)
     np.testing.assert_array_equal(result.numpy(), expected)
-    assert kernels == 1
+    assert [event.detail for event in watched.events() if "[300, 70]" in event.detail] == ["complex128[300, 70]"]
 
 
 def test_a_gather_never_writes_over_its_table():
