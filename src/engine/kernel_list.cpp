@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "core/geometry.hpp"
 #include "engine/profiling.hpp"
 #include "engine/work.hpp"
 
@@ -21,9 +22,29 @@ int64_t bytes_read(const ir::Use& use) {
   return bytes;
 }
 
+/// Those of its matrix products. Causal attention is counted as half of the whole.
+double multiply_adds_of_composite(const ir::Node& node) {
+  const auto shape = [&](int operand) -> const Shape& { return node.operands[operand].shape(); };
+  const Shape& first = shape(0);
+  switch (node.prim) {
+    case Prim::QuantizedLinear: return static_cast<double>(numel(first)) * static_cast<double>(shape(1)[0]);
+    case Prim::Lstm: return static_cast<double>(first[0] * first[1]) * static_cast<double>(numel(shape(1)));
+    case Prim::LstmGrad: return static_cast<double>((first[0] - 1) * first[1]) * static_cast<double>(numel(shape(1)));
+    case Prim::Attention:
+    case Prim::AttentionGrad: {
+      const auto queries = static_cast<double>(numel(first, 0, std::ssize(first) - 1));
+      const double scores = queries * static_cast<double>(shape(1).end()[-2]) / (node.attributes[2] ? 2 : 1);
+      const int64_t forward = first.back() + shape(2).back();
+      return scores * static_cast<double>(node.prim == Prim::Attention ? forward : 2 * forward);
+    }
+    default: return 0;
+  }
+}
+
 /// A function such as `exp` counts as one. Sorts, pools and factorisations are not counted.
 double flops_of(const ir::Node& node) {
   const ir::Family family = ir::family_of(node.prim);
+  if (family == ir::Family::Composite) return 2 * multiply_adds_of_composite(node);
   if (family == ir::Family::Matmul || family == ir::Family::Convolution)
     return 2 * multiply_adds(node.prim, numel(node.shape), node.operands[0].shape(), node.operands[1].shape());
   const bool counts =

@@ -27,6 +27,23 @@ def test_kernels_are_named_after_the_ops_fused_into_them():
     assert 0 <= product.start < product.start + product.time <= rest.start + 1e-3
 
 
+def flops_of(name, compute):
+    with profile() as p:
+        compute().tolist()
+    return max(event.flops for event in of_kind(p.events(), "kernel") if name in event.name)
+
+
+def test_the_products_inside_a_composite_are_counted():
+    attend = nn.functional.scaled_dot_product_attention
+    q, k, v = treadle.rand(2, 3, 8, 16), treadle.rand(2, 3, 10, 16), treadle.rand(2, 3, 10, 32)
+    assert flops_of("attention", lambda: attend(q, k, v)) == 2 * 6 * 8 * 10 * (16 + 32)
+    assert flops_of("attention", lambda: attend(k, k, v, is_causal=True)) == 6 * 10 * 10 * (16 + 32)
+    layer = nn.Sequential(nn.Linear(64, 48, bias=False))
+    treadle.quantize(layer, bits=8)
+    assert flops_of("linear", lambda: layer(treadle.ones(5, 64))) == 2 * 5 * 64 * 48
+    assert flops_of("recurrent", lambda: nn.LSTM(2, 16)(treadle.ones(7, 3, 2))[0]) == 2 * 7 * 3 * 64 * 16
+
+
 def test_a_device_is_timed_and_its_transfers_are_counted(device):
     x = treadle.rand(64, 64)
     with profile() as p:
