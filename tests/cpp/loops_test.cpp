@@ -12,6 +12,7 @@
 
 #include "backends/cpu/fused/chain.hpp"
 #include "backends/cpu/loops.hpp"
+#include "backends/cpu/sampling.hpp"
 #include "core/element.hpp"
 
 namespace treadle::cpu {
@@ -94,6 +95,26 @@ TEST_P(Loops, AChainGivesTheBitsOfTheSeparateLoops) {
     (math ? math : arithmetic_loop(prim, DType::Float32, 0))(looped.data(), a.data(), b.data(), nullptr, done);
     for (int64_t i = 0; i < done; ++i)
       ASSERT_TRUE(same(chained[i], looped[i])) << to_string(prim) << " of " << a[i] << ", " << b[i];
+  }
+}
+
+TEST_P(Loops, SamplesOfARampLieOnItAndFadeBeyondItsEdge) {
+  constexpr int kSide = 8;
+  constexpr int kCount = 37;
+  std::vector<float> ramps(2 * kSide * kSide);
+  std::iota(ramps.begin(), ramps.end(), 0.F);
+  std::vector<float> rows(kCount);
+  std::vector<float> columns(kCount);
+  for (int i = 0; i < kCount; ++i) {
+    rows[i] = static_cast<float>(i % 15) / 2;
+    columns[i] = static_cast<float>(i) / 4;
+  }
+  std::vector<float> found(2 * kCount);
+  sample({ramps.data(), 2, kSide, kSide}, rows.data(), columns.data(), kCount, found.data(), kCount);
+  for (int i = 0; i < 2 * kCount; ++i) {
+    const float x = columns[i % kCount];
+    const float on_ramp = ramps[i / kCount * kSide * kSide] + rows[i % kCount] * kSide + std::min<float>(x, kSide - 1);
+    EXPECT_EQ(found[i], on_ramp * std::clamp<float>(kSide - x, 0, 1)) << i;
   }
 }
 

@@ -217,3 +217,12 @@ print(a.sum().item())
     assert "absent.so" in message
     assert "pip install scipy-openblas32" in message
     assert total == "20.0"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize("mode", ["reduced", "complete"])
+@pytest.mark.parametrize("shape", [(300, 130), (130, 300), (2, 192, 192), (1100, 30)])
+def test_a_large_qr_goes_in_panels_with_the_usual_signs(shape, mode, dtype):
+    a = random_matrix(*shape, dtype=dtype)
+    for found, expected in zip(linalg.qr(treadle.tensor(a), mode), np.linalg.qr(a, mode)):
+        np.testing.assert_allclose(found.numpy(), expected, rtol=0, atol=3000 * np.finfo(dtype).eps)

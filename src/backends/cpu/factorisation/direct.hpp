@@ -98,6 +98,67 @@ class TriangularSolve : public Factoriser {
   bool unit_;
 };
 
+/// From a column-major matrix to a row-major one of `rows` by `columns`.
+template <class T>
+void copy_upper_triangle(const T* source, int stride, int rows, int columns, T* target) {
+  for (int i = 0; i < rows; ++i) {
+    for (int j = 0; j < columns; ++j) target[area(i, columns) + j] = j < i ? T() : source[area(j, stride) + i];
+  }
+}
+
+/// The same reflections as `Qr`, with panels that are factorised recursively, and so in matrix products too.
+template <class T>
+class BlockedQr : public Factoriser {
+ public:
+  static bool suits(const Problem& problem) {
+    return area(problem.rows, problem.columns) >= 1 << 15 && std::min(problem.rows, problem.columns) >= 16;
+  }
+
+  explicit BlockedQr(const Problem& problem)
+      : m_(problem.rows),
+        n_(problem.columns),
+        k_(std::min(m_, n_)),
+        q_(problem.other_columns),
+        panel_(std::min(k_, 64)),
+        matrix_(reserve<T>(area(m_, n_))),
+        basis_(reserve<T>(area(m_, q_))),
+        factors_(reserve<T>(area(panel_, k_))),
+        work_(reserve<T>(area(panel_, std::max(n_, q_)))) {}
+
+  int run(const Matrices& at, std::byte* scratch) const {
+    T* const a = matrix_.in(scratch);
+    T* const q = basis_.in(scratch);
+    int status = 0;
+    transpose(at.operand<T>(0), m_, n_, a);
+    geqrt_(m_, n_, panel_, a, m_, factors_.in(scratch), panel_, work_.in(scratch), &status);
+    copy_upper_triangle(a, m_, q_, n_, at.result<T>(1));
+    std::fill_n(q, area(m_, q_), T());
+    for (int i = 0; i < q_; ++i) q[area(i, m_) + i] = 1;
+    // In this order, a panel changes no column of the identity that is before its own.
+    for (int first = (k_ - 1) / panel_ * panel_; first >= 0; first -= panel_) {
+      const int width = std::min(panel_, k_ - first);
+      const std::size_t corner = area(first, m_) + first;
+      gemqrt_('L', 'N', m_ - first, q_ - first, width, width, a + corner, m_,
+              factors_.in(scratch) + area(first, panel_), panel_, q + corner, m_, work_.in(scratch), &status);
+    }
+    transpose(q, q_, m_, at.result<T>(0));
+    return status;
+  }
+
+ private:
+  FortranRoutine geqrt_{dtype_of<T>(), "geqrt"};
+  FortranRoutine gemqrt_{dtype_of<T>(), "gemqrt"};
+  int m_;
+  int n_;
+  int k_;
+  int q_;
+  int panel_;
+  Array<T> matrix_;
+  Array<T> basis_;
+  Array<T> factors_;
+  Array<T> work_;
+};
+
 template <class T>
 class Qr : public Factoriser {
  public:
@@ -119,13 +180,10 @@ class Qr : public Factoriser {
 
   int run(const Matrices& at, std::byte* scratch) const {
     T* const a = matrix_.in(scratch);
-    T* const r = at.result<T>(1);
     int status = 0;
     transpose(at.operand<T>(0), m_, n_, a);
     geqrf_(m_, n_, a, m_, scales_.in(scratch), work_.in(scratch), work_.length(), &status);
-    for (int i = 0; i < q_; ++i) {
-      for (int j = 0; j < n_; ++j) r[area(i, n_) + j] = j < i ? T() : a[area(j, m_) + i];
-    }
+    copy_upper_triangle(a, m_, q_, n_, at.result<T>(1));
     orgqr_(m_, q_, k_, a, m_, scales_.in(scratch), work_.in(scratch), work_.length(), &status);
     transpose(a, q_, m_, at.result<T>(0));
     return status;

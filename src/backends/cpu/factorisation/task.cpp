@@ -100,7 +100,9 @@ TaskPtr make_task(const ir::Graph& graph, ir::NodeId id) {
     case Prim::Lu: return std::make_unique<BatchTask<Lu<T>>>(graph, id, problem);
     case Prim::Cholesky: return std::make_unique<BatchTask<Cholesky<T>>>(graph, id, problem);
     case Prim::TriangularSolve: return std::make_unique<BatchTask<TriangularSolve<T>>>(graph, id, problem);
-    case Prim::Qr: return std::make_unique<BatchTask<Qr<T>>>(graph, id, problem);
+    case Prim::Qr:
+      if (BlockedQr<T>::suits(problem)) return std::make_unique<BatchTask<BlockedQr<T>>>(graph, id, problem);
+      return std::make_unique<BatchTask<Qr<T>>>(graph, id, problem);
     case Prim::Eigh: return std::make_unique<BatchTask<Eigh<T>>>(graph, id, problem);
     case Prim::Eig: return std::make_unique<BatchTask<Eig<T>>>(graph, id, problem);
     case Prim::Svd: return std::make_unique<BatchTask<Svd<T>>>(graph, id, problem);
