@@ -37,6 +37,7 @@ def test_a_small_gpt_learns_a_text(example, tmp_path, capsys, device):
 
 
 def test_gpt2_continues_a_prompt(example, capsys, device):
+    pytest.importorskip("tokenizers", "1")
     gpt = example("gpt")
     published(gpt.GPT2, "model.safetensors")
     gpt.main(["continue", "Monday, Tuesday, Wednesday,", "--temperature=0", "--tokens=3", "--device", device])
