@@ -5,6 +5,7 @@
 
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -37,6 +38,14 @@ constexpr std::string_view kDevice = R"({"deviceVer": 900, "multiProcessorCount"
   "oriCudaDeviceVer": 900, "pciDeviceId": 0, "isTccDriver": 0, "supportCoopLaunch": 1, "cudaDeviceId": 0,
   "driverVer": 13000, "deviceName": "H100"})";
 
+/// The process frees its own list when it sets a new variable, of which another C library would not hear.
+char** copy_of_environment() {
+  static auto& variables = *new std::vector<char*>;
+  for (char** variable = environ; *variable; ++variable) variables.push_back(*variable);
+  variables.push_back(nullptr);
+  return variables.data();
+}
+
 /// It has a namespace of its own, in which the names of the libraries that it loads are not the stand-in's.
 void* real_symbol(const char* name) {
   static void* const library = [] {
@@ -49,9 +58,11 @@ void* real_symbol(const char* name) {
     dlmopen(apart, DRIVER_STUB, RTLD_LAZY);
     for (const char* needed : {"libnvrtc.so.13", "libcublasLt.so.13"})
       dlmopen(apart, std::filesystem::path(REAL_NVRTC).replace_filename(needed).c_str(), RTLD_LAZY);
-    return dlmopen(apart, REAL_CUDNN, RTLD_LAZY);
+    void* cudnn = dlmopen(apart, REAL_CUDNN, RTLD_LAZY);
+    require(cudnn != nullptr, "the real cuDNN cannot be loaded");
+    *static_cast<char***>(dlsym(cudnn, "environ")) = copy_of_environment();
+    return cudnn;
   }();
-  require(library != nullptr, "the real cuDNN cannot be loaded");
   return dlsym(library, name);
 }
 #define REAL(function) reinterpret_cast<decltype(&(function))>(real_symbol(#function))
