@@ -15,6 +15,7 @@ namespace treadle::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr hn::ScalableTag<float> kFloats;
+constexpr hn::RebindToSigned<hn::ScalableTag<float>> kIntegers;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
@@ -43,8 +44,7 @@ struct ExpOfFloats {
     return {_mm512_maskz_scalef_ps(hn::Not(vanishes).raw, series.raw, n.raw)};
 #else
     // 2^n in two factors, so that subnormal and infinite results come out right.
-    const hn::RebindToSigned<decltype(kFloats)> integers;
-    const auto twice_biased = hn::Sub(hn::BitCast(integers, shifted), hn::Set(integers, 0x4b400000 - 254));
+    const auto twice_biased = hn::Sub(hn::BitCast(kIntegers, shifted), hn::Set(kIntegers, 0x4b400000 - 254));
     const auto half = hn::ShiftRight<1>(twice_biased);
     const Floats first = hn::BitCast(kFloats, hn::ShiftLeft<23>(half));
     const Floats second = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Sub(twice_biased, half)));

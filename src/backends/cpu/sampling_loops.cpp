@@ -16,7 +16,6 @@ namespace treadle::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int kWidth = kLanes<float>;
-constexpr hn::RebindToSigned<decltype(kFloats)> kIntegers;
 using Integers = hn::Vec<hn::RebindToSigned<hn::ScalableTag<float>>>;
 
 /// One of the two pixels beside each point, along one axis.

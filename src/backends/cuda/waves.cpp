@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/runtime/gpu.hpp"
+#include "compiler/reads.hpp"
 #include "core/fail.hpp"
 
 namespace treadle::cuda {
@@ -34,8 +35,8 @@ std::vector<Access> accesses_of(const compiler::Step& step, const ir::Graph& gra
                                 const compiler::MemoryPlan& memory) {
   std::vector<Access> accesses;
   const auto add = [&](ir::NodeId id, bool writes) { accesses.push_back({&memory.slots[memory.slot_of[id]], writes}); };
+  compiler::for_each_read(step, graph, [&](const ir::Use& use) { add(use.node, false); });
   for (const Instruction& instruction : step.instructions) {
-    if (instruction.reads_memory()) add(graph[instruction.node].operands[instruction.operand].node, false);
     if (instruction.stored) add(instruction.node, true);
   }
   return accesses;

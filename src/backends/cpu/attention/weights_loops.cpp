@@ -20,7 +20,6 @@ using attention::Logits;
 using std::int64_t;
 
 constexpr int64_t kLanes = HWY_LANES(float);
-constexpr hn::RebindToSigned<decltype(kFloats)> kIntegers;
 
 HWY_INLINE Floats hidden() { return splat(-std::numeric_limits<float>::infinity()); }
 HWY_INLINE Floats lowest() { return splat(std::numeric_limits<float>::lowest()); }

@@ -24,7 +24,6 @@ using ir::quantized::kGroup;
 
 constexpr int64_t kWidth = kLanes<float>;
 constexpr int kGroupVectors = kGroup / kWidth;
-constexpr hn::RebindToSigned<decltype(kFloats)> kIntegers;
 
 using Group = std::array<Floats, kGroupVectors>;
 
