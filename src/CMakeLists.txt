@@ -28,7 +28,7 @@ install(FILES ${TREADLE_DUCC_NOTICE} DESTINATION ${TREADLE_LIBRARY_DIR})
 
 # Files named *_loops.cpp are compiled once for each instruction set, and rely on the vectoriser, as a few others do.
 file(GLOB_RECURSE loops CONFIGURE_DEPENDS backends/cpu/*_loops.cpp)
-set_source_files_properties(${loops} backends/cpu/indexing.cpp tensor/checks.cpp
+set_source_files_properties(${loops} backends/cpu/indexing.cpp backends/cpu/nonzero.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Index registers for each vector would spill the interpreter's state, and unaligned steps cost up to a fifth.

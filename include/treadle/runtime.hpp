@@ -64,10 +64,11 @@ struct Stats {
   /// Steps of plans that were bound to new sizes.
   std::int64_t bindings = 0;
   /// On the CPU: weights that were rearranged and kept, kernels that ran inside the product or convolution before them,
-  /// and concatenations that copied only their second part.
+  /// concatenations that copied only their second part, and kernels that left an image with its channels last.
   std::int64_t packings = 0;
   std::int64_t epilogues = 0;
   std::int64_t appends = 0;
+  std::int64_t channels_last = 0;
   /// Kernels compiled at run time; the CPU compiles none.
   std::int64_t compiles = 0;
   /// Ops that a device lacks, and that went to the CPU and back.

@@ -64,11 +64,28 @@ struct WholeRule final : tape::JointRule {
   std::vector<tape::Saved> saved_results;
 };
 
+template <class Compute>
+Tensors derived(const Definition& definition, const Call& call, const Compute& compute) {
+  Tensors results;
+  {
+    const NoGrad no_grad;
+    results = compute();
+  }
+  if (is_grad_enabled()) definition.derive(call, results);
+  return results;
+}
+
 }  // namespace
+
+Tensors decompose(const Definition& definition, const Call& call) {
+  if (!definition.derive) return definition.decomposition(call);
+  return derived(definition, call, [&] { return definition.decomposition(call); });
+}
 
 Tensors apply(const Definition& definition, const Call& call) {
   const prim::Composite whole(definition.prim, call.operands, call.attributes);
-  if (!whole.is_supported()) return definition.decomposition(call);
+  if (!whole.is_supported()) return decompose(definition, call);
+  if (definition.derive) return derived(definition, call, [&] { return whole.record(definition.types(call)); });
   Tensors results = whole.record(definition.types(call));
   const Tensors outputs(results.begin(), results.begin() + static_cast<std::ptrdiff_t>(definition.output_count));
   if (const Ref<tape::Node> node = tape::joint_node(definition.derivative, call.operands, outputs))

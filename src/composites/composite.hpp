@@ -29,9 +29,14 @@ struct Definition {
   /// The first derivatives by a primitive of their own; none if that cannot give all that are needed. They are then
   /// found through the decomposition, as higher ones always are.
   Tensors (*gradients)(const Call&, const Tensors& results, const Tensors& of_outputs, const Needed&) = nullptr;
+  /// If not null, it records all derivatives from the results, whichever way they were found. The decomposition then
+  /// records none, and gives all the results.
+  void (*derive)(const Call&, Tensors& results) = nullptr;
 };
 
 Tensors apply(const Definition& definition, const Call& call);
+/// As `apply` does where the primitive is not supported.
+Tensors decompose(const Definition& definition, const Call& call);
 
 /// A real number among the attributes.
 inline int64_t attribute_of(double number) { return std::bit_cast<int64_t>(number); }

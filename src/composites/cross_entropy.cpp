@@ -1,7 +1,7 @@
+#include "compiler/plan.hpp"
 #include "composites/classes.hpp"
 #include "composites/composite.hpp"
 #include "ops/loss_reduction.hpp"
-#include "treadle/ops/activation.hpp"
 
 namespace treadle::composite {
 namespace {
@@ -81,7 +81,10 @@ Types types(const Call& call) {
 
 Tensors decomposition(const Call& call) {
   const Tensor& logits = call.operands[0];
-  const Tensor log_probabilities = log_softmax(logits, class_dim(logits));
+  const int64_t dim = class_dim(logits);
+  // The parts of a short row's softmax fuse with the pick.
+  const auto normalise = logits.size(dim) <= compiler::kShortRow ? decompose : apply;
+  const Tensor log_probabilities = normalise(kLogSoftmax, {{logits}, {dim}})[0];
   if (call.operands[2].defined() || real_attribute(call, 2) > 0)
     return {negative_log_likelihood({{log_probabilities, call.operands[1], call.operands[2]}, call.attributes})};
   return {plain_cross_entropy(logits, log_probabilities, call.operands[1], call.attributes[0], reduction_of(call))};

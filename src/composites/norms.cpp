@@ -98,24 +98,26 @@ Grouping grouping_of(const Call& call) {
 template <Prim kPrim>
 Types types(const Call& call) {
   const Tensor& input = call.operands[0];
-  if (kPrim != Prim::BatchNorm) return {{result_shape(call), input.dtype()}};
-  prim::ResultType moment{Shape(input.shape().size(), 1), arithmetic_dtype(input.dtype())};
-  moment.shape[1] = input.size(1);
-  return {{result_shape(call), input.dtype()}, moment, moment};
+  prim::ResultType moment{input.shape(), arithmetic_dtype(input.dtype())};
+  for (const int64_t dim : grouping_of<kPrim>(call).dims) moment.shape[dim] = 1;
+  Types types{{result_shape(call), input.dtype()}, moment, moment};
+  if (kPrim == Prim::BatchNorm) types.push_back(moment);
+  return types;
+}
+
+template <Prim kPrim>
+Tensors decomposition(const Call& call) {
+  const Tensor& input = call.operands[0];
+  Moments measured;
+  const Tensor scaled = grouping_of<kPrim>(call).standardize(widened(input), call.operands[1], measured);
+  Tensor result = plus(scaled, call.operands[2]).to(input.dtype());
+  if (const Shape shape = result_shape(call); shape != input.shape()) result = prim::reshape(result, shape);
+  return {result, measured.mean, measured.inverse_deviation, measured.variance};
 }
 
 template <const Definition& kNorm, Prim kPrim>
-Tensors decomposition(const Call& call) {
+void derive(const Call& call, Tensors& results) {
   const Grouping grouping = grouping_of<kPrim>(call);
-  const Tensor& input = call.operands[0];
-  const Tensor& weight = call.operands[1];
-  Moments measured;
-  Tensor result;
-  {
-    const NoGrad no_grad;
-    result = plus(grouping.standardize(widened(input), weight, measured), call.operands[2]).to(input.dtype());
-    if (const Shape shape = result_shape(call); shape != input.shape()) result = prim::reshape(result, shape);
-  }
   const auto rule = [grouping](const Tensors& gradients, const Needed& needed, const Tensor& input,
                                const Tensor& weight, const Tensor& mean, const Tensor& inverse_deviation) {
     const Tensor x = widened(input);
@@ -125,15 +127,13 @@ Tensors decomposition(const Call& call) {
     if (is_grad_enabled()) grouping.measure(x, moments);
     return (grouping.by_channel ? channel_gradients : row_gradients)(grouping, g, needed, x, weight, moments);
   };
-  if (is_grad_enabled())
-    joint_derivative(kNorm.derivative, call.operands, {result}, rule, input, weight, measured.mean,
-                     measured.inverse_deviation);
-  return {result, measured.mean, measured.variance};
+  joint_derivative(kNorm.derivative, call.operands, {results[0]}, rule, call.operands[0], call.operands[1],
+                   grouping.centred ? results[1] : Tensor(), results[2]);
 }
 
 template <const Definition& kNorm, Prim kPrim>
 constexpr Definition definition(const char* derivative) {
-  return {kPrim, derivative, 1, types<kPrim>, decomposition<kNorm, kPrim>};
+  return {kPrim, derivative, 1, types<kPrim>, decomposition<kPrim>, nullptr, derive<kNorm, kPrim>};
 }
 
 }  // namespace

@@ -11,42 +11,46 @@ Tensor below_peak(const Tensor& input, int64_t dim) {
 
 Types like_input(const Call& call) { return {{call.operands[0].shape(), call.operands[0].dtype()}}; }
 
-Tensors decomposed_softmax(const Call& call) {
-  const Tensor& x = call.operands[0];
-  const int64_t dim = call.attributes[0];
-  Tensor result;
-  {
-    const NoGrad no_grad;
-    const Tensor terms = exp(below_peak(x, dim));
-    result = (terms * reciprocal(sum(terms, dim, /*keepdim=*/true))).to(x.dtype());
-  }
-  const auto rule = [dim](const Tensor& gradient, const Tensor& output) {
-    const Tensor g = widened(gradient);
-    const Tensor y = widened(output);
-    return y * (g - sum(g * y, dim, /*keepdim=*/true));
-  };
-  return {Derivative(kSoftmax.derivative, std::move(result)).wrt(x, rule, kResult)};
+Tensor softmax_of(const Tensor& x, int64_t dim) {
+  const Tensor terms = exp(below_peak(x, dim));
+  return terms * reciprocal(sum(terms, dim, /*keepdim=*/true));
 }
 
-Tensors decomposed_log_softmax(const Call& call) {
+Tensor log_softmax_of(const Tensor& x, int64_t dim) {
+  const Tensor shifted = below_peak(x, dim);
+  return shifted - log(sum(exp(shifted), dim, /*keepdim=*/true));
+}
+
+template <Prim kPrim>
+Tensor gradient_from(const Tensor& gradient, const Tensor& output, int64_t dim) {
+  const Tensor g = widened(gradient);
+  const Tensor y = widened(output);
+  if constexpr (kPrim == Prim::Softmax) return y * (g - sum(g * y, dim, /*keepdim=*/true));
+  return g - exp(y) * sum(g, dim, /*keepdim=*/true);
+}
+
+template <Prim kPrim>
+Tensors decomposition(const Call& call) {
   const Tensor& x = call.operands[0];
-  const int64_t dim = call.attributes[0];
-  Tensor result;
-  {
-    const NoGrad no_grad;
-    const Tensor shifted = below_peak(x, dim);
-    result = (shifted - log(sum(exp(shifted), dim, /*keepdim=*/true))).to(x.dtype());
-  }
-  const auto rule = [dim](const Tensor& gradient, const Tensor& output) {
-    const Tensor g = widened(gradient);
-    return g - exp(widened(output)) * sum(g, dim, /*keepdim=*/true);
+  return {(kPrim == Prim::Softmax ? softmax_of : log_softmax_of)(x, call.attributes[0]).to(x.dtype())};
+}
+
+template <const Definition& kDefinition, Prim kPrim>
+void derive(const Call& call, Tensors& results) {
+  const auto rule = [dim = call.attributes[0]](const Tensor& g, const Tensor& y) {
+    return gradient_from<kPrim>(g, y, dim);
   };
-  return {Derivative(kLogSoftmax.derivative, std::move(result)).wrt(x, rule, kResult)};
+  results[0] = Derivative(kDefinition.derivative, std::move(results[0])).wrt(call.operands[0], rule, kResult);
+}
+
+template <const Definition& kDefinition, Prim kPrim>
+constexpr Definition definition(const char* derivative) {
+  return {kPrim, derivative, 1, like_input, decomposition<kPrim>, nullptr, derive<kDefinition, kPrim>};
 }
 
 }  // namespace
 
-const Definition kSoftmax{Prim::Softmax, "SoftmaxBackward0", 1, like_input, decomposed_softmax};
-const Definition kLogSoftmax{Prim::LogSoftmax, "LogSoftmaxBackward0", 1, like_input, decomposed_log_softmax};
+const Definition kSoftmax = definition<kSoftmax, Prim::Softmax>("SoftmaxBackward0");
+const Definition kLogSoftmax = definition<kLogSoftmax, Prim::LogSoftmax>("LogSoftmaxBackward0");
 
 }  // namespace treadle::composite

@@ -18,6 +18,7 @@ struct Counters {
   std::atomic<std::int64_t> packings{0};
   std::atomic<std::int64_t> epilogues{0};
   std::atomic<std::int64_t> appends{0};
+  std::atomic<std::int64_t> channels_last{0};
   std::atomic<std::int64_t> compiles{0};
   std::atomic<std::int64_t> fallbacks{0};
   std::atomic<std::int64_t> launches{0};

@@ -357,6 +357,7 @@ Stats stats() {
                .packings = counts.packings,
                .epilogues = counts.epilogues,
                .appends = counts.appends,
+               .channels_last = counts.channels_last,
                .compiles = counts.compiles,
                .fallbacks = counts.fallbacks,
                .launches = counts.launches,

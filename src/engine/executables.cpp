@@ -11,6 +11,14 @@ constexpr std::size_t kMostKeyWords = 1 << 19;
 constexpr std::size_t kShortestDraft = 2048;
 constexpr std::size_t kMostDrafts = 8;
 
+bool changes_most_results(const Recording& recording, const std::vector<bool>& is_changed) {
+  int64_t lead = 0;
+  for (ir::NodeId id = 0; id < std::ssize(is_changed); ++id) {
+    if (recording.prim_of(id) != ir::Prim::Input) lead += is_changed[id] ? 1 : -1;
+  }
+  return lead > 0;
+}
+
 }  // namespace
 
 Executables::Executables() : kept_(kMostExecutables, kMostKeyWords) {}
@@ -30,8 +38,8 @@ Compiled& Executables::keep(std::list<Draft>::iterator draft) {
 Compiled* Executables::resize_draft(const Recording& recording, std::span<const ir::Word> key) {
   for (auto draft = drafts_.begin(); draft != drafts_.end(); ++draft) {
     const std::vector<bool> is_changed = recording.resized_since(draft->key);
-    // A new batch size changes nearly everything, and the old one is likely to come again.
-    if (is_changed.empty() || 3 * std::ranges::count(is_changed, true) > std::ssize(is_changed)) continue;
+    // A new batch size changes most results, and the old one is likely to come again.
+    if (is_changed.empty() || changes_most_results(recording, is_changed)) continue;
     // It is out of the list while it is neither the old executable nor the new one.
     std::list<Draft> taken;
     taken.splice(taken.begin(), drafts_, draft);

@@ -156,10 +156,11 @@ enum class Prim : std::uint8_t {
   Softmax,     ///< (x), along the dimension `attributes[0]`
   LogSoftmax,  ///< the same
   /// (x, [weight], [bias]), over the dimensions from `attributes[1]` on. The first attribute is epsilon, and any later
-  /// ones are the shape of the result. The weight and the bias broadcast.
+  /// ones are the shape of the result. The weight and the bias broadcast. The float32 mean and inverse deviation of
+  /// each row are further results.
   LayerNorm,
   RmsNorm,    ///< the same, without centring
-  BatchNorm,  ///< the same, over all dimensions but the second; the mean and the variance are further results
+  BatchNorm,  ///< the same, over all dimensions but the second; the variance is a fourth result
   /// (logits [n, c, ...], int64 classes [n, 1, ...], [the weights of the classes]) -> the loss. Attributes: the class
   /// that is ignored, a `Reduction`, and the share of smoothing.
   CrossEntropy,
@@ -184,6 +185,16 @@ enum class Prim : std::uint8_t {
   /// (images [n, c, h, w], rows [n, p], columns [n, p]) -> [n, c, p]: bilinear samples at those points, which count in
   /// pixels. There are zeros beyond the edges.
   Sample,
+  /// (x [outer, length, inner] of any dtype, int64 index [outer, count, inner]) -> what `index` names along the middle.
+  GatherAlong,
+  /// (those two, values [outer, count, inner]) -> `x` with the values combined into those places, as a `Scatter` does
+  /// it. `attributes[0]` is the `Combine`.
+  ScatterAlong,
+  /// (contiguous bool flags) -> int64: the flat positions of those that are set. The result's size is their count.
+  Nonzero,
+  /// (x [outer, length, inner], int64 positions [taps, count], weights [taps, count]), all contiguous -> [outer, count,
+  /// inner]: the slices at the positions times their weights, added in order, in the weights' dtype.
+  Blend,
 };
 
 inline constexpr int64_t kLstmTraceRows = 6;
@@ -349,6 +360,10 @@ inline constexpr PrimitiveInfo kPrimitives[] = {
     {Prim::QuantizedLinear, "quantized_linear", kNeverSent, Family::Composite, 2, Domain::Float, Cost::Cheap},
     {Prim::ArgScan, "arg_scan", kNeverSent, Family::Composite, 1, Domain::Arithmetic, Cost::Cheap},
     {Prim::Sample, "sample", kNeverSent, Family::Composite, 3, Domain::WideFloat, Cost::Cheap},
+    {Prim::GatherAlong, "gather_along", kNeverSent, Family::Composite, 2, Domain::Any, Cost::Move},
+    {Prim::ScatterAlong, "scatter_along", kNeverSent, Family::Composite, 3, Domain::Any, Cost::Move},
+    {Prim::Nonzero, "nonzero", kNeverSent, Family::Composite, 1, Domain::Any, Cost::Move},
+    {Prim::Blend, "blend", kNeverSent, Family::Composite, 3, Domain::Any, Cost::Cheap},
 };
 
 static_assert(

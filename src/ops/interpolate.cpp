@@ -134,12 +134,33 @@ Tensor blend_taps(const Tensor& x, const Axis& axis, Filter filter, bool align_c
   return total;
 }
 
-Tensor blend_neighbours(const Tensor& x, const Axis& axis, Filter filter, bool align_corners) {
+/// Undefined where the device has no primitive for it.
+Tensor blend_at_once(const Tensor& x, const Axis& axis, Filter filter, bool align_corners) {
+  if (!prim::Composite(Prim::Blend, {x}, {}).is_supported()) return {};
+  Tensors positions;
+  Tensors weights;
+  for (const Tap& tap : taps_for(x, axis, filter, align_corners)) {
+    positions.push_back(clamp(tap.positions, 0, axis.from - 1));
+    weights.push_back(flatten(tap.weights));
+  }
+  return blend_whole(x, axis.dim, stack(positions), stack(weights));
+}
+
+Tensor blend_values(const Tensor& x, const Axis& axis, Filter filter, bool align_corners) {
+  // Fewer elements would not repay the kernels that list the taps.
+  constexpr int64_t kFewestElements = 1 << 12;
+  if (x.numel() >= kFewestElements) {
+    if (Tensor blended = blend_at_once(x, axis, filter, align_corners); blended.defined()) return blended;
+  }
   // Each phase is a kernel of its own.
   constexpr int64_t kMostPhases = 8;
   const int64_t factor = filter == Filter::Linear && !align_corners ? axis.whole_factor() : 0;
-  const Tensor blended = factor > 0 && factor <= kMostPhases ? blend_slices(x.detach(), axis, factor)
-                                                             : blend_taps(x.detach(), axis, filter, align_corners);
+  return factor > 0 && factor <= kMostPhases ? blend_slices(x, axis, factor)
+                                             : blend_taps(x, axis, filter, align_corners);
+}
+
+Tensor blend_neighbours(const Tensor& x, const Axis& axis, Filter filter, bool align_corners) {
+  const Tensor blended = blend_values(x.detach(), axis, filter, align_corners);
   const auto rule = [axis, filter, align_corners, shape = x.shape()](const Tensor& g) {
     Tensor total = zeros(shape, options_like(g));
     for (const auto& [positions, weights] : taps_for(g, axis, filter, align_corners)) {

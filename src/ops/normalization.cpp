@@ -113,7 +113,7 @@ Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor&
   const Tensors results = standardize(composite::kBatchNorm, {input, gain, shift}, eps, 2, input.shape());
   if (running_mean.defined() && size > 0) {
     track(running_mean, results[1], 1, momentum);
-    track(running_var, results[2], size / (size - 1), momentum);
+    track(running_var, results[3], size / (size - 1), momentum);
   }
   return in_format(format_of(input), results[0]);
 }

@@ -71,18 +71,22 @@ struct Filter {
     return bits;
   }
 
-  /// Blends the rows of [planes, rows, columns], in `dtype`.
-  Tensor blend(const Tensor& x, DType dtype) const {
+  /// Blends the rows or the columns of [planes, rows, columns], in `dtype`.
+  Tensor blend(const Tensor& x, int64_t dim, DType dtype) const {
     const Shape shape{std::ssize(positions) / taps, taps};
     const Tensor index = t(from_host(positions.data(), shape, DType::Int64, x.device()));
     const Tensor shares = t(from_host(weights.data(), shape, DType::Float64).to(dtype).to(x.device()));
-    const Tensors rows = unbind(take("IndexSelectBackward0", x, Selection::slices(x.shape(), 1, index)), 1);
+    if (Tensor blended = wants_grad(x) ? Tensor() : blend_whole(x, dim, index, shares); blended.defined())
+      return blended;
+    // Whole rows are quicker to take than single elements.
+    const Tensor upright = contiguous(transpose(x, 1, dim));
+    const Tensors rows = unbind(take("IndexSelectBackward0", upright, Selection::slices(upright.shape(), 1, index)), 1);
     Tensor total;
     for (int64_t tap = 0; tap < taps; ++tap) {
       const Tensor term = rows[tap].to(dtype) * unsqueeze(select(shares, 0, tap), 1);
       total = total.defined() ? total + term : term;
     }
-    return total;
+    return transpose(total, 1, dim);
   }
 
   int64_t taps;
@@ -92,26 +96,36 @@ struct Filter {
 
 }  // namespace
 
+Tensor blend_whole(const Tensor& x, int64_t dim, const Tensor& positions, const Tensor& weights) {
+  const Shape folded{numel(x.shape(), 0, dim), x.size(dim), numel(x.shape(), dim + 1, x.dim())};
+  const Tensors operands{prim::reshape(prim::dense(x), folded), prim::dense(positions), prim::dense(weights)};
+  const prim::Composite whole(Prim::Blend, operands, {});
+  if (!whole.is_supported()) return {};
+  Shape shape = x.shape();
+  shape[dim] = positions.size(1);
+  return prim::reshape(whole.record({{{folded[0], shape[dim], folded[2]}, weights.dtype()}})[0], shape);
+}
+
 Tensor filter_images(const Tensor& images, Resize height, Resize width, Kernel kernel, bool antialias,
                      bool align_corners) {
   const bool is_bytes = images.dtype() == DType::UInt8;
-  const auto along_rows = [&](const Tensor& x, const Resize& to) {
-    if (x.size(1) == to.size) return x;
-    Filter filter(x.size(1), to, kernel, antialias, align_corners);
+  const auto along = [&](int64_t dim, const Tensor& x) {
+    const Resize& to = dim == 1 ? height : width;
+    if (x.size(dim) == to.size) return x;
+    Filter filter(x.size(dim), to, kernel, antialias, align_corners);
     if (!is_bytes) {
       filter.share_last_weights();
-      return filter.blend(contiguous(x), x.dtype());
+      return filter.blend(x, dim, x.dtype());
     }
     const int64_t one = int64_t{1} << filter.make_fixed_point();
-    const Tensor scaled = clamp(filter.blend(contiguous(x), DType::Int32) + one / 2, 0, 256 * one - 1);
+    const Tensor scaled = clamp(filter.blend(x, dim, DType::Int32) + one / 2, 0, 256 * one - 1);
     // A float32 would round some sums up, so the bits after the point go first.
     return ((scaled & -one).to(DType::Float32) * (1 / static_cast<double>(one))).to(DType::UInt8);
   };
-  const auto along_columns = [&](const Tensor& x) { return transpose(along_rows(transpose(x, 1, 2), width), 1, 2); };
   const Tensor planes = flatten(widened(images), 0, 1);
   // The width needs two transpositions, so it goes where the image is smaller, unless rounding fixes the order.
-  const Tensor resized = is_bytes || height.size > images.size(2) ? along_rows(along_columns(planes), height)
-                                                                  : along_columns(along_rows(planes, height));
+  const Tensor resized =
+      is_bytes || height.size > images.size(2) ? along(1, along(2, planes)) : along(2, along(1, planes));
   return unflatten(resized.to(images.dtype()), 0, {images.size(0), images.size(1)});
 }
 

@@ -20,6 +20,9 @@ T far_cubic(const T& distance, double slope) {
   return (((distance - 5) * distance + 8) * distance - 4) * slope;
 }
 
+/// `Prim::Blend` along `dim`, which has no derivative. Undefined where the device does not support it.
+Tensor blend_whole(const Tensor& x, int64_t dim, const Tensor& positions, const Tensor& weights);
+
 enum class Kernel : std::uint8_t { Triangle, Cubic, Lanczos };
 
 /// How `filter_images` resamples the height or the width.

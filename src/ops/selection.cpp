@@ -17,6 +17,8 @@ using enum DType;
 struct Runs {
   Tensor starts;
   int64_t length = 1;
+  /// If defined, the same places as an index [outer, count, inner] along the middle of the array.
+  Tensor along{};
 };
 
 bool is_narrow(DType dtype) { return arithmetic_dtype(dtype) != dtype; }
@@ -24,6 +26,35 @@ bool is_narrow(DType dtype) { return arithmetic_dtype(dtype) != dtype; }
 Tensor broadcast(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) return x;
   return prim::alias(x, {shape, broadcast_strides(layout_of(x), shape), x.storage_offset()});
+}
+
+/// The index of a `GatherAlong` or a `ScatterAlong`, if the selection is large and has that form. A small one is better
+/// off with its starts, which fuse with their neighbours.
+Tensor index_along(const Selection& selection, const Shape& whole) {
+  constexpr int64_t kFewestElements = 1 << 15;
+  const auto& [shape, coordinates] = selection;
+  const int64_t rank = std::ssize(whole);
+  if (std::ssize(shape) != rank || numel(shape) < std::max(kFewestElements, numel(whole) / 4)) return {};
+  int64_t dim = -1;
+  for (int64_t d = 0; d < rank; ++d) {
+    const auto& [index, axis] = coordinates[d];
+    if (!index.defined() && axis == d && shape[d] == whole[d]) continue;
+    if (dim >= 0 || !index.defined() || axis != rank - 1 || index.shape() != shape) return {};
+    dim = d;
+  }
+  if (dim < 0) return {};
+  return prim::reshape(coordinates[dim].index, {numel(shape, 0, dim), shape[dim], numel(shape, dim + 1, rank)});
+}
+
+/// Undefined where the device has no such primitive. `values` are those of a `ScatterAlong`.
+Tensor record_along(Prim prim, const Tensor& x, const Tensor& index, const Tensor& values = {},
+                    const ir::Attributes& attributes = {}) {
+  if (!index.defined() || !is_native(x.dtype()) || !prim::Composite(prim, {x}, attributes).is_supported()) return {};
+  const Shape folded{index.size(0), x.numel() / index.size(0) / index.size(2), index.size(2)};
+  Tensors operands{prim::reshape(x, folded), index};
+  if (values.defined()) operands.push_back(prim::reshape(values, index.shape()));
+  const prim::Composite whole(prim, operands, attributes);
+  return whole.is_supported() ? whole.record({{values.defined() ? folded : index.shape(), x.dtype()}})[0] : Tensor();
 }
 
 /// Whole trailing dimensions become the runs, so that rows are moved as rows.
@@ -75,10 +106,21 @@ Runs locate(const Selection& selection, const Layout& layout, Device device) {
   return {broadcast(starts, leading), length};
 }
 
+Runs locate_in_order(const Selection& selection, const Tensor& x) {
+  Runs runs = locate(selection, Layout::dense(x.shape()), x.device());
+  runs.along = index_along(selection, x.shape());
+  return runs;
+}
+
 // `source` and `base` are read as flat arrays from here on.
 
 Tensor record_take(const Tensor& source, const Runs& runs, const Shape& shape) {
   if (numel(shape) == 0) return prim::empty(shape, source.dtype(), source.device());
+  // Threads could not share a few columns.
+  if (runs.along.defined() && runs.along.size(0) * runs.along.size(2) >= 64) {
+    if (const Tensor taken = record_along(Prim::GatherAlong, source, runs.along); taken.defined())
+      return prim::reshape(taken, shape);
+  }
   return prim::call(Prim::Gather, {source, runs.starts}, {{shape, source.dtype()}}, {runs.length})[0];
 }
 
@@ -95,6 +137,8 @@ Tensor record_put(const Tensor& base, const Runs& runs, const Tensor& values, Co
     const DType wide = arithmetic_dtype(dtype);
     return prim::cast(record_put(prim::cast(base, wide), runs, prim::cast(values, wide), combine), dtype);
   }
+  const Tensor changed = record_along(Prim::ScatterAlong, base, runs.along, values, {static_cast<int64_t>(combine)});
+  if (changed.defined()) return prim::reshape(changed, base.shape());
   const ir::Attributes attributes{runs.length, static_cast<int64_t>(combine)};
   return prim::call(Prim::Scatter, {base, runs.starts, values}, {{base.shape(), dtype}}, attributes)[0];
 }
@@ -189,21 +233,20 @@ Selection Selection::elements(int64_t dim, const Tensor& index) {
 
 Tensor take(const char* name, const Tensor& x, const Selection& selection) {
   check_shape(selection.shape);
-  const auto locate_in = [&](const Layout& layout) { return locate(selection, layout, x.device()); };
   if (x.is_contiguous() || numel(selection.shape) >= x.numel()) {
-    const Runs runs = locate_in(Layout::dense(x.shape()));
+    const Runs runs = locate_in_order(selection, x);
     return with_take_derivative(name, record_take(x, runs, selection.shape), x, runs);
   }
   // A few elements of a strided view are read where they lie.
   const Tensor span = prim::alias(x, {{extent({x.shape(), x.strides()})}, {1}, x.storage_offset()});
-  Tensor result = record_take(span, locate_in(layout_of(x)), selection.shape);
+  Tensor result = record_take(span, locate(selection, layout_of(x), x.device()), selection.shape);
   if (!wants_grad(x)) return result;
-  return with_take_derivative(name, std::move(result), x, locate_in(Layout::dense(x.shape())));
+  return with_take_derivative(name, std::move(result), x, locate_in_order(selection, x));
 }
 
 Tensor put(const Tensor& x, const Edit& edit) {
   check_shape(edit.selection.shape);
-  const Runs runs = locate(edit.selection, Layout::dense(x.shape()), x.device());
+  const Runs runs = locate_in_order(edit.selection, x);
   return put_runs(edit.name, x, runs, edit.values, edit.selection.shape, edit.combine);
 }
 
@@ -218,7 +261,11 @@ const Tensor& put_(const Tensor& x, const Edit& edit) {
     put_(relabelled(x, UInt8), {edit.name, edit.selection, prim::cast(edit.values, UInt8), edit.combine});
     return x;
   }
-  if (is_recorded || (adds_indirectly && is_large) || may_overlap_itself(layout_of(x)) || !adopt_dtype(x)) {
+  // That writes every element, which others could see in shared memory.
+  const bool goes_along = is_large && x.is_contiguous() && !impl(x).storage->value()->is_exposed() &&
+                          index_along(edit.selection, x.shape()).defined();
+  if (is_recorded || (adds_indirectly && is_large) || goes_along || may_overlap_itself(layout_of(x)) ||
+      !adopt_dtype(x)) {
     return x.update_([&](const Tensor& before) { return put(before, edit); });
   }
   Runs runs = locate(edit.selection, layout_of(x), x.device());
@@ -255,7 +302,12 @@ Tensor nonzero_positions(const Tensor& x) {
   const int64_t length = x.numel();
   if (length == 0) return prim::empty({0}, Int64, x.device());
   const DType counter = length <= INT32_MAX ? Int32 : Int64;
-  const Tensor flags = prim::cast(x.dtype() == Bool ? x : x != 0, counter);
+  const Tensor is_set = prim::dense(x.dtype() == Bool ? x : x != 0);
+  const Tensor flags = prim::cast(is_set, counter);
+  if (const prim::Composite whole(Prim::Nonzero, {is_set}, {}); whole.is_supported()) {
+    const auto count = prim::reduce(Prim::ReduceSum, prim::reshape(flags, {length}), {0}).item<int64_t>();
+    return count == 0 ? prim::empty({0}, Int64, x.device()) : whole.record({{{count}, Int64}})[0];
+  }
   const Tensor running = prim::call(Prim::ScanSum, {flags}, {{{length}, counter}}, ir::Fold{1, length}.attributes())[0];
   const auto count = select(running, 0, length - 1).item<int64_t>();
   // One search costs about as much as scattering this many elements.

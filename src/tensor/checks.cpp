@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "backends/cpu/loops.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/fail.hpp"
 #include "ir/fault.hpp"
@@ -23,17 +24,11 @@ Tensor checked_range(const Tensor& x, int64_t low, int64_t high, ErrorKind kind,
   const Computed computed(dense(all));
   const auto* first = reinterpret_cast<const int64_t*>(computed.data());
   const auto* last = first + all.numel();
-  // A value outside the range makes one of its two distances negative; this pass vectorises.
   std::atomic<bool> has_outlier = false;
   const int64_t count = all.numel();
-  cpu::parallel_for(
-      count, cpu::threads_for(count, count / 4), [=, &has_outlier](int64_t from, int64_t to, int /*part*/) {
-        std::uint64_t distances = 0;
-        for (int64_t i = from; i < to; ++i) {
-          distances |= (static_cast<std::uint64_t>(first[i]) - low) | (high - static_cast<std::uint64_t>(first[i]));
-        }
-        if (distances >> 63 != 0) has_outlier = true;
-      });
+  cpu::parallel_for(count, cpu::threads_for(count, count / 8), [&](int64_t from, int64_t to, int /*part*/) {
+    if (!cpu::are_within(first + from, to - from, low, high)) has_outlier = true;
+  });
   if (!has_outlier) return x;
   const auto* bad =
       std::find_if(first, last, [&](int64_t value) { return (value < low || value > high) && value != exempt; });

@@ -7,10 +7,13 @@
 
 #include "composites/composite.hpp"
 #include "treadle/autograd.hpp"
+#include "treadle/ops/activation.hpp"
 #include "treadle/ops/convolution.hpp"
 #include "treadle/ops/creation.hpp"
+#include "treadle/ops/interpolate.hpp"
 #include "treadle/ops/join.hpp"
 #include "treadle/ops/matmul.hpp"
+#include "treadle/ops/normalization.hpp"
 #include "treadle/ops/pointwise.hpp"
 #include "treadle/ops/pooling.hpp"
 #include "treadle/ops/random.hpp"
@@ -66,6 +69,47 @@ TEST_P(Dense, ConvolutionAgreesWithIntegersAndItsGradientsAreItsTransposes) {
     check_convolution(DType::Float32, {2, 5, 13, 37}, {11, 5, 3, 3}, stride);
     check_convolution(DType::Float32, {2, 16, 13, 21}, {48, 16, 3, 3}, stride);
     check_convolution(DType::Float32, {2, 20, 13, 37}, {20, 1, 3, 3}, stride);
+  }
+}
+
+TEST_P(Dense, PrivateLayoutsChangeNoBit) {
+  const Tensor x = randn({2, 3, 45, 58});
+  const Tensor shift = randn({40, 1, 1});
+  const Tensors weights{randn({40, 3, 5, 5}),  randn({40, 1, 3, 3}),   randn({40, 1, 5, 5}),  randn({48, 40, 1, 1}),
+                        randn({32, 48, 3, 3}), randn({700, 32, 3, 3}), randn({21, 700, 3, 3})};
+  const auto network = [&](const auto& settle) {
+    const auto layer = [&](const Tensor& input, int index, int64_t stride) {
+      const Tensor& w = weights[index];
+      return settle(conv2d(input, w, {}, stride, w.size(2) / 2, 1, input.size(1) / w.size(1)));
+    };
+    Tensor y = clamp(layer(x, 0, 1) * shift + shift, 0, 6);
+    y = settle(layer(y, 1, 1) + y);
+    y = tanh(layer(layer(layer(y, 2, 2), 3, 1), 4, 1));
+    return layer(layer(settle(max_pool2d(y, 3, 1, 1)), 5, 2), 6, 1);
+  };
+  synchronize();
+  const int64_t before = stats().channels_last;
+  const Tensor fast = network([](Tensor y) { return y; });
+  synchronize();
+  EXPECT_EQ(stats().channels_last - before, 7);
+  EXPECT_TRUE(equal(fast, network([](Tensor y) {
+                      synchronize();
+                      return y;
+                    })));
+}
+
+TEST_P(Dense, RowsAndBlendsAgreeWithFloat64) {
+  const auto error = [](const auto& function, const Tensor& x) {
+    return amax(abs(function(x) - function(x.to(DType::Float64)))).template item<double>();
+  };
+  for (const int64_t length : {16, 37, 2100}) {
+    const Tensor x = randn({2, 4, 3, length});
+    const Tensor weight = rand({4});
+    EXPECT_LT(error([](const Tensor& y) { return softmax(y, -1); }, x), 1e-6);
+    EXPECT_LT(error([](const Tensor& y) { return log_softmax(y, -1); }, x), 1e-5);
+    EXPECT_LT(error([&](const Tensor& y) { return layer_norm(y, {length}); }, x), 1e-5);
+    EXPECT_LT(error([&](const Tensor& y) { return group_norm(y, 2, weight.to(y.dtype())); }, x), 1e-5);
+    EXPECT_LT(error([&](const Tensor& y) { return interpolate(y, {6, 4 * length}, {}, "bilinear"); }, x), 1e-5);
   }
 }
 

@@ -34,3 +34,11 @@ def torch():
 def lib(request):
     """Treadle, and in the peer run PyTorch, which shows that the test expects what PyTorch does."""
     return treadle if request.param == "treadle" else request.getfixturevalue("torch")
+
+
+@pytest.fixture(params=[1, 3])
+def threads(request):
+    previous = treadle.get_num_threads()
+    treadle.set_num_threads(request.param)
+    yield
+    treadle.set_num_threads(previous)

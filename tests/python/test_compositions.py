@@ -35,9 +35,11 @@ def test_columns_are_resampled_where_the_image_is_smallest():
         assert traffic(lambda x=x, size=size: functional.interpolate(x, size, mode="bilinear")) < 2 * x.nbytes
 
 
-def test_nonzero_searches_for_few_elements_and_scatters_many():
-    few, many = treadle.arange(100) < 3, treadle.arange(100) >= 3
-    assert len(kernels_of(few.nonzero)) <= 4 < len(kernels_of(many.nonzero)) <= 6
+@pytest.mark.parametrize("count", [3, 97])
+def test_nonzero_of_few_elements_and_of_many(count, device):
+    flags = treadle.arange(100, device=device) < count
+    assert len(kernels_of(flags.nonzero)) <= (2 if device == "cpu" else 6)
+    assert flags.nonzero().flatten().tolist() == list(range(count))
 
 
 def test_least_squares_at_full_rank_forms_no_pseudoinverse():

@@ -7,40 +7,7 @@ import pytest
 
 import treadle
 import treadle.nn.functional as F
-
-
-def integers(*shape, dtype=treadle.float32):
-    return treadle.tensor(np.random.default_rng(shape).integers(-2, 3, shape), dtype=dtype)
-
-
-def normal(*shape):
-    return treadle.tensor(np.random.default_rng(shape).standard_normal(shape, np.float32))
-
-
-def computed(x):
-    treadle.synchronize()
-    return x
-
-
-def counting(name, compute):
-    treadle.synchronize()
-    before = treadle.stats()[name]
-    result = computed(compute())
-    return treadle.stats()[name] - before, result
-
-
-def assert_same_bits(actual, expected):
-    np.testing.assert_array_equal(
-        actual.detach().float().numpy().view(np.int32), expected.float().numpy().view(np.int32)
-    )
-
-
-@pytest.fixture(params=[1, 3])
-def threads(request):
-    previous = treadle.get_num_threads()
-    treadle.set_num_threads(request.param)
-    yield
-    treadle.set_num_threads(previous)
+from kernel_checks import assert_same_bits, computed, counting, integers, normal
 
 
 @pytest.mark.parametrize("dtype", [treadle.float32, treadle.float16, treadle.bfloat16])

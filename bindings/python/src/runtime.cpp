@@ -206,6 +206,7 @@ void define_settings(nb::module_& module) {
         named["packings"] = counts.packings;
         named["epilogues"] = counts.epilogues;
         named["appends"] = counts.appends;
+        named["channels_last"] = counts.channels_last;
         named["compiles"] = counts.compiles;
         named["fallbacks"] = counts.fallbacks;
         named["launches"] = counts.launches;

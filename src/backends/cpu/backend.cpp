@@ -26,6 +26,30 @@ std::string processor_name() {
   return "CPU";
 }
 
+bool runs_whole(Prim composite, std::span<const engine::Source> operands, const ir::Attributes& attributes) {
+  switch (composite) {
+    case Prim::Attention:
+    case Prim::AttentionGrad: return supports_attention(operands, attributes);
+    case Prim::Softmax:
+    case Prim::LogSoftmax: return supports_softmax(operands, attributes);
+    case Prim::LayerNorm:
+    case Prim::RmsNorm: return supports_norm(operands, attributes);
+    case Prim::Lstm:
+    case Prim::LstmGrad: return supports_lstm(operands);
+    case Prim::Dequantize:
+    case Prim::QuantizedLinear: return supports_quantized(operands, attributes);
+    case Prim::Sample: return supports_sampling(operands);
+    case Prim::Blend: return supports_blend(operands);
+    case Prim::Concat:
+    case Prim::ArgScan:
+    case Prim::GatherAlong:
+    case Prim::ScatterAlong:
+    case Prim::Nonzero: return true;
+    // Their parts fuse with their neighbours.
+    default: return false;
+  }
+}
+
 class CpuBackend final : public engine::AddressedBackend, public engine::Platform {
  public:
   CpuBackend() {
@@ -39,15 +63,10 @@ class CpuBackend final : public engine::AddressedBackend, public engine::Platfor
     return make_executable(*this, plan, std::move(graph));
   }
   bool supports(Prim prim, std::span<const engine::Source> operands, const ir::Attributes& attributes) const override {
-    if (prim == Prim::Attention || prim == Prim::AttentionGrad) return supports_attention(operands, attributes);
-    if (prim == Prim::Lstm || prim == Prim::LstmGrad) return supports_lstm(operands);
-    if (prim == Prim::Dequantize || prim == Prim::QuantizedLinear) return supports_quantized(operands, attributes);
-    if (prim == Prim::Sample) return supports_sampling(operands);
-    if (prim == Prim::Concat || prim == Prim::ArgScan) return true;
+    if (ir::is_composite(prim)) return runs_whole(prim, operands, attributes);
     // If it is missing, the op that needs it is the one to say so.
     if (ir::is_factorisation(prim)) load_openblas();
-    // The other composites' parts fuse with their neighbours.
-    return !ir::is_composite(prim);
+    return true;
   }
   engine::FlushLimits limits() const override {
     return {.urgent_work = 3'500'000, .pending_work = 100'000'000, .pending_bytes = int64_t{32} << 20};

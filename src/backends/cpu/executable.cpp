@@ -8,6 +8,7 @@
 #include "backends/cpu/fft.hpp"
 #include "backends/cpu/fused/epilogue.hpp"
 #include "backends/cpu/growing_caches.hpp"
+#include "backends/cpu/private_layouts.hpp"
 #include "backends/cpu/task.hpp"
 #include "compiler/resize_slots.hpp"
 #include "core/diagnostics.hpp"
@@ -36,13 +37,21 @@ TaskPtr make_composite_task(const ir::Graph& graph, NodeId id) {
     case Prim::Concat: return make_concat_task(graph, id);
     case Prim::ArgScan: return make_scan_task(graph, id);
     case Prim::Sample: return make_sampling_task(graph, id);
+    case Prim::LayerNorm:
+    case Prim::RmsNorm: return make_norm_task(graph, id);
+    case Prim::GatherAlong:
+    case Prim::ScatterAlong: return make_indexing_task(graph, id);
+    case Prim::Softmax:
+    case Prim::LogSoftmax: return make_softmax_task(graph, id);
+    case Prim::Blend: return make_blend_task(graph, id);
+    case Prim::Nonzero: return make_nonzero_task(graph, id);
     case Prim::Dequantize:
     case Prim::QuantizedLinear: return make_quantized_task(graph, id);
     default: ir::fail_unhandled(graph[id].prim);
   }
 }
 
-TaskPtr make_call_task(const ir::Graph& graph, NodeId id) {
+TaskPtr make_call_task(const ir::Graph& graph, NodeId id, const PrivateLayouts& layouts) {
   switch (ir::family_of(graph[id].prim)) {
     case Family::Update: return make_update_task(graph, id);
     case Family::Gather:
@@ -51,8 +60,8 @@ TaskPtr make_call_task(const ir::Graph& graph, NodeId id) {
     case Family::Sort:
     case Family::Search: return make_sorting_task(graph, id);
     case Family::Matmul: return make_matmul_task(graph, id);
-    case Family::Convolution: return make_convolution_task(graph, id);
-    case Family::Pooling: return make_pooling_task(graph, id);
+    case Family::Convolution: return make_convolution_task(graph, id, layouts);
+    case Family::Pooling: return make_pooling_task(graph, id, layouts);
     case Family::Factorisation: return make_factorisation_task(graph, id);
     case Family::Composite: return make_composite_task(graph, id);
     case Family::Fourier: return make_fourier_task(graph, id);
@@ -76,7 +85,11 @@ void use_thread_count() {
 class CpuExecutable final : public engine::Resizable {
  public:
   CpuExecutable(engine::AddressedBackend& backend, const compiler::Plan& plan, ir::Graph graph)
-      : backend_(backend), graph_(std::move(graph)), own_(attach_epilogues(plan, graph_)), caches_(plan, graph_) {
+      : backend_(backend),
+        graph_(std::move(graph)),
+        own_(attach_epilogues(plan, graph_)),
+        layouts_(chosen(plan), graph_),
+        caches_(plan, graph_) {
     use_thread_count();
     const compiler::Plan& steps = chosen(plan);
     memory_ = compiler::plan_memory(steps, graph_, kAlignment);
@@ -90,6 +103,7 @@ class CpuExecutable final : public engine::Resizable {
       if (prim == Prim::Empty) continue;
       stages_.push_back({bind(step), ir::modifies_base(prim) ? step.node : ir::kNone, index});
       epilogues_ += has_epilogue(step);
+      channels_last_ += step.schedule == Schedule::Call && layouts_.is_nhwc(step.node);
       if (debug_level() >= 3)
         debug_print(fmt::format("    {}\n{}", summaries_.back(), compiler::disassemble(step, graph_)));
     }
@@ -101,7 +115,7 @@ class CpuExecutable final : public engine::Resizable {
   bool resize(const compiler::Plan& plan, const std::vector<bool>& is_changed) override {
     use_thread_count();
     const compiler::Plan& steps = chosen(plan);
-    if (GrowingCaches(plan, graph_) != caches_) return false;
+    if (layouts_.has_any() || GrowingCaches(plan, graph_) != caches_) return false;
     if (!compiler::resize_slots(memory_, graph_)) memory_ = compiler::plan_memory(steps, graph_, kAlignment);
     caches_.adapt(graph_, memory_);
     for (Stage& stage : stages_) {
@@ -150,9 +164,10 @@ class CpuExecutable final : public engine::Resizable {
   TaskPtr bind(const Step& step) {
     TaskPtr task = step.schedule != Schedule::Call ? make_fused_task(graph_, step)
                    : caches_.includes(step.node)   ? make_append_task(graph_, step.node)
-                                                   : make_call_task(graph_, step.node);
+                                                   : make_call_task(graph_, step.node, layouts_);
     workspace_bytes_ = std::max(workspace_bytes_, task->workspace_bytes());
-    return has_epilogue(step) ? with_epilogue(std::move(task), graph_, step) : std::move(task);
+    return has_epilogue(step) ? with_epilogue(std::move(task), graph_, step, layouts_.is_nhwc(step.node))
+                              : std::move(task);
   }
 
   void run_stages(std::span<Ref<Buffer>* const> buffers, std::span<const ir::Word> arguments,
@@ -174,6 +189,7 @@ class CpuExecutable final : public engine::Resizable {
     memory.commit();
     caches_.commit(graph_, std::move(homes), buffers);
     if (epilogues_ > 0) counters().epilogues += epilogues_;
+    if (channels_last_ > 0) counters().channels_last += channels_last_;
   }
 
   void run_stage(const Stage& stage, const Frame& frame) const {
@@ -189,12 +205,14 @@ class CpuExecutable final : public engine::Resizable {
   engine::AddressedBackend& backend_;
   ir::Graph graph_;
   const PlanWithEpilogues own_;
+  const PrivateLayouts layouts_;
   const GrowingCaches caches_;
   compiler::MemoryPlan memory_;
   std::vector<std::byte*> addresses_;
   std::vector<Stage> stages_;
   std::size_t workspace_bytes_ = 0;
   int64_t epilogues_ = 0;
+  int64_t channels_last_ = 0;
   /// Of each step, when steps are printed.
   std::vector<std::string> summaries_;
 };

@@ -31,6 +31,9 @@ MapLoop sequence_loop(ir::Prim prim, DType dtype);
 using ReduceLoop = void (*)(void* out, const void* in, const ir::Fold& fold, bool resume);
 ReduceLoop reduce_loop(ir::Prim prim, DType dtype);
 
+/// Whether every number is from `low` to `high`. It may say no where those two are 2^63 or more apart.
+bool are_within(const int64_t* numbers, int64_t count, int64_t low, int64_t high);
+
 /// The distances in elements between rows, and between the elements of a row.
 struct Pitch {
   int64_t row = 0;

@@ -123,6 +123,14 @@ void reduce(void* results, const void* elements, const ir::Fold& fold, bool resu
 
 }  // namespace
 
+bool find_within(const int64_t* numbers, int64_t count, int64_t low, int64_t high) {
+  // A number outside the range makes one of its two distances negative.
+  std::uint64_t distances = 0;
+  for (int64_t i = 0; i < count; ++i)
+    distances |= (static_cast<std::uint64_t>(numbers[i]) - low) | (high - static_cast<std::uint64_t>(numbers[i]));
+  return distances >> 63 == 0;
+}
+
 ReduceLoop find_reduce(Prim prim, DType dtype) {
   return visit_arithmetic(dtype, [&]<class T>(T) -> ReduceLoop {
     switch (prim) {
@@ -140,6 +148,11 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace treadle::cpu {
+
+HWY_EXPORT(find_within);
+bool are_within(const int64_t* numbers, int64_t count, int64_t low, int64_t high) {
+  return HWY_DYNAMIC_DISPATCH(find_within)(numbers, count, low, high);
+}
 
 HWY_EXPORT(find_reduce);
 ReduceLoop reduce_loop(ir::Prim prim, DType dtype) { return HWY_DYNAMIC_DISPATCH(find_reduce)(prim, dtype); }

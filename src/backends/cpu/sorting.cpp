@@ -188,6 +188,96 @@ class ArgSortTask final : public Task {
   int parts_;
 };
 
+/// Sorts a few long rows, each with all the threads. One pass deals a row out by its leading bits, into buckets that
+/// fit the cache.
+template <class T>
+class LongSortTask final : public Task {
+ public:
+  static bool suits(const ir::Node& node) {
+    return node.shape[1] >= (1 << 16) && node.attributes[1] * 64 > node.shape[1] && node.shape[0] < 4 * num_threads();
+  }
+
+  LongSortTask(const ir::Graph& graph, ir::NodeId id)
+      : input_(graph[id].operands[0]),
+        id_(id),
+        rows_(graph[id].shape[0]),
+        length_(graph[id].shape[1]),
+        reversal_(graph[id].attributes[0] ? ~Key{0} : 0),
+        parts_(threads_for(length_ / kBuckets, length_)) {}
+
+  std::size_t workspace_bytes() const override { return 2 * length_ * sizeof(Entry<Key>) + parts_ * sizeof(Tally); }
+
+  void run(const Frame& frame) const override {
+    auto* entries = reinterpret_cast<Entry<Key>*>(frame.workspace);
+    const std::span tallies(reinterpret_cast<Tally*>(entries + 2 * length_), parts_);
+    for (int64_t row = 0; row < rows_; ++row) {
+      int64_t* result = frame.result<int64_t>(id_) + row * length_;
+      deal(frame.operand<T>(input_) + row * length_, /*keys=*/result, tallies, entries);
+      const auto& ends = tallies.back().places;
+      // A thread takes the buckets that start in its part.
+      parallel_for(length_, parts_, [&](int64_t first, int64_t last, int /*part*/) {
+        Entry<Key>* spare = nullptr;
+        for (int64_t bucket = 0, start = 0; bucket < kBuckets && start < last; start = ends[bucket++]) {
+          if (start < first) continue;
+          if (!spare) spare = entries + length_ + start;
+          radix_sort(entries + start, spare, ends[bucket] - start);
+          for (int64_t i = start; i < ends[bucket]; ++i) result[i] = entries[i].position;
+        }
+      });
+    }
+  }
+
+ private:
+  using Key = KeyOf<T>;
+  static constexpr int kBucketBits = 9;
+  static constexpr int64_t kBuckets = 1 << kBucketBits;
+
+  /// Of one thread's part of a row.
+  struct Tally {
+    Key low;
+    Key high;
+    std::array<std::uint32_t, kBuckets> places;
+  };
+
+  /// Leaves the end of each bucket in the last tally. The row is read once, since another library may share it.
+  void deal(const T* row, int64_t* keys, std::span<Tally> tallies, Entry<Key>* entries) const {
+    parallel_for(length_, parts_, [&](int64_t first, int64_t last, int part) {
+      Key low = ~Key{0};
+      Key high = 0;
+      for (int64_t i = first; i < last; ++i) {
+        const Key key = key_of(row[i]) ^ reversal_;
+        low = std::min(low, key);
+        high = std::max(high, key);
+        keys[i] = static_cast<int64_t>(key);
+      }
+      tallies[part] = {low, high, {}};
+    });
+    const Key low = std::ranges::min_element(tallies, {}, &Tally::low)->low;
+    const Key high = std::ranges::max_element(tallies, {}, &Tally::high)->high;
+    const int shift = std::max(static_cast<int>(std::bit_width<Key>(high - low)) - kBucketBits, 0);
+    const auto for_each_entry = [&](const auto& visit) {
+      parallel_for(length_, parts_, [&, low, shift](int64_t first, int64_t last, int part) {
+        for (int64_t i = first; i < last; ++i) {
+          const Entry<Key> entry{static_cast<Key>(keys[i]), static_cast<std::uint32_t>(i)};
+          visit(entry, tallies[part].places[(entry.key - low) >> shift]);
+        }
+      });
+    };
+    for_each_entry([](Entry<Key> /*entry*/, std::uint32_t& count) { ++count; });
+    for (std::uint32_t bucket = 0, next = 0; bucket < kBuckets; ++bucket) {
+      for (Tally& tally : tallies) next += std::exchange(tally.places[bucket], next);
+    }
+    for_each_entry([entries](Entry<Key> entry, std::uint32_t& place) { entries[place++] = entry; });
+  }
+
+  const ir::Use& input_;
+  ir::NodeId id_;
+  int64_t rows_;
+  int64_t length_;
+  Key reversal_;
+  int parts_;
+};
+
 /// With `kUpper`, equal elements come before a value.
 template <class T, bool kUpper>
 class SearchSortedTask final : public Task {
@@ -257,6 +347,8 @@ class SearchSortedTask final : public Task {
 TaskPtr make_sorting_task(const ir::Graph& graph, ir::NodeId id) {
   const ir::Node& node = graph[id];
   return visit_arithmetic(node.operands[0].dtype, [&]<class T>(T) -> TaskPtr {
+    if (node.prim == ir::Prim::ArgSort && LongSortTask<T>::suits(node))
+      return std::make_unique<LongSortTask<T>>(graph, id);
     if (node.prim == ir::Prim::ArgSort) return std::make_unique<ArgSortTask<T>>(graph, id);
     if (node.attributes[0]) return std::make_unique<SearchSortedTask<T, true>>(graph, id);
     return std::make_unique<SearchSortedTask<T, false>>(graph, id);

@@ -10,6 +10,7 @@
 namespace treadle::cpu {
 
 class Finisher;
+class PrivateLayouts;
 
 /// Where the values of one run are.
 struct Frame {
@@ -52,15 +53,15 @@ using TaskPtr = std::unique_ptr<Task>;
 
 TaskPtr make_fused_task(const ir::Graph& graph, const compiler::Step& step);
 TaskPtr make_update_task(const ir::Graph& graph, ir::NodeId id);
-/// Gather and Scatter. The base of a Scatter is already in its result.
+/// Gather, Scatter, and the two along one dimension. The base of a Scatter is already in its result.
 TaskPtr make_indexing_task(const ir::Graph& graph, ir::NodeId id);
 /// Also ArgScan.
 TaskPtr make_scan_task(const ir::Graph& graph, ir::NodeId id);
 /// ArgSort and SearchSorted.
 TaskPtr make_sorting_task(const ir::Graph& graph, ir::NodeId id);
 TaskPtr make_matmul_task(const ir::Graph& graph, ir::NodeId id);
-TaskPtr make_convolution_task(const ir::Graph& graph, ir::NodeId id);
-TaskPtr make_pooling_task(const ir::Graph& graph, ir::NodeId id);
+TaskPtr make_convolution_task(const ir::Graph& graph, ir::NodeId id, const PrivateLayouts& layouts);
+TaskPtr make_pooling_task(const ir::Graph& graph, ir::NodeId id, const PrivateLayouts& layouts);
 TaskPtr make_factorisation_task(const ir::Graph& graph, ir::NodeId id);
 
 // The composites that run whole, each with its gradient.
@@ -68,6 +69,15 @@ bool supports_attention(std::span<const engine::Source> operands, const ir::Attr
 TaskPtr make_attention_task(const ir::Graph& graph, ir::NodeId id);
 bool supports_lstm(std::span<const engine::Source> operands);
 TaskPtr make_lstm_task(const ir::Graph& graph, ir::NodeId id);
+/// LayerNorm and RmsNorm.
+bool supports_norm(std::span<const engine::Source> operands, const ir::Attributes& attributes);
+TaskPtr make_norm_task(const ir::Graph& graph, ir::NodeId id);
+/// Softmax and LogSoftmax.
+bool supports_softmax(std::span<const engine::Source> operands, const ir::Attributes& attributes);
+TaskPtr make_softmax_task(const ir::Graph& graph, ir::NodeId id);
+bool supports_blend(std::span<const engine::Source> operands);
+TaskPtr make_blend_task(const ir::Graph& graph, ir::NodeId id);
+TaskPtr make_nonzero_task(const ir::Graph& graph, ir::NodeId id);
 TaskPtr make_concat_task(const ir::Graph& graph, ir::NodeId id);
 bool supports_sampling(std::span<const engine::Source> operands);
 TaskPtr make_sampling_task(const ir::Graph& graph, ir::NodeId id);

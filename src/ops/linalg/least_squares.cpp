@@ -1,6 +1,7 @@
 #include <tuple>
 
 #include "ops/linalg/matrices.hpp"
+#include "treadle/ops/join.hpp"
 
 namespace treadle::linalg {
 namespace {
@@ -53,9 +54,21 @@ Tensor norm_bound(const Tensor& a) { return sqrt(vector_norm(times(adjoint(a), a
 Tensor solve_at_full_rank(const Tensor& a, const Tensor& b, double tolerance) {
   if (!prim::is_readable(a) || a.numel() == 0) return {};
   const bool is_wide = a.size(-2) < a.size(-1);
+  const auto has_full_rank = [tolerance](const Tensor& r) {
+    const Tensor inverse = solve_triangular(r.detach(), identity_like(r), /*upper=*/true);
+    return all(norm_bound(r.detach()) * norm_bound(inverse) * tolerance < 1).item<bool>();
+  };
+  const int64_t n = a.size(-1);
+  constexpr int64_t kLargeMatrix = 1 << 15;
+  const bool can_join = b.size(-1) <= n && batch_shape(a) == batch_shape(b) && prim::is_readable(b);
+  if (!is_wide && a.size(-2) * n >= kLargeMatrix && can_join && !wants_grad(a) && !wants_grad(b)) {
+    // As further columns, `b` is multiplied by the adjoint of Q, which then need not be formed.
+    const Tensor rows = narrow(qr(cat({a, b}, -1), "r")[1], -2, 0, n);
+    const Tensor r = narrow(rows, -1, 0, n);
+    return has_full_rank(r) ? solve_triangular(r, narrow(rows, -1, n, b.size(-1)), /*upper=*/true) : Tensor();
+  }
   const auto [q, r] = qr(is_wide ? adjoint(a) : a);
-  const Tensor inverse = solve_triangular(r.detach(), identity_like(r), /*upper=*/true);
-  if (!all(norm_bound(r.detach()) * norm_bound(inverse) * tolerance < 1).item<bool>()) return {};
+  if (!has_full_rank(r)) return {};
   if (is_wide) return times(q, solve_triangular(adjoint(r), b, /*upper=*/false));
   return solve_triangular(r, times(adjoint(q), b), /*upper=*/true);
 }

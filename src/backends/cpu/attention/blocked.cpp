@@ -4,6 +4,7 @@
 #include "backends/cpu/attention/task.hpp"
 #include "backends/cpu/dense/gemm.hpp"
 #include "backends/cpu/dense/grid.hpp"
+#include "backends/cpu/dense/prefetcher.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/element.hpp"
 
@@ -70,8 +71,10 @@ class BlockedTask : public AttentionTask {
 
   /// c [m, width] = a [m, k] times b [k, width]
   static void multiply_turned(const Block& block, const Matrix<float>& a, int64_t m, int64_t k, const float* b,
-                              float* c) {
-    multiply_by_panel({m, block.width, k, a, {b, true, block.width}, c, block.width});
+                              float* c, Prefetcher* prefetchers = nullptr) {
+    Gemm<float> gemm{m, block.width, k, a, {b, true, block.width}, c, block.width};
+    gemm.prefetchers = prefetchers;
+    multiply_by_panel(gemm);
   }
 
   /// Writes the block's rows of `heads` from their transpose at `turned_at_`. It overwrites `rows`.
@@ -81,12 +84,13 @@ class BlockedTask : public AttentionTask {
   }
 
   /// The weights [keys, width], but for the factors at `shares_at_`. It leaves the block's queries at `queries_at_`.
-  Columns find_powers(const Frame& frame, const Context& pair, const Block& block) const {
+  Columns find_powers(const Frame& frame, const Context& pair, const Block& block,
+                      Prefetcher* prefetchers = nullptr) const {
     const Columns scores{pair.floats(weights_at_), block.keys, block.width};
     if (has_mask_) find_bias(frame, pair, block, /*spare=*/scores.data);
     gather(pair, block.rows, query_, frame.operand(node_.operands[kQuery]), pair.floats(queries_at_));
     turn(block, pair.floats(queries_at_), query_.columns, pair.floats(turned_at_));
-    multiply_turned(block, pair.keys, block.keys, key_.columns, pair.floats(turned_at_), scores.data);
+    multiply_turned(block, pair.keys, block.keys, key_.columns, pair.floats(turned_at_), scores.data, prefetchers);
     alignas(64) std::int32_t seen[kMostRows];
     for (int64_t i = 0; i < block.width; ++i)
       seen[i] = static_cast<std::int32_t>(keys_seen_by(std::min(block.rows.first + i, block.rows.last - 1)));
@@ -138,14 +142,22 @@ class Forward final : public BlockedTask {
   void run(const Frame& frame) const override {
     parallel_for(pairs_ * blocks_, threads_, [&](int64_t first, int64_t last, int part) {
       Context pair{};
+      // The rows of a head are short and far apart, so they are fetched while the products go.
+      Prefetcher of_next_pair[2];
+      Prefetcher of_block[2];
       for (int64_t item = first; item < last; ++item) {
-        const int64_t turn = item % blocks_;
-        if (item == first || turn == 0) pair = context_at(frame, item / blocks_, part);
-        // From both ends in turn, so that any stretch of causal blocks takes as long as another.
-        const Block block = block_at(turn % 2 == 0 ? turn / 2 : blocks_ - 1 - turn / 2);
+        if (item == first || item % blocks_ == 0) {
+          pair = context_at(frame, item / blocks_, part);
+          const Pair next = pair_at(frame, std::min(item / blocks_ + 1, pairs_ - 1), part);
+          aim(of_next_pair[0], start_of(frame, next, kKey, key_), key_, keys_, 1, blocks_ * keys_);
+          aim(of_next_pair[1], start_of(frame, next, kValue, value_), value_, keys_, 1, blocks_ * keys_);
+        }
+        const Block block = block_of(item);
         const Columns mixed{pair.floats(turned_at_), value_.columns, block.width};
-        const Columns powers = find_powers(frame, pair, block);
-        multiply_turned(block, pair.values.transposed(), value_.columns, block.keys, powers.data, mixed.data);
+        const Columns powers = find_powers(frame, pair, block, of_next_pair);
+        aim_at_block(of_block[0], frame, item, frame.result(id_), result_);
+        aim_at_block(of_block[1], frame, std::min(item + 1, last - 1), frame.operand(node_.operands[kQuery]), query_);
+        multiply_turned(block, pair.values.transposed(), value_.columns, block.keys, powers.data, mixed.data, of_block);
         scale_columns(mixed, pair.floats(shares_at_));
         turn_back(pair, block, result_, pair.floats(mixed_at_), frame.result(id_));
       }
@@ -153,6 +165,28 @@ class Forward final : public BlockedTask {
   }
 
  private:
+  /// From both ends of a pair in turn, so that any stretch of causal blocks takes as long as another.
+  Block block_of(int64_t item) const {
+    const int64_t turn = item % blocks_;
+    return block_at(turn % 2 == 0 ? turn / 2 : blocks_ - 1 - turn / 2);
+  }
+
+  /// At `rows` of some neighbouring heads, to be fetched during products that have `product_rows` in all.
+  static void aim(Prefetcher& prefetcher, const std::byte* start, const Heads& heads, int64_t rows, int64_t neighbours,
+                  int64_t product_rows) {
+    constexpr int64_t kTileRows = 8;
+    prefetcher.aim(Matrix<std::byte>{start, true, heads.strides[2] * heads.item}, rows,
+                   neighbours * heads.columns * heads.item, ceil_div(product_rows, kTileRows));
+  }
+
+  void aim_at_block(Prefetcher& prefetcher, const Frame& frame, int64_t item, const std::byte* data,
+                    const Heads& heads) const {
+    const Pair pair = pair_at(frame, item / blocks_, 0);
+    const Span rows = block_of(item).rows;
+    aim(prefetcher, data + heads.bytes_to(pair.sample, pair.head * group_, rows.first / group_), heads,
+        ceil_div(rows.size(), group_), group_, value_.columns);
+  }
+
   Heads result_;
   std::size_t mixed_at_;
 };

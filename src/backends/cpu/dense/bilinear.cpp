@@ -127,9 +127,13 @@ class HalfBilinearTask final : public Task {
 
 }  // namespace
 
+TaskPtr make_bilinear_task(const ir::Graph& graph, ir::NodeId id, BilinearPtr kernel) {
+  return std::make_unique<BilinearTask>(graph, id, std::move(kernel));
+}
+
 TaskPtr make_bilinear_task(const ir::Graph& graph, ir::NodeId id, BilinearPtr (*make)(const ir::Node&)) {
   const ir::Node& node = graph[id];
-  if (BilinearPtr kernel = make(node)) return std::make_unique<BilinearTask>(graph, id, std::move(kernel));
+  if (BilinearPtr kernel = make(node)) return make_bilinear_task(graph, id, std::move(kernel));
   return std::make_unique<HalfBilinearTask>(node, id, make);
 }
 

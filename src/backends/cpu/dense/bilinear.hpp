@@ -26,6 +26,7 @@ class Bilinear {
 
 using BilinearPtr = std::unique_ptr<Bilinear>;
 
+TaskPtr make_bilinear_task(const ir::Graph& graph, ir::NodeId id, BilinearPtr kernel);
 /// A task around what `make` returns for the node. For 16-bit floats that may be null: `make` is then given the same
 /// node in float32, and the task converts the operands and the result.
 TaskPtr make_bilinear_task(const ir::Graph& graph, ir::NodeId id, BilinearPtr (*make)(const ir::Node&));

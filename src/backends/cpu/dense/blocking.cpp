@@ -12,7 +12,10 @@ constexpr int64_t kWidestPanelBytes = 192;
 constexpr int64_t kWidestBlockBytes = 8 * kWidestPanelBytes;
 constexpr int64_t kDepthUnit = 32;
 
-/// A packed block takes half of the second cache, and leaves the rest to the rows of `a` and `c` that pass through.
+int64_t deepest_block() { return std::min<int64_t>(block_bytes() / kWidestPanelBytes / kDepthUnit * kDepthUnit, 2048); }
+
+}  // namespace
+
 int64_t block_bytes() {
   static const int64_t bytes = [] {
     const int64_t cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
@@ -20,10 +23,6 @@ int64_t block_bytes() {
   }();
   return bytes;
 }
-
-int64_t deepest_block() { return std::min<int64_t>(block_bytes() / kWidestPanelBytes / kDepthUnit * kDepthUnit, 2048); }
-
-}  // namespace
 
 BlockSize choose_block(int64_t m, int64_t n, int64_t k, bool a_by_rows, int64_t panel, int64_t itemsize) {
   if (k <= 64 && n * itemsize <= kWidestBlockBytes) return {k, n};

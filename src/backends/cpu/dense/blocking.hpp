@@ -30,6 +30,9 @@ constexpr int64_t room_for_loose_columns(int64_t depth) {
   return depth < kShortestLooseColumn ? 0 : round_up(4 * depth, 16);
 }
 
+/// A packed block takes half of the second cache, and leaves the rest to the rows of `a` and `c` that pass through.
+int64_t block_bytes();
+
 /// Of `b`. If there are several blocks along it, the depth is a multiple of 32 and the width one of the panel.
 struct BlockSize {
   int64_t depth;

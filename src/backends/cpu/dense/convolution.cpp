@@ -1,6 +1,7 @@
 #include "backends/cpu/dense/convolution.hpp"
 
 #include "backends/cpu/dense/onednn.hpp"
+#include "backends/cpu/private_layouts.hpp"
 
 namespace treadle::cpu {
 namespace {
@@ -15,7 +16,7 @@ bool suits_onednn(ir::Prim prim, const Convolution& c) {
   return c.rows.taps * c.columns.taps > 1;
 }
 
-BilinearPtr make_convolution(const ir::Node& node) {
+BilinearPtr make_planar_convolution(const ir::Node& node) {
   if (is_half(node.dtype)) return nullptr;
   const Convolution convolution = Convolution::of(node);
   if (node.dtype != DType::Float32) return make_direct_convolution(node.prim, node.dtype, convolution);
@@ -44,8 +45,15 @@ Convolution Convolution::of(const ir::Node& node) {
           Axis::of(window, 1, input[3], output[3])};
 }
 
-TaskPtr make_convolution_task(const ir::Graph& graph, ir::NodeId id) {
-  return make_bilinear_task(graph, id, make_convolution);
+TaskPtr make_convolution_task(const ir::Graph& graph, ir::NodeId id, const PrivateLayouts& layouts) {
+  Convolution convolution = Convolution::of(graph[id]);
+  convolution.reads_nhwc = layouts.is_nhwc(graph[id].operands[0].node);
+  convolution.writes_nhwc = layouts.is_nhwc(id);
+  if (!convolution.reads_nhwc && !convolution.writes_nhwc)
+    return make_bilinear_task(graph, id, make_planar_convolution);
+  return make_bilinear_task(graph, id,
+                            suits_winograd(convolution) ? make_winograd_convolution(ir::Prim::Conv, convolution)
+                                                        : make_nhwc_convolution(convolution));
 }
 
 }  // namespace treadle::cpu

@@ -26,6 +26,9 @@ struct Convolution {
   int64_t outputs = 1;
   Axis rows;
   Axis columns;
+  /// Whether the input's channels are last in memory, and the output's. Only for a Conv that `suits_nhwc`.
+  bool reads_nhwc = false;
+  bool writes_nhwc = false;
 };
 
 /// Any convolution of float32 or float64, image by image in NCHW.
@@ -38,5 +41,9 @@ BilinearPtr make_winograd_convolution(ir::Prim prim, const Convolution& convolut
 /// Float32 convolutions with one filter for each of many channels.
 bool suits_depthwise(const Convolution& convolution);
 BilinearPtr make_depthwise_convolution(ir::Prim prim, const Convolution& convolution);
+
+/// A float32 Conv that can take either layout on either side, and gives the same bits in all four cases.
+bool suits_nhwc(const Convolution& convolution);
+BilinearPtr make_nhwc_convolution(const Convolution& convolution);
 
 }  // namespace treadle::cpu

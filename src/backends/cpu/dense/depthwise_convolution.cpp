@@ -155,6 +155,10 @@ class DepthwiseKernel : public Bilinear {
       const auto across = columns_.shift(column_phase, tap % columns_.axis.taps);
       if (down && across) taps.push_back({tap * kPixel, (*down * source_layout_.columns + *across) * kPixel});
     }
+    // The order of the loops for common windows, so that all give the same bits.
+    std::ranges::stable_sort(taps, {}, [axis = columns_.axis](const depthwise::Tap& tap) {
+      return tap.weight / kPixel % axis.taps / axis.stride;
+    });
     return taps;
   }
 

@@ -96,7 +96,7 @@ template <class T>
 class Forward final : public UnfoldingKernel<T> {
  public:
   explicit Forward(const Convolution& convolution)
-      : UnfoldingKernel<T>(convolution, UnfoldingKernel<T>::Division::Either) {}
+      : UnfoldingKernel<T>(convolution, UnfoldingKernel<T>::Division::Either), in_order_(suits_nhwc(convolution)) {}
 
   bool uses_finisher() const override { return true; }
 
@@ -114,10 +114,14 @@ class Forward final : public UnfoldingKernel<T> {
         Gemm<T> gemm{own.size(), band.positions,     depth, {filters, true, depth}, band.patches,
                      target,     conv.output_plane()};
         gemm.finisher = extras.finisher;
+        gemm.in_order = in_order_;
         multiply(gemm, band.scratch);
       }
     });
   }
+
+ private:
+  bool in_order_;
 };
 
 /// transposed weight gradient [filter, out] = the sum of unfolded input [filter, positions] times gradient

@@ -9,6 +9,9 @@
 
 namespace treadle::cpu {
 
+class Prefetcher;
+struct Tickets;
+
 /// A matrix that is stored as contiguous lines, which are its rows or its columns.
 template <class T>
 struct Matrix {
@@ -31,6 +34,17 @@ struct Matrix {
   Matrix transposed() const { return {data, !by_rows, stride, starts}; }
 };
 
+/// What follows most convolutions: (x - mean) * scale + shift + residual, between bounds. The first three have a number
+/// for each channel, and the residual one for each element. A term that is null is left out, and no bound is NaN.
+struct ChannelAffine {
+  const float* mean = nullptr;
+  const float* scale = nullptr;
+  const float* shift = nullptr;
+  const float* residual = nullptr;
+  const float* low = nullptr;
+  const float* high = nullptr;
+};
+
 /// What is done to each part of a result as soon as that is complete, while it is in the cache.
 class Finisher {
  public:
@@ -38,6 +52,11 @@ class Finisher {
   static constexpr std::int64_t kRows = 8;
 
   virtual void finish(const void* corner, std::int64_t rows, std::int64_t columns) const = 0;
+  /// The same place in another array like the result, if it reads one; otherwise null.
+  virtual const void* residual_at(const void* corner) const = 0;
+
+  /// If not null, all that it does to a result whose channels are last. A kernel may then do that itself.
+  const ChannelAffine* affine = nullptr;
 
  protected:
   ~Finisher() = default;
@@ -64,6 +83,12 @@ struct Gemm {
   bool c_by_columns = false;
   /// If not null, the rows of a float32 `a`, in place of its data.
   const StoredRows* stored_a = nullptr;
+  /// Each sum takes its terms one by one along k, as another kernel can too.
+  bool in_order = false;
+  /// For `multiply_by_panel`: null, or two that take a step with each tile.
+  Prefetcher* prefetchers = nullptr;
+  /// With `c_by_columns`: if not null, other threads are given the same product, and all share the work.
+  Tickets* tickets = nullptr;
 };
 
 /// The scratch memory for any product with at most these sizes; a multiple of 64.

@@ -5,8 +5,10 @@
 #include "backends/cpu/dense/gemm.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "backends/cpu/dense/blocking.hpp"
+#include "backends/cpu/dense/stages.hpp"
 #include "backends/cpu/highway.hpp"
 #include "backends/cpu/loops.hpp"
 #include "core/base.hpp"
@@ -45,7 +47,7 @@ class Block {
     strip_.depth = g.k;
     strip_.next_b = packs_b ? kPanel<T> * g.k : kPanel<T>;
     strip_.next_c = kPanel<T>;
-    strip_.accumulate = g.accumulate;
+    (g.in_order ? strip_.resumes : strip_.accumulate) = g.accumulate;
     // A small product fetches the operands of the next one, and a large one its own next rows.
     fetches_rows_ = !g.next_a && !g.stored_a && !g.a.starts && g.m * g.k * sizeof(T) > 32768;
     if (g.next_a) {
@@ -57,10 +59,13 @@ class Block {
   }
 
   void run() {
-    if (g_.c_by_columns) return run_transposed();
     int64_t finished = 0;
+    const bool has_residual = !g_.next_a && g_.finisher && g_.finisher->residual_at(g_.c);
     for (int64_t i = 0; i < g_.m;) {
-      i += run_strip(i, next_piece(g_.m - i, kTileRows), g_.c + i * g_.c_stride, g_.c_stride);
+      if (has_residual) fetch_residual(g_.c + i * g_.c_stride);
+      const int64_t rows = next_piece(g_.m - i, kTileRows);
+      run_strip(i, rows, i + rows, g_.c + i * g_.c_stride, g_.c_stride);
+      i += rows;
       const int64_t ready = i == g_.m ? i : i / Finisher::kRows * Finisher::kRows;
       if (!g_.finisher || ready == finished) continue;
       g_.finisher->finish(g_.c + finished * g_.c_stride, ready - finished, g_.n);
@@ -68,10 +73,30 @@ class Block {
     }
   }
 
+  /// For a column-major `c`: the stages that this thread draws, as long as they are of this block.
+  void run_transposed(Stages& stages) {
+    const CopyLoop copy = copy_loop(sizeof(T));
+    const int64_t stride = round_up(g_.n, kLanes<T>);
+    stages.wait_for_earlier_blocks();
+    for (const int64_t block = stages.block(); stages.block() == block; stages.count_done()) {
+      const auto [first, last] = stages.rows();
+      if (g_.accumulate) copy(staged_c_, {stride, 1}, g_.c + first, {1, g_.c_stride}, last - first, g_.n);
+      for (int64_t i = first, rows = 0; i < last; i += rows) {
+        rows = next_piece(last - i, kTileRows);
+        // The last strip fetches the first rows of the next stage.
+        if (i + rows == last) stages.draw();
+        const int64_t next = i + rows < last ? i + rows : stages.block() == block ? stages.rows().first : g_.m;
+        run_strip(i, rows, next, staged_c_ + (i - first) * stride, stride);
+      }
+      copy(g_.c + first, {g_.c_stride, 1}, staged_c_, {1, stride}, g_.n, last - first);
+      if (g_.finisher) g_.finisher->finish(g_.c + first, g_.n, last - first);
+    }
+  }
+
  private:
   /// A few columns beyond the last whole vector are cheaper as dot products than in a vector of their own.
   static int64_t loose_columns(const Gemm<T>& g) {
-    const int64_t rest = g.n % kLanes<T>;
+    const int64_t rest = g.in_order ? 0 : g.n % kLanes<T>;
     return g.a.by_rows && g.k >= kShortestLooseColumn && g.n > rest && rest <= kLanes<T> / 4 ? rest : 0;
   }
 
@@ -91,17 +116,11 @@ class Block {
     }
   }
 
-  void run_transposed() {
-    const CopyLoop copy = copy_loop(sizeof(T));
-    const int64_t stride = round_up(g_.n, kLanes<T>);
-    for (int64_t first = 0; first < g_.m; first += kStagedRows) {
-      const int64_t rows = std::min(kStagedRows, g_.m - first);
-      if (g_.accumulate) copy(staged_c_, {stride, 1}, g_.c + first, {1, g_.c_stride}, rows, g_.n);
-      for (int64_t i = 0; i < rows;)
-        i += run_strip(first + i, next_piece(rows - i, kTileRows), staged_c_ + i * stride, stride);
-      copy(g_.c + first, {g_.c_stride, 1}, staged_c_, {1, stride}, g_.n, rows);
-      if (g_.finisher) g_.finisher->finish(g_.c + first, g_.n, rows);
-    }
+  /// Fetches what the finisher will read beside the strip that starts at `corner`.
+  void fetch_residual(const T* corner) {
+    const Matrix<T> residual{static_cast<const T*>(g_.finisher->residual_at(corner)), true, g_.c_stride};
+    prefetchers_[1].aim(residual, kTileRows, g_.n, ceil_div(width_, kPanel<T>));
+    strip_.prefetchers = prefetchers_;
   }
 
   /// The strip's rows of an `a` that is stored by rows.
@@ -142,10 +161,10 @@ class Block {
     return {g_.a.line(next), g_.a.stride * kItem, kLine, ceil_div(g_.k * kItem, kLine)};
   }
 
-  HWY_INLINE int64_t run_strip(int64_t first, int64_t rows, T* c, int64_t c_stride) {
+  HWY_INLINE void run_strip(int64_t first, int64_t rows, int64_t next, T* c, int64_t c_stride) {
     const Matrix<T> a = g_.a.by_rows ? rows_from(first, rows) : Matrix<T>{columns_from(first), true, 1};
     for (int64_t r = 0; r < rows; ++r) strip_.a[r] = a.line(r);
-    if (fetches_rows_ || g_.stored_a) strip_.ahead = rows_ahead(first + rows);
+    if (fetches_rows_ || g_.stored_a) strip_.ahead = rows_ahead(next);
     strip_.c = c;
     strip_.c_stride = c_stride;
     if (whole_ > 0) {
@@ -162,7 +181,6 @@ class Block {
     }
     if (loose_ > 0)
       multiply_by_dots<T>({rows, loose_, g_.k, a, {loose_b_, false, g_.k}, c + width_, c_stride, g_.accumulate});
-    return rows;
   }
 
   const Gemm<T>& g_;
@@ -196,6 +214,7 @@ void multiply_down(const Gemm<T>& g) {
   strip.depth = g.k;
   strip.c_stride = g.c_stride;
   strip.accumulate = g.accumulate;
+  strip.prefetchers = g.prefetchers;
   for (int64_t i = 0, rows = 0; i < g.m; i += rows * strip.tiles) {
     rows = next_piece(g.m - i, kTileRows);
     // A last tile of a few rows would be slow, so it shares those of the one before.
@@ -226,23 +245,31 @@ void multiply_by_broadcasts(const Gemm<T>& g, T* scratch) {
   const bool keeps_hints = g.m <= 256 && g.k <= std::min<int64_t>(size.depth, 256) && g.n <= size.width;
   Gemm<T> part = g;
   if (!keeps_hints) part.next_a = part.next_b = nullptr;
-  for (int64_t j = 0; j < g.n; j += size.width) {
+  Tickets alone;
+  std::optional<Stages> stages;
+  if (g.c_by_columns) stages.emplace(g.m, g.tickets ? *g.tickets : alone);
+  for (int64_t j = 0, block = 0; j < g.n; j += size.width) {
     part.n = std::min(size.width, g.n - j);
     part.c = g.c + (g.c_by_columns ? j * g.c_stride : j);
-    for (int64_t p = 0; p < g.k; p += size.depth) {
+    for (int64_t p = 0; p < g.k; p += size.depth, ++block) {
       part.k = std::min(size.depth, g.k - p);
       if (!g.stored_a) part.a = g.a.from(0, p);
       part.b = g.b.from(p, j);
       part.accumulate = g.accumulate || p > 0;
       part.finisher = p + part.k == g.k ? g.finisher : nullptr;
-      Block<T>(part, p, packs_b, scratch).run();
+      if (!stages) {
+        Block<T>(part, p, packs_b, scratch).run();
+      } else if (stages->block() == block) {
+        Block<T>(part, p, packs_b, scratch).run_transposed(*stages);
+      }
     }
   }
 }
 
 template <class T>
 void multiply_any(const Gemm<T>& g, std::byte* scratch) {
-  if (g.c_by_columns || g.stored_a || !prefers_dots(g)) return multiply_by_broadcasts(g, reinterpret_cast<T*>(scratch));
+  if (g.c_by_columns || g.stored_a || g.in_order || !prefers_dots(g))
+    return multiply_by_broadcasts(g, reinterpret_cast<T*>(scratch));
   multiply_by_dots(g);
   if (g.finisher) g.finisher->finish(g.c, g.m, g.n);
 }

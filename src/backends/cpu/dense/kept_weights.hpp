@@ -10,8 +10,11 @@ namespace treadle::cpu {
 /// so that a large model does not take twice its memory.
 class KeptWeights final : public Counted {
  public:
-  /// Which of the buffer's elements are the weights.
+  enum class Form : std::uint8_t { Packed, Winograd };
+
+  /// Which of the buffer's elements are the weights, and what was made of them.
   struct Key {
+    Form form;
     const void* start;
     int64_t inputs;
     int64_t outputs;

@@ -1,7 +1,10 @@
 #include "backends/cpu/dense/linear.hpp"
 
+#include <vector>
+
 #include "backends/cpu/dense/gemm.hpp"
 #include "backends/cpu/dense/grid.hpp"
+#include "backends/cpu/dense/stages.hpp"
 #include "backends/cpu/loops.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/element.hpp"
@@ -32,9 +35,14 @@ class LinearKernel final : public Bilinear {
   void run(const void* x, const void* weight, void* y, std::byte* workspace, const Extras& extras) const override {
     StoredRows weights = linear_.weights;
     weights.data = static_cast<const std::byte*>(weight);
+    // Threads that have the same rows of x share all the weights.
+    const bool shares = grid_.row_blocks() > 1 && !is_thin(linear_.m) && !is_half(linear_.dtype);
+    std::vector<Tickets> teams(shares ? grid_.blocks() / grid_.row_blocks() : 0);
+    for (Tickets& team : teams) team.threads = static_cast<int>(grid_.row_blocks());
     parallel_for(grid_.blocks(), static_cast<int>(grid_.blocks()), [&](int64_t block, int64_t /*last*/, int part) {
       const Span rows = grid_.columns_of(block);
-      const Span columns = grid_.rows_of(block);
+      Tickets* team = shares && !is_thin(rows.size()) ? &teams[block % teams.size()] : nullptr;
+      const Span columns = team ? Span{0, linear_.n} : grid_.rows_of(block);
       const int64_t x_offset = rows.first * linear_.x_stride;
       const int64_t y_offset = rows.first * linear_.n + columns.first;
       std::byte* own = workspace + part * own_.bytes();
@@ -44,7 +52,7 @@ class LinearKernel final : public Bilinear {
       }
       multiply_floats({rows.size(), columns.size(), static_cast<const float*>(x) + x_offset, linear_.x_stride,
                        weights.from(columns.first), static_cast<float*>(y) + y_offset, linear_.n},
-                      extras.finisher, own);
+                      extras.finisher, own, team);
     });
   }
 
@@ -55,7 +63,8 @@ class LinearKernel final : public Bilinear {
 
   static bool is_thin(int64_t rows) { return rows <= ThinProduct::kMostRows; }
 
-  void multiply_floats(const ThinProduct& p, const Finisher* finisher, std::byte* scratch) const {
+  void multiply_floats(const ThinProduct& p, const Finisher* finisher, std::byte* scratch,
+                       Tickets* team = nullptr) const {
     if (is_thin(p.m)) {
       multiply(p);
       if (finisher) finisher->finish(p.c, p.m, p.n);
@@ -64,6 +73,7 @@ class LinearKernel final : public Bilinear {
     Gemm<float> gemm{p.n, p.m, k_, {}, {p.x, false, p.x_stride}, p.c, p.c_stride};
     gemm.finisher = finisher;
     gemm.c_by_columns = true;
+    gemm.tickets = team;
     if (p.weights.encoding == Encoding::Float32) {
       gemm.a = {reinterpret_cast<const float*>(p.weights.data), true, p.weights.stride_bytes / int64_t{sizeof(float)}};
     } else {

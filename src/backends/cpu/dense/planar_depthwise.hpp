@@ -16,6 +16,13 @@ struct Planes {
 
 using PlanesLoop = void (*)(const Planes& planes);
 
+/// The windows that have loops of their own. These go down each column of taps, or with a stride of 2 down each pair.
+inline bool is_common(const Axis& rows, const Axis& columns) {
+  if (rows.taps != columns.taps || rows.stride != columns.stride || rows.dilation != 1 || columns.dilation != 1)
+    return false;
+  return rows.taps == 7 ? rows.stride == 1 : (rows.taps == 3 || rows.taps == 5) && rows.stride <= 2;
+}
+
 /// Null unless the window is one of the common ones, and the processor has masked loads.
 PlanesLoop planes_loop(const Axis& rows, const Axis& columns);
 

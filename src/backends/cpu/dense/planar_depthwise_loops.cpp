@@ -90,7 +90,7 @@ void convolve_planes(const depthwise::Planes& planes) {
 depthwise::PlanesLoop find_planes_loop(int64_t taps, int64_t stride) {
   if (taps == 3) return stride == 1 ? convolve_planes<3, 1> : convolve_planes<3, 2>;
   if (taps == 5) return stride == 1 ? convolve_planes<5, 1> : convolve_planes<5, 2>;
-  return taps == 7 && stride == 1 ? convolve_planes<7, 1> : nullptr;
+  return convolve_planes<7, 1>;
 }
 #else
 depthwise::PlanesLoop find_planes_loop(int64_t /*taps*/, int64_t /*stride*/) { return nullptr; }
@@ -104,10 +104,8 @@ namespace treadle::cpu {
 
 HWY_EXPORT(find_planes_loop);
 depthwise::PlanesLoop depthwise::planes_loop(const Axis& rows, const Axis& columns) {
-  for (const Axis& axis : {rows, columns}) {
-    if (axis.taps != rows.taps || axis.stride != rows.stride || axis.dilation != 1 || axis.output < 6) return nullptr;
-  }
-  return rows.stride <= 2 ? HWY_DYNAMIC_DISPATCH(find_planes_loop)(rows.taps, rows.stride) : nullptr;
+  if (!is_common(rows, columns) || std::min(rows.output, columns.output) < 6) return nullptr;
+  return HWY_DYNAMIC_DISPATCH(find_planes_loop)(rows.taps, rows.stride);
 }
 
 }  // namespace treadle::cpu

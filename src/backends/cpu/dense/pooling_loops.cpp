@@ -172,7 +172,7 @@ void sum_pool_2x2(const Pooling& p, Span planes) {
     hn::Vec<decltype(d)> values[4];
     hn::LoadInterleaved2(d, source + input, values[0], values[1]);
     hn::LoadInterleaved2(d, source + input + width, values[2], values[3]);
-    hn::StoreU(values[0] + values[1] + values[2] + values[3], d, sums + output);
+    hn::StoreU(hn::Zero(d) + values[0] + values[1] + values[2] + values[3], d, sums + output);
   });
 }
 

@@ -51,7 +51,9 @@ struct Strip {
   int64_t next_a;
   int64_t next_b;
   int64_t next_c;
+  /// Whether `c` is added to the finished sums, or is what they start from.
   bool accumulate;
+  bool resumes;
   /// Null, or one for each operand.
   Prefetcher* prefetchers;
   /// As a tile goes, it fetches one line of each of some rows of this for each line that it reads of `a`.
@@ -67,11 +69,16 @@ void multiply_strip(const Strip<T>& strip) {
   int64_t steps_left = s.ahead.steps;
   for (int64_t tile = 0; tile < s.tiles; ++tile) {
     hn::Vec<decltype(d)> sums[kRows][kVectors];
+    const T* b = s.b.data + tile * s.next_b;
+    T* c = s.c + tile * s.next_c;
     for (int i = 0; i < kRows; ++i) {
       for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
     }
-    const T* b = s.b.data + tile * s.next_b;
-    T* c = s.c + tile * s.next_c;
+    if (s.resumes) {
+      for (int i = 0; i < kRows; ++i) {
+        for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::LoadU(d, c + i * s.c_stride + v * kLanes<T>);
+      }
+    }
     if (s.prefetchers) {
       s.prefetchers[0].step();
       s.prefetchers[1].step();
@@ -134,6 +141,10 @@ void multiply_edge(Strip<T> strip, int64_t rows, int64_t width) {
   T* c = std::exchange(strip.c, buffer);
   const int64_t c_stride = std::exchange(strip.c_stride, kPanel<T>);
   const bool accumulate = std::exchange(strip.accumulate, false);
+  if (strip.resumes) {
+    std::ranges::fill(buffer, T{0});
+    copy_rows(c, c_stride, rows, width, buffer, kPanel<T>);
+  }
   multiply_strip(strip, rows, vectors);
   if (!accumulate) return copy_rows(buffer, kPanel<T>, rows, width, c, c_stride);
   for (int64_t i = 0; i < rows; ++i) {

@@ -12,6 +12,7 @@
 #include "backends/cpu/dense/convolution.hpp"
 #include "backends/cpu/dense/gemm.hpp"
 #include "backends/cpu/dense/kept_weights.hpp"
+#include "backends/cpu/dense/nhwc.hpp"
 #include "backends/cpu/dense/winograd.hpp"
 #include "backends/cpu/parallel.hpp"
 
@@ -115,18 +116,29 @@ class WinogradKernel : public Bilinear {
   }
 
   /// Calls `visit(block, panel, worker)` for the whole grid, with the block's input transformed. Returns whether every
-  /// call returned true.
+  /// call returned true. If `is_shared`, a thread that is done helps the others.
   template <class Visitor>
-  bool all_of_grid(const float* input, std::byte* workspace, const Visitor& visit) const {
+  bool all_of_grid(const float* input, std::byte* workspace, bool is_shared, const Visitor& visit) const {
     std::atomic<bool> holds = true;
-    parallel_for(threads_, threads_, [&](int64_t /*first*/, int64_t /*last*/, int part) {
+    SmallVector<int64_t, 16> transformed(threads_, -1);
+    const auto count_of = [&](int owner) {
+      const Worker place = worker(owner, workspace);
+      return place.blocks.size() * place.panels.size();
+    };
+    const auto run_item = [&](int owner, int64_t item, int part) {
+      if (!holds) return;
+      const Worker place = worker(owner, workspace);
       const Worker own = worker(part, workspace);
-      for (int64_t block = own.blocks.first; block < own.blocks.last && holds; ++block) {
-        transform_input(input, block, own);
-        for (int64_t panel = own.panels.first; panel < own.panels.last && holds; ++panel) {
-          if (!visit(block, panel, own)) holds = false;
-        }
-      }
+      const int64_t block = place.blocks.first + item / place.panels.size();
+      if (transformed[part] != block) transform_input(input, transformed[part] = block, own);
+      if (!visit(block, place.panels.first + item % place.panels.size(), own)) holds = false;
+    };
+    if (is_shared) {
+      share_out(threads_, count_of, run_item);
+      return holds;
+    }
+    parallel_for(threads_, threads_, [&](int64_t /*first*/, int64_t /*last*/, int part) {
+      for (int64_t item = 0, count = count_of(part); item < count; ++item) run_item(part, item, part);
     });
     return holds;
   }
@@ -162,8 +174,9 @@ class WinogradKernel : public Bilinear {
     const int64_t channels = conv_.inputs;
     for_each_band(block, [&](int64_t image, Span rows, int64_t tile) {
       const int64_t top = rows.first - conv_.rows.padding;
-      input_layout_.gather(input + image * channels * conv_.input_plane(), {top, top + rows.size() + 2}, channels,
-                           own.band);
+      const auto fill = conv_.reads_nhwc ? &ChannelsLast::pad : &ChannelsLast::gather;
+      (input_layout_.*fill)(input + image * channels * conv_.input_plane(), {top, top + rows.size() + 2}, channels,
+                            own.band);
       for (int64_t y = 0; y < rows.size(); y += 2, tile += strip_tiles_) {
         transform(Transform::Input, tiles_of(input_layout_, own.band, y, channels),
                   input_points_.from(own.inputs, tile, channels), strip_tiles_, channels);
@@ -234,13 +247,13 @@ class Forward final : public WinogradKernel {
       });
       return suits.load();
     };
-    const KeptWeights* kept =
-        KeptWeights::of(is_reversed_ ? nullptr : extras.weights, {weight, conv_.inputs, conv_.outputs},
-                        panels_ * weight_points_.bytes(), transform_all);
+    const KeptWeights* kept = KeptWeights::of(is_reversed_ ? nullptr : extras.weights,
+                                              {KeptWeights::Form::Winograd, weight, conv_.inputs, conv_.outputs},
+                                              panels_ * weight_points_.bytes(), transform_all);
     // Weights that serve a single block are transformed when they are needed, and never leave the cache.
     const bool is_ready = kept || blocks_ > 1;
     if (kept ? !kept->data() : is_ready && !transform_all(workspace)) return false;
-    return all_of_grid(input, workspace, [&](int64_t block, int64_t panel, const Worker& own) {
+    return all_of_grid(input, workspace, /*is_shared=*/true, [&](int64_t block, int64_t panel, const Worker& own) {
       float* weights = weight_slot(kept ? kept->data() : workspace, is_ready ? panel : own.part);
       if (!is_ready && !transform_weight(weight, panel, own.band, weights)) return false;
       multiply_points(weights, block, panel, own);
@@ -282,14 +295,27 @@ class Forward final : public WinogradKernel {
     const int64_t width = width_of(panel);
     bool is_finite = true;
     for_each_band(block, [&](int64_t image, Span rows, int64_t tile) {
-      for (int64_t y = rows.first; y < rows.last; y += 2, tile += strip_tiles_) {
-        is_finite &= transform(Transform::Output, output_points_.from(own.outputs, tile, width),
-                               tiles_of(output_layout_, own.band, 0, width), strip_tiles_, width);
-        output_layout_.scatter(own.band, {y, y + 2}, width, output + output_offset(image, panel));
+      rows.last = std::min(rows.last, conv_.rows.output);
+      for (int64_t y = 0; y < rows.size(); y += 2, tile += strip_tiles_) {
+        // A planar result is transposed a strip at a time, from the first cache.
+        const Squares tiles = tiles_of(output_layout_, own.band, conv_.writes_nhwc ? y : 0, width);
+        is_finite &=
+            transform(Transform::Output, output_points_.from(own.outputs, tile, width), tiles, strip_tiles_, width);
+        if (conv_.writes_nhwc) continue;
+        output_layout_.scatter(own.band, {rows.first + y, rows.first + y + 2}, width,
+                               output + output_offset(image, panel));
       }
-      if (!finisher) return;
-      finisher->finish(output + output_offset(image, panel) + rows.first * conv_.columns.output, width,
-                       (std::min(rows.last, conv_.rows.output) - rows.first) * conv_.columns.output);
+      if (conv_.writes_nhwc) {
+        const int64_t row = output_layout_.columns * width;
+        nhwc::Band band{conv_.rows, conv_.columns, rows, {panel * kPanel, panel * kPanel + width}};
+        band.source = {own.band - rows.first * row - band.channels.first, row, width};
+        band.aim(output, image, conv_.outputs, finisher);
+        nhwc::copy(band);
+        band.finish(finisher);
+      } else if (finisher) {
+        finisher->finish(output + output_offset(image, panel) + rows.first * conv_.columns.output, width,
+                         rows.size() * conv_.columns.output);
+      }
     });
     return is_finite;
   }
@@ -309,12 +335,13 @@ class WeightGradient final : public WinogradKernel {
  private:
   bool try_to_run(const float* input, const float* gradient, float* result, std::byte* workspace,
                   const Extras& /*extras*/) const override {
-    std::atomic<bool> is_finite = all_of_grid(input, workspace, [&](int64_t block, int64_t panel, const Worker& own) {
-      float* sums = weight_slot(workspace, blocks_ == 1 ? own.part : own.part / panel_parts_ * panels_ + panel);
-      transform_gradient(gradient, block, panel, own);
-      multiply_points(sums, block, panel, own);
-      return blocks_ > 1 || write_result(sums, panel, own.band, result);
-    });
+    std::atomic<bool> is_finite =
+        all_of_grid(input, workspace, /*is_shared=*/false, [&](int64_t block, int64_t panel, const Worker& own) {
+          float* sums = weight_slot(workspace, blocks_ == 1 ? own.part : own.part / panel_parts_ * panels_ + panel);
+          transform_gradient(gradient, block, panel, own);
+          multiply_points(sums, block, panel, own);
+          return blocks_ > 1 || write_result(sums, panel, own.band, result);
+        });
     if (blocks_ == 1) return is_finite;
     parallel_for(panels_, threads_, [&](int64_t first, int64_t last, int part) {
       for (int64_t panel = first; panel < last; ++panel) {
@@ -372,12 +399,14 @@ bool suits_winograd(const Convolution& c) {
     if (axis.taps != 3 || axis.stride != 1 || axis.dilation != 1 || axis.padding > 2 || axis.output < 4) return false;
   }
   if (c.groups != 1 || c.inputs % kChannelUnit != 0 || c.outputs % kChannelUnit != 0) return false;
-  // With fewer outputs, transforming the weights costs what the products save.
-  return c.batch * c.output_plane() >= 48;
+  // With fewer outputs, transforming the weights costs what the products save, and so does reading a large transform.
+  return c.batch * c.output_plane() >= (c.weight_count() < (1 << 20) ? 48 : 64);
 }
 
 BilinearPtr make_winograd_convolution(ir::Prim prim, const Convolution& convolution) {
-  BilinearPtr fallback = make_direct_convolution(prim, DType::Float32, convolution);
+  BilinearPtr fallback = convolution.reads_nhwc || convolution.writes_nhwc
+                             ? make_nhwc_convolution(convolution)
+                             : make_direct_convolution(prim, DType::Float32, convolution);
   if (prim == ir::Prim::ConvWeightGrad) return std::make_unique<WeightGradient>(convolution, std::move(fallback));
   const bool is_reversed = prim == ir::Prim::ConvInputGrad;
   return std::make_unique<Forward>(is_reversed ? convolution.reversed() : convolution, is_reversed,

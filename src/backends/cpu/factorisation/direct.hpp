@@ -120,6 +120,7 @@ class BlockedQr : public Factoriser {
         k_(std::min(m_, n_)),
         q_(problem.other_columns),
         panel_(std::min(k_, 64)),
+        omits_q_(problem.omits_q),
         matrix_(reserve<T>(area(m_, n_))),
         basis_(reserve<T>(area(m_, q_))),
         factors_(reserve<T>(area(panel_, k_))),
@@ -132,6 +133,7 @@ class BlockedQr : public Factoriser {
     transpose(at.operand<T>(0), m_, n_, a);
     geqrt_(m_, n_, panel_, a, m_, factors_.in(scratch), panel_, work_.in(scratch), &status);
     copy_upper_triangle(a, m_, q_, n_, at.result<T>(1));
+    if (omits_q_) return status;
     std::fill_n(q, area(m_, q_), T());
     for (int i = 0; i < q_; ++i) q[area(i, m_) + i] = 1;
     // In this order, a panel changes no column of the identity that is before its own.
@@ -153,6 +155,7 @@ class BlockedQr : public Factoriser {
   int k_;
   int q_;
   int panel_;
+  bool omits_q_;
   Array<T> matrix_;
   Array<T> basis_;
   Array<T> factors_;

@@ -24,6 +24,8 @@ struct Problem {
   int other_rows = 0;
   /// The primitive's attributes.
   std::array<bool, 2> flags{};
+  /// Nothing reads a QR factorisation's Q.
+  bool omits_q = false;
 };
 
 inline std::size_t area(int rows, int columns) { return static_cast<std::size_t>(rows) * columns; }

@@ -10,6 +10,12 @@ namespace {
 
 using ir::Prim;
 
+bool is_used(const ir::Graph& graph, ir::NodeId id) {
+  return graph[id].held || std::any_of(graph.begin() + id, graph.end(), [id](const ir::Node& node) {
+           return std::ranges::count(node.operands, id, &ir::Use::node) > 0;
+         });
+}
+
 Problem problem_of(const ir::Graph& graph, ir::NodeId id) {
   const ir::Node& node = graph[id];
   Problem problem;
@@ -18,6 +24,7 @@ Problem problem_of(const ir::Graph& graph, ir::NodeId id) {
   std::copy(node.attributes.begin(), node.attributes.end(), problem.flags.begin());
   if (node.prim == Prim::TriangularSolve || node.prim == Prim::Qr) {
     problem.other_columns = static_cast<int>(node.shape[2]);
+    problem.omits_q = node.prim == Prim::Qr && !is_used(graph, id);
   } else if (node.prim == Prim::Svd && problem.flags[0]) {
     problem.other_columns = static_cast<int>(graph[id + 1].shape[2]);
     problem.other_rows = static_cast<int>(graph[id + 2].shape[1]);

@@ -1,6 +1,7 @@
 #include "backends/cpu/fused/epilogue.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "backends/cpu/dense/gemm.hpp"
@@ -47,17 +48,21 @@ class Epilogue {
     bool is_temporary = false;
   };
 
-  /// None unless `code` is one chain on views whose rows are contiguous or constant.
-  static std::optional<Epilogue> of(const ir::Graph& graph, const std::vector<Instruction>& code, const Shape& shape) {
+  /// None unless `code` is one chain on views whose rows are contiguous or constant. With `is_nhwc`, the matrices of
+  /// `planar` are transposed in memory, in every array that is read or written whole.
+  static std::optional<Epilogue> of(const ir::Graph& graph, const std::vector<Instruction>& code, const Shape& planar,
+                                    bool is_nhwc = false) {
     if (code.size() > kMostInstructions) return std::nullopt;
     Epilogue epilogue;
+    epilogue.is_nhwc = is_nhwc;
+    epilogue.shape = is_nhwc ? Shape{planar[0], planar[2], planar[1]} : planar;
     std::vector<TileOp> ops;
     std::vector<int> op_of(code.size());
     const auto add_all = [&](bool computes) {
       for (std::size_t i = 0; i < code.size(); ++i) {
         if ((code[i].kind == Kind::Compute) != computes) continue;
         op_of[i] = static_cast<int>(ops.size());
-        if (!epilogue.add(graph, code[i], shape, op_of, ops.emplace_back())) return false;
+        if (!epilogue.add(graph, code[i], planar, op_of, ops.emplace_back())) return false;
       }
       return true;
     };
@@ -65,7 +70,9 @@ class Epilogue {
     const int first = static_cast<int>(ops.size());
     if (!add_all(/*computes=*/true)) return std::nullopt;
     epilogue.steps = chain_from(ops, first);
-    epilogue.affine = AffineChain::of(epilogue.steps);
+    // A channel's numbers are scalars only along a plane.
+    const std::optional<Epilogue> by_planes = is_nhwc ? of(graph, code, planar) : std::nullopt;
+    epilogue.affine = by_planes ? by_planes->affine : AffineChain::of(epilogue.steps);
     int temporaries = 0;
     for (const ChainStep& step : epilogue.steps) {
       if (step.store == ChainStep::kNothing || epilogue.places[step.store].node != kNone) continue;
@@ -76,13 +83,16 @@ class Epilogue {
     return epilogue;
   }
 
+  /// Of the result, as it lies in memory.
+  Shape shape;
+  bool is_nhwc = false;
   /// By op.
   std::vector<Place> places;
   std::vector<ChainStep> steps;
   std::optional<AffineChain> affine;
 
  private:
-  bool add(const ir::Graph& graph, const Instruction& instruction, const Shape& shape, const std::vector<int>& op_of,
+  bool add(const ir::Graph& graph, const Instruction& instruction, const Shape& planar, const std::vector<int>& op_of,
            TileOp& op) {
     if (instruction.dtype != DType::Float32) return false;
     const ir::Node& node = graph[instruction.node];
@@ -96,10 +106,13 @@ class Epilogue {
       return can_chain(op);
     }
     place.view = &node.operands[instruction.operand];
-    if (!place.view->is_scalar()) {
-      const std::optional<Strides> strides = reshaped_strides(place.view->layout, shape);
+    if (place.view->is_whole()) {
+      place.strides = dense;
+    } else if (!place.view->is_scalar()) {
+      const std::optional<Strides> strides = reshaped_strides(place.view->layout, planar);
       if (!strides) return false;
       std::ranges::copy(*strides, place.strides.begin());
+      if (is_nhwc) std::swap(place.strides[1], place.strides[2]);
     }
     op.uniform = place.strides[2] == 0;
     return op.uniform || place.strides[2] == 1;
@@ -108,12 +121,21 @@ class Epilogue {
 
 class BoundEpilogue final : public Finisher {
  public:
-  BoundEpilogue(const Epilogue& epilogue, const Shape& shape, const float* result, const Frame& frame)
-      : epilogue_(epilogue), shape_(shape), result_(result) {
+  BoundEpilogue(const Epilogue& epilogue, const float* result, const Frame& frame)
+      : epilogue_(epilogue), shape_(epilogue.shape), result_(result) {
     std::ranges::transform(epilogue.places, starts_.begin(), [&](const Epilogue::Place& place) -> float* {
       if (place.view) return const_cast<float*>(frame.operand<float>(*place.view));
       return place.node == kNone ? nullptr : frame.result<float>(place.node);
     });
+    for (std::size_t op = 0; op < epilogue.places.size(); ++op) {
+      const ir::Use* view = epilogue.places[op].view;
+      if (view && view->is_whole() && starts_[op] != result) residual_ = starts_[op];
+    }
+    if (epilogue.is_nhwc && epilogue.affine && find_terms(*epilogue.affine)) affine = &terms_;
+  }
+
+  const void* residual_at(const void* corner) const override {
+    return residual_ ? residual_ + (static_cast<const float*>(corner) - result_) : nullptr;
   }
 
   void finish(const void* corner, int64_t rows, int64_t columns) const override {
@@ -129,39 +151,61 @@ class BoundEpilogue final : public Finisher {
       float* start = starts_[operand - operands] + matrix * place.strides[0] + row * down + column * across;
       *operand++ = {start, down, across, 0, place.is_temporary};
     }
-    if (epilogue_.affine) return run_chain_on_rows(*epilogue_.affine, operands, rows, columns);
+    if (epilogue_.affine && !epilogue_.is_nhwc) return run_chain_on_rows(*epilogue_.affine, operands, rows, columns);
     run_chain_on_rows(epilogue_.steps, {operands, operand}, rows, columns);
   }
 
  private:
+  /// Fails unless the chain replaces the call's result, and each term varies as a `ChannelAffine`'s does.
+  bool find_terms(const AffineChain& chain) {
+    using Steps = std::array<int64_t, 3>;
+    bool fits = starts_[chain.x] == result_ && starts_[chain.result] == result_;
+    const auto find = [&](AffineChain::Term term, const Steps& expected) -> const float* {
+      const int op = chain.terms[term];
+      if (op == ChainStep::kNothing) return nullptr;
+      Steps steps = epilogue_.places[op].strides;
+      if (shape_[0] == 1) steps[0] = expected[0];
+      fits &= steps == expected && starts_[op] != result_;
+      return starts_[op];
+    };
+    constexpr Steps kByChannel{0, 0, 1};
+    terms_ = {find(AffineChain::kMean, kByChannel),  find(AffineChain::kScale, kByChannel),
+              find(AffineChain::kShift, kByChannel), find(AffineChain::kResidual, epilogue_.places[chain.x].strides),
+              find(AffineChain::kLow, {}),           find(AffineChain::kHigh, {})};
+    return fits && !(terms_.low && std::isnan(*terms_.low)) && !(terms_.high && std::isnan(*terms_.high));
+  }
+
   const Epilogue& epilogue_;
   const Shape& shape_;
   const float* result_;
+  const float* residual_ = nullptr;
   std::array<float*, kMostInstructions> starts_{};
+  ChannelAffine terms_;
 };
 
 class EpilogueTask final : public Task {
  public:
-  EpilogueTask(TaskPtr call, NodeId id, Shape shape, Epilogue epilogue)
-      : call_(std::move(call)), id_(id), shape_(std::move(shape)), epilogue_(std::move(epilogue)) {}
+  EpilogueTask(TaskPtr call, NodeId id, Epilogue epilogue)
+      : call_(std::move(call)), id_(id), epilogue_(std::move(epilogue)) {}
 
   std::size_t workspace_bytes() const override { return call_->workspace_bytes(); }
 
   void run(const Frame& frame) const override {
     const float* result = frame.result<float>(id_);
-    const BoundEpilogue finisher(epilogue_, shape_, result, frame);
+    const BoundEpilogue finisher(epilogue_, result, frame);
     Frame inner = frame;
     inner.finisher = call_->uses_finisher() ? &finisher : nullptr;
     call_->run(inner);
     if (inner.finisher) return;
-    const int64_t rows = shape_[1];
+    const Shape& shape = epilogue_.shape;
+    const int64_t rows = shape[1];
     const int64_t bands = ceil_div(rows, Finisher::kRows);
-    const int threads = threads_for(shape_[0] * bands, numel(shape_) / 4);
-    parallel_for(shape_[0] * bands, threads, [&](int64_t first, int64_t last, int /*part*/) {
+    const int threads = threads_for(shape[0] * bands, numel(shape) / 4);
+    parallel_for(shape[0] * bands, threads, [&](int64_t first, int64_t last, int /*part*/) {
       for (int64_t band = first; band < last; ++band) {
         const int64_t row = band % bands * Finisher::kRows;
-        finisher.finish(result + (band / bands * rows + row) * shape_[2], std::min(Finisher::kRows, rows - row),
-                        shape_[2]);
+        finisher.finish(result + (band / bands * rows + row) * shape[2], std::min(Finisher::kRows, rows - row),
+                        shape[2]);
       }
     });
   }
@@ -169,7 +213,6 @@ class EpilogueTask final : public Task {
  private:
   TaskPtr call_;
   NodeId id_;
-  Shape shape_;
   Epilogue epilogue_;
 };
 
@@ -272,12 +315,15 @@ PlanWithEpilogues attach_epilogues(const compiler::Plan& plan, const ir::Graph& 
   return Attacher(plan, graph).run();
 }
 
-TaskPtr with_epilogue(TaskPtr call, const ir::Graph& graph, const compiler::Step& step) {
-  // NOLINTBEGIN(bugprone-unchecked-optional-access): attaching it has found both
-  Shape shape = *matrices_of(graph[step.node]);
-  Epilogue epilogue = *Epilogue::of(graph, step.instructions, shape);
-  // NOLINTEND(bugprone-unchecked-optional-access)
-  return std::make_unique<EpilogueTask>(std::move(call), step.node, std::move(shape), std::move(epilogue));
+// NOLINTBEGIN(bugprone-unchecked-optional-access): attaching the epilogue, and choosing its layout, have found these
+bool allows_nhwc(const ir::Graph& graph, const compiler::Step& step) {
+  return Epilogue::of(graph, step.instructions, *matrices_of(graph[step.node]), /*is_nhwc=*/true).has_value();
 }
+
+TaskPtr with_epilogue(TaskPtr call, const ir::Graph& graph, const compiler::Step& step, bool is_nhwc) {
+  Epilogue epilogue = *Epilogue::of(graph, step.instructions, *matrices_of(graph[step.node]), is_nhwc);
+  return std::make_unique<EpilogueTask>(std::move(call), step.node, std::move(epilogue));
+}
+// NOLINTEND(bugprone-unchecked-optional-access)
 
 }  // namespace treadle::cpu

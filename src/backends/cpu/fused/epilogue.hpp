@@ -18,7 +18,10 @@ struct PlanWithEpilogues {
 /// Empty if no call gains one.
 PlanWithEpilogues attach_epilogues(const compiler::Plan& plan, const ir::Graph& graph);
 
+/// Whether a convolution's epilogue can run where the channels are last in its result and in all that it reads whole.
+bool allows_nhwc(const ir::Graph& graph, const compiler::Step& step);
+
 /// `call` is the task of the step's own primitive.
-TaskPtr with_epilogue(TaskPtr call, const ir::Graph& graph, const compiler::Step& step);
+TaskPtr with_epilogue(TaskPtr call, const ir::Graph& graph, const compiler::Step& step, bool is_nhwc);
 
 }  // namespace treadle::cpu
