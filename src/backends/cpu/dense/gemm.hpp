@@ -87,7 +87,7 @@ struct Gemm {
   bool in_order = false;
   /// For `multiply_by_panel`: null, or two that take a step with each tile.
   Prefetcher* prefetchers = nullptr;
-  /// With `c_by_columns`: if not null, other threads are given the same product, and all share the work.
+  /// If not null, other threads are given the same product, and all share the work. `a` is then stored by rows.
   Tickets* tickets = nullptr;
 };
 

@@ -59,41 +59,53 @@ class Block {
   }
 
   void run() {
-    int64_t finished = 0;
+    run_rows({0, g_.m}, [&] { return g_.m; });
+  }
+
+  /// Runs the stages that this thread draws, as long as they are of this block.
+  void run(Stages& stages) {
+    stages.wait_for_earlier_blocks();
+    for (const int64_t block = stages.block(); stages.block() == block; stages.count_done()) {
+      const auto draw = [&] {
+        stages.draw();
+        return stages.block() == block ? stages.rows().first : g_.m;
+      };
+      g_.c_by_columns ? run_transposed(stages.rows(), draw) : run_rows(stages.rows(), draw);
+    }
+  }
+
+ private:
+  // These two call `following()` before their last strip, which fetches the rows from the one that it gives.
+
+  template <class Following>
+  void run_rows(Span span, const Following& following) {
     const bool has_residual = !g_.next_a && g_.finisher && g_.finisher->residual_at(g_.c);
-    for (int64_t i = 0; i < g_.m;) {
+    for (int64_t i = span.first, finished = i; i < span.last;) {
       if (has_residual) fetch_residual(g_.c + i * g_.c_stride);
-      const int64_t rows = next_piece(g_.m - i, kTileRows);
-      run_strip(i, rows, i + rows, g_.c + i * g_.c_stride, g_.c_stride);
+      const int64_t rows = next_piece(span.last - i, kTileRows);
+      run_strip(i, rows, i + rows < span.last ? i + rows : following(), g_.c + i * g_.c_stride, g_.c_stride);
       i += rows;
-      const int64_t ready = i == g_.m ? i : i / Finisher::kRows * Finisher::kRows;
+      const int64_t ready = i == span.last ? i : i / Finisher::kRows * Finisher::kRows;
       if (!g_.finisher || ready == finished) continue;
       g_.finisher->finish(g_.c + finished * g_.c_stride, ready - finished, g_.n);
       finished = ready;
     }
   }
 
-  /// For a column-major `c`: the stages that this thread draws, as long as they are of this block.
-  void run_transposed(Stages& stages) {
+  template <class Following>
+  void run_transposed(Span span, const Following& following) {
     const CopyLoop copy = copy_loop(sizeof(T));
     const int64_t stride = round_up(g_.n, kLanes<T>);
-    stages.wait_for_earlier_blocks();
-    for (const int64_t block = stages.block(); stages.block() == block; stages.count_done()) {
-      const auto [first, last] = stages.rows();
-      if (g_.accumulate) copy(staged_c_, {stride, 1}, g_.c + first, {1, g_.c_stride}, last - first, g_.n);
-      for (int64_t i = first, rows = 0; i < last; i += rows) {
-        rows = next_piece(last - i, kTileRows);
-        // The last strip fetches the first rows of the next stage.
-        if (i + rows == last) stages.draw();
-        const int64_t next = i + rows < last ? i + rows : stages.block() == block ? stages.rows().first : g_.m;
-        run_strip(i, rows, next, staged_c_ + (i - first) * stride, stride);
-      }
-      copy(g_.c + first, {g_.c_stride, 1}, staged_c_, {1, stride}, g_.n, last - first);
-      if (g_.finisher) g_.finisher->finish(g_.c + first, g_.n, last - first);
+    T* const corner = g_.c + span.first;
+    if (g_.accumulate) copy(staged_c_, {stride, 1}, corner, {1, g_.c_stride}, span.size(), g_.n);
+    for (int64_t i = span.first, rows = 0; i < span.last; i += rows) {
+      rows = next_piece(span.last - i, kTileRows);
+      run_strip(i, rows, i + rows < span.last ? i + rows : following(), staged_c_ + (i - span.first) * stride, stride);
     }
+    copy(corner, {g_.c_stride, 1}, staged_c_, {1, stride}, g_.n, span.size());
+    if (g_.finisher) g_.finisher->finish(corner, g_.n, span.size());
   }
 
- private:
   /// A few columns beyond the last whole vector are cheaper as dot products than in a vector of their own.
   static int64_t loose_columns(const Gemm<T>& g) {
     const int64_t rest = g.in_order ? 0 : g.n % kLanes<T>;
@@ -247,7 +259,7 @@ void multiply_by_broadcasts(const Gemm<T>& g, T* scratch) {
   if (!keeps_hints) part.next_a = part.next_b = nullptr;
   Tickets alone;
   std::optional<Stages> stages;
-  if (g.c_by_columns) stages.emplace(g.m, g.tickets ? *g.tickets : alone);
+  if (g.c_by_columns || g.tickets) stages.emplace(g.m, g.tickets ? *g.tickets : alone);
   for (int64_t j = 0, block = 0; j < g.n; j += size.width) {
     part.n = std::min(size.width, g.n - j);
     part.c = g.c + (g.c_by_columns ? j * g.c_stride : j);
@@ -260,7 +272,7 @@ void multiply_by_broadcasts(const Gemm<T>& g, T* scratch) {
       if (!stages) {
         Block<T>(part, p, packs_b, scratch).run();
       } else if (stages->block() == block) {
-        Block<T>(part, p, packs_b, scratch).run_transposed(*stages);
+        Block<T>(part, p, packs_b, scratch).run(*stages);
       }
     }
   }
@@ -268,7 +280,7 @@ void multiply_by_broadcasts(const Gemm<T>& g, T* scratch) {
 
 template <class T>
 void multiply_any(const Gemm<T>& g, std::byte* scratch) {
-  if (g.c_by_columns || g.stored_a || g.in_order || !prefers_dots(g))
+  if (g.c_by_columns || g.stored_a || g.in_order || g.tickets || !prefers_dots(g))
     return multiply_by_broadcasts(g, reinterpret_cast<T*>(scratch));
   multiply_by_dots(g);
   if (g.finisher) g.finisher->finish(g.c, g.m, g.n);

@@ -7,6 +7,7 @@
 #include "backends/cpu/dense/grid.hpp"
 #include "backends/cpu/dense/linear.hpp"
 #include "backends/cpu/dense/onednn.hpp"
+#include "backends/cpu/dense/stages.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/base.hpp"
 #include "core/element.hpp"
@@ -75,6 +76,11 @@ class BlockedMatmul final : public Bilinear {
                            gemm_nanoseconds(work * (std::is_integral_v<T> ? 20 : 1)) + 20 * batch_);
     grid_ = Grid(batch_, whole_.m, whole_.n, threads_);
     scratch_bytes_ = gemm_scratch_bytes(whole_.n, whole_.k, sizeof(T));
+    // Rows that no thread's cache would keep may as well go to whichever is free.
+    const double bytes_each = 1.0 * whole_.m * (whole_.n + whole_.k) * sizeof(T) / threads_;
+    shares_rows_ = std::is_floating_point_v<T> && batch_ == 1 && threads_ > 1 && grid_.row_blocks() == threads_ &&
+                   whole_.a.by_rows && std::min(whole_.n, whole_.k) > 64 && whole_.m >= 4 * kStagedRows * threads_ &&
+                   bytes_each > 4.0 * block_bytes();
   }
 
   std::size_t workspace_bytes() const override { return threads_ * scratch_bytes_; }
@@ -83,6 +89,7 @@ class BlockedMatmul final : public Bilinear {
   void run(const void* a, const void* b, void* result, std::byte* workspace, const Extras& extras) const override {
     if (is_swapped_) std::swap(a, b);
     const int64_t blocks = grid_.blocks();
+    Tickets tickets{threads_};
     parallel_for(batch_ * blocks, threads_, [&](int64_t first, int64_t last, int part) {
       const auto operand = [&](const void* data, const Layout& layout, int64_t index) {
         return static_cast<const T*>(data) + offset_of(layout, batch_rank_, index);
@@ -93,7 +100,8 @@ class BlockedMatmul final : public Bilinear {
         product.a.data = operand(a, a_, index);
         product.b.data = operand(b, b_, index);
         product.c = static_cast<T*>(result) + index * whole_.m * whole_.n;
-        if (blocks > 1) product = block_of(product, item % blocks);
+        if (shares_rows_) product.tickets = &tickets;
+        if (blocks > 1 && !shares_rows_) product = block_of(product, item % blocks);
         if constexpr (std::is_floating_point_v<T>) {
           if (product.m * product.n * product.k > kTiny) {
             if (blocks == 1 && item + 1 < last) {
@@ -132,6 +140,7 @@ class BlockedMatmul final : public Bilinear {
   int64_t batch_ = 1;
   Gemm<T> whole_;
   bool is_swapped_ = false;
+  bool shares_rows_ = false;
   int threads_ = 1;
   Grid grid_;
   std::size_t scratch_bytes_ = 0;

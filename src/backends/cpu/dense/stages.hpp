@@ -7,7 +7,7 @@
 
 namespace treadle::cpu {
 
-/// What threads share that work on one product whose `c` is column-major. Each draws the next stage as it finishes the
+/// What threads share that work on one product. Each draws the next stage as it finishes the
 /// last, so that none waits long for a core that is slower or busier.
 struct alignas(64) Tickets {
   int threads = 1;
