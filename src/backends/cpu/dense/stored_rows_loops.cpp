@@ -122,7 +122,9 @@ HWY_INLINE void fetch_group(const std::byte* row, int64_t index) {
     __builtin_prefetch(row + index * Decoder::kGroupBytes + line);
 }
 
-constexpr int64_t kAheadBytes = 2048;
+/// Floats are used up fast, and to ask for more of them at once would hold up the processor's own fetches.
+template <class Decoder>
+constexpr int64_t kAheadBytes = HasPartialGroups<Decoder> ? 768 : 2048;
 
 /// The sum of the lanes of each of four vectors, which share the shuffles.
 HWY_INLINE std::array<float, 4> totals_of(Floats a, Floats b, Floats c, Floats d) {
@@ -177,7 +179,7 @@ void stream_weights(const ThinProduct product) {
     };
     int64_t index = 0;
     for (; index + kAtOnce <= groups; index += kAtOnce) {
-      for (const std::byte* row : rows) fetch_group<Decoder>(row + kAheadBytes, index);
+      for (const std::byte* row : rows) fetch_group<Decoder>(row + kAheadBytes<Decoder>, index);
 #pragma GCC unroll 4
       for (int next = 0; next < kAtOnce; ++next) add_group(index + next);
     }
