@@ -64,8 +64,6 @@ void* Counted::operator new(std::size_t bytes) {  // NOLINT(misc-new-delete-over
     FreeList& list = own_lists()[size_class(bytes)];
     if (list.head) {
       ++list.room;
-      // After a large batch has run, the next block is in no cache.
-      __builtin_prefetch(list.head->next);
       return std::exchange(list.head, list.head->next);
     }
   }

@@ -33,6 +33,14 @@ inline double composite_multiply_adds(ir::Prim prim, std::span<const Source> sou
     case ir::Prim::Concat: return 16 * (elements + static_cast<double>(numel(*sources[1].shape)));
     case ir::Prim::QuantizedLinear: return elements * static_cast<double>(sources[1].shape->front());
     case ir::Prim::Sample: return 128 * static_cast<double>(first[1] * numel(*sources[1].shape));
+    case ir::Prim::GatherAlong:
+    case ir::Prim::ScatterAlong: return 64 * std::max(elements, static_cast<double>(numel(*sources[1].shape)));
+    case ir::Prim::Blend:
+      return 8 * static_cast<double>(first[0] * first[2]) * static_cast<double>(numel(*sources[1].shape));
+    case ir::Prim::Softmax:
+    case ir::Prim::LogSoftmax:
+    case ir::Prim::LayerNorm:
+    case ir::Prim::RmsNorm: return 32 * elements;
     // It should wait, since a product reads the codes in its place and it then never runs.
     case ir::Prim::Dequantize: return 0;
     default: return 64 * elements;

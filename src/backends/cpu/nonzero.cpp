@@ -18,10 +18,12 @@ class NonzeroTask final : public Task {
         count_(numel(node.shape)),
         threads_(threads_for(length_, length_ / 4)) {}
 
+  std::size_t workspace_bytes() const override { return threads_ * sizeof(int64_t); }
+
   void run(const Frame& frame) const override {
     const auto* flags = frame.operand<std::uint8_t>(flags_);
     auto* positions = frame.result<int64_t>(id_);
-    SmallVector<int64_t, 16> ends(threads_, 0);
+    const std::span ends(reinterpret_cast<int64_t*>(frame.workspace), threads_);
     parallel_for(length_, threads_,
                  [&](int64_t first, int64_t last, int part) { ends[part] = count(flags, first, last); });
     std::partial_sum(ends.begin(), ends.end(), ends.begin());

@@ -21,7 +21,11 @@ class LinearKernel final : public Bilinear {
         // Reading the weights costs as much as a few more rows.
         threads_(threads_for(ceil_div(linear.n, kUnit) * ceil_div(linear.m, kUnit),
                              gemm_nanoseconds(1.0 * (linear.m + 4) * linear.n * k_))),
-        grid_(1, linear.n, linear.m, threads_, kUnit) {
+        grid_(1, linear.n, linear.m, threads_, kUnit),
+        teams_(grid_.row_blocks() > 1 && !is_thin(linear.m) && !is_half(linear.dtype)
+                   ? grid_.blocks() / grid_.row_blocks()
+                   : 0) {
+    for (Tickets& team : teams_) team.threads = static_cast<int>(grid_.row_blocks());
     own_.add(is_thin(linear.m) ? 0 : gemm_scratch_bytes(linear.m, k_, sizeof(float), /*c_by_columns=*/true));
     if (!is_half(linear.dtype)) return;
     const int64_t rows = std::min(linear.m, kWidenedRows);
@@ -35,13 +39,10 @@ class LinearKernel final : public Bilinear {
   void run(const void* x, const void* weight, void* y, std::byte* workspace, const Extras& extras) const override {
     StoredRows weights = linear_.weights;
     weights.data = static_cast<const std::byte*>(weight);
-    // Threads that have the same rows of x share all the weights.
-    const bool shares = grid_.row_blocks() > 1 && !is_thin(linear_.m) && !is_half(linear_.dtype);
-    std::vector<Tickets> teams(shares ? grid_.blocks() / grid_.row_blocks() : 0);
-    for (Tickets& team : teams) team.threads = static_cast<int>(grid_.row_blocks());
+    for (Tickets& team : teams_) team.drawn = team.done = 0;
     parallel_for(grid_.blocks(), static_cast<int>(grid_.blocks()), [&](int64_t block, int64_t /*last*/, int part) {
       const Span rows = grid_.columns_of(block);
-      Tickets* team = shares && !is_thin(rows.size()) ? &teams[block % teams.size()] : nullptr;
+      Tickets* team = teams_.empty() || is_thin(rows.size()) ? nullptr : &teams_[block % teams_.size()];
       const Span columns = team ? Span{0, linear_.n} : grid_.rows_of(block);
       const int64_t x_offset = rows.first * linear_.x_stride;
       const int64_t y_offset = rows.first * linear_.n + columns.first;
@@ -106,6 +107,8 @@ class LinearKernel final : public Bilinear {
   int64_t k_;
   int threads_;
   Grid grid_;
+  /// The threads that have the same rows of x share all the weights.
+  mutable std::vector<Tickets> teams_;
   /// The memory of each thread, which starts with the product's scratch memory.
   WorkspaceLayout own_;
   std::size_t x_at_ = 0;

@@ -9,7 +9,7 @@
 #include "backends/cpu/dense/kept_weights.hpp"
 #include "backends/cpu/dense/nhwc.hpp"
 #include "backends/cpu/dense/planar_depthwise.hpp"
-#include "backends/cpu/parallel.hpp"
+#include "backends/cpu/work_queues.hpp"
 
 namespace treadle::cpu {
 namespace {
@@ -25,7 +25,8 @@ class NhwcConvolution final : public Bilinear {
                              gemm_nanoseconds(conv_.multiplications() * (is_depthwise_ ? 4 : 1)))),
         channel_parts_(choose_channel_parts()),
         band_rows_(choose_band_rows()),
-        filters_bytes_(round_up(outputs_, kChannelUnit) * conv_.filter_size() * sizeof(float)) {
+        filters_bytes_(round_up(outputs_, kChannelUnit) * conv_.filter_size() * sizeof(float)),
+        queues_(threads_) {
     const bool is_padded = !is_depthwise_ && (conv_.filter_size() > inputs_ || has_padding());
     copies_source_ = is_padded || !conv_.reads_nhwc;
     keeps_planes_ = !conv_.reads_nhwc && !is_depthwise_ && inputs_ < kChannelUnit;
@@ -37,7 +38,8 @@ class NhwcConvolution final : public Bilinear {
     own_.add(plane_ * (keeps_planes_ ? inputs_ : 1) * sizeof(float));
     staged_at_ = own_.add(conv_.writes_nhwc ? 0 : band_rows_ * conv_.columns.output * staged_pixel() * sizeof(float));
     if (is_padded || keeps_planes_) list_offsets();
-    for (int part = 0; part < threads_; ++part) pieces_.push_back(pieces_of(part));
+    for (int part = 0; part < threads_; ++part)
+      queues_.set_count(part, std::ssize(pieces_.emplace_back(pieces_of(part))));
   }
 
   std::size_t workspace_bytes() const override { return filters_bytes_ + threads_ * own_.bytes(); }
@@ -46,15 +48,12 @@ class NhwcConvolution final : public Bilinear {
   void run(const void* input, const void* weight, void* output, std::byte* workspace,
            const Extras& extras) const override {
     const float* filters = packed(static_cast<const float*>(weight), extras.weights, workspace);
-    // The copy of the input that each thread has.
-    SmallVector<const Piece*, 16> copied(threads_, nullptr);
-    const auto count_of = [&](int owner) { return std::ssize(pieces_[owner]); };
-    share_out(threads_, count_of, [&](int owner, int64_t item, int part) {
+    queues_.run(/*steals=*/true, [&](int owner, int64_t item, WorkQueues::Worker& worker) {
       const Piece& piece = pieces_[owner][item];
-      std::byte* own = workspace + filters_bytes_ + part * own_.bytes();
+      std::byte* own = workspace + filters_bytes_ + worker.part * own_.bytes();
       const float* image = static_cast<const float*>(input) + piece.image * inputs_ * conv_.input_plane();
-      const Piece* last = std::exchange(copied[part], &piece);
-      if (copies_source_ && !(last && last->image == piece.image && last->rows.first == piece.rows.first))
+      const int64_t line = piece.image * conv_.rows.output + piece.rows.first;
+      if (copies_source_ && std::exchange(worker.prepared, line) != line)
         copy_source(image, piece.rows, part_at<float>(own, 0));
       const nhwc::Band band{conv_.rows,
                             conv_.columns,
@@ -220,6 +219,7 @@ class NhwcConvolution final : public Bilinear {
   int channel_parts_;
   int64_t band_rows_;
   std::size_t filters_bytes_;
+  WorkQueues queues_;
   bool copies_source_ = false;
   /// The copy of an input of few channels stays planar, with `plane_` floats for each.
   bool keeps_planes_ = false;

@@ -14,7 +14,7 @@
 #include "backends/cpu/dense/kept_weights.hpp"
 #include "backends/cpu/dense/nhwc.hpp"
 #include "backends/cpu/dense/winograd.hpp"
-#include "backends/cpu/parallel.hpp"
+#include "backends/cpu/work_queues.hpp"
 
 namespace treadle::cpu {
 namespace {
@@ -89,7 +89,10 @@ class WinogradKernel : public Bilinear {
         output_layout_{conv_.rows.output, conv_.columns.output, 0, 2 * strip_tiles_},
         input_points_(block_strips_ * strip_tiles_, conv_.inputs),
         output_points_(block_strips_ * strip_tiles_, kPanel),
-        weight_points_(conv_.inputs, kPanel) {
+        weight_points_(conv_.inputs, kPanel),
+        queues_(threads_) {
+    for (int part = 0; part < threads_; ++part)
+      queues_.set_count(part, blocks_of(part).size() * panels_of(part).size());
     const int64_t band = (2 * std::min(block_strips_, strips_per_image_) + 2) * input_layout_.columns;
     band_at_ = own_.add(std::max(band * std::max(conv_.inputs, kPanel), conv_.inputs * kTaps * kPanel) * sizeof(float));
     inputs_at_ = own_.add(input_points_.bytes());
@@ -99,11 +102,9 @@ class WinogradKernel : public Bilinear {
   virtual bool try_to_run(const float* a, const float* b, float* result, std::byte* workspace,
                           const Extras& extras) const = 0;
 
-  /// One thread's place in the grid, and its memory.
+  /// One thread, and its memory.
   struct Worker {
     int part;
-    Span blocks;
-    Span panels;
     float* band;
     float* inputs;
     float* outputs;
@@ -120,37 +121,23 @@ class WinogradKernel : public Bilinear {
   template <class Visitor>
   bool all_of_grid(const float* input, std::byte* workspace, bool is_shared, const Visitor& visit) const {
     std::atomic<bool> holds = true;
-    SmallVector<int64_t, 16> transformed(threads_, -1);
-    const auto count_of = [&](int owner) {
-      const Worker place = worker(owner, workspace);
-      return place.blocks.size() * place.panels.size();
-    };
-    const auto run_item = [&](int owner, int64_t item, int part) {
+    queues_.run(is_shared, [&](int owner, int64_t item, WorkQueues::Worker& thread) {
       if (!holds) return;
-      const Worker place = worker(owner, workspace);
-      const Worker own = worker(part, workspace);
-      const int64_t block = place.blocks.first + item / place.panels.size();
-      if (transformed[part] != block) transform_input(input, transformed[part] = block, own);
-      if (!visit(block, place.panels.first + item % place.panels.size(), own)) holds = false;
-    };
-    if (is_shared) {
-      share_out(threads_, count_of, run_item);
-      return holds;
-    }
-    parallel_for(threads_, threads_, [&](int64_t /*first*/, int64_t /*last*/, int part) {
-      for (int64_t item = 0, count = count_of(part); item < count; ++item) run_item(part, item, part);
+      const Worker own = worker(thread.part, workspace);
+      const Span panels = panels_of(owner);
+      const int64_t block = blocks_of(owner).first + item / panels.size();
+      if (std::exchange(thread.prepared, block) != block) transform_input(input, block, own);
+      if (!visit(block, panels.first + item % panels.size(), own)) holds = false;
     });
     return holds;
   }
 
+  Span blocks_of(int part) const { return even_part(blocks_, block_parts(), part / panel_parts_); }
+  Span panels_of(int part) const { return even_part(panels_, panel_parts_, part % panel_parts_); }
+
   Worker worker(int part, std::byte* workspace) const {
     std::byte* own = workspace + shared_bytes_ + part * own_.bytes();
-    return {part,
-            even_part(blocks_, block_parts(), part / panel_parts_),
-            even_part(panels_, panel_parts_, part % panel_parts_),
-            part_at<float>(own, band_at_),
-            part_at<float>(own, inputs_at_),
-            part_at<float>(own, outputs_at_)};
+    return {part, part_at<float>(own, band_at_), part_at<float>(own, inputs_at_), part_at<float>(own, outputs_at_)};
   }
 
   int64_t width_of(int64_t panel) const { return std::min(kPanel, conv_.outputs - panel * kPanel); }
@@ -217,6 +204,7 @@ class WinogradKernel : public Bilinear {
     return std::min(strips_, round_up(ceil_div(strips_, fitting), block_parts()));
   }
 
+  WorkQueues queues_;
   WorkspaceLayout own_;
   std::size_t band_at_ = 0;
   std::size_t inputs_at_ = 0;
@@ -371,7 +359,7 @@ class WeightGradient final : public WinogradKernel {
       const Matrix<float> a{own.inputs + point * input_points_.stride, false, conv_.inputs};
       const Matrix<float> b{own.outputs + point * output_points_.stride, true, width};
       float* c = sums + point * weight_points_.stride;
-      multiply_by_panel({conv_.inputs, width, tiles_in(block), a, b, c, width, block > own.blocks.first});
+      multiply_by_panel({conv_.inputs, width, tiles_in(block), a, b, c, width, block > blocks_of(own.part).first});
     }
   }
 
