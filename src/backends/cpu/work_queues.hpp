@@ -38,7 +38,7 @@ class WorkQueues {
 
  private:
   struct alignas(64) Queue {
-    bool take() const { return taken < count && taken++ < count; }
+    bool take() const { return taken < count && taken.fetch_add(1) < count; }
 
     std::int64_t count = 0;
     // A task is run by one thread at a time.

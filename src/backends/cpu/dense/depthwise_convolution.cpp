@@ -156,8 +156,8 @@ class DepthwiseKernel : public Bilinear {
       if (down && across) taps.push_back({tap * kPixel, (*down * source_layout_.columns + *across) * kPixel});
     }
     // The order of the loops for common windows, so that all give the same bits.
-    std::ranges::stable_sort(taps, {}, [axis = columns_.axis](const depthwise::Tap& tap) {
-      return tap.weight / kPixel % axis.taps / axis.stride;
+    std::ranges::sort(taps, {}, [axis = columns_.axis](const depthwise::Tap& tap) {
+      return std::pair(tap.weight / kPixel % axis.taps / axis.stride, tap.weight);
     });
     return taps;
   }

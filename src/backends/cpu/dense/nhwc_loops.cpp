@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "backends/cpu/dense/nhwc.hpp"
@@ -116,21 +117,6 @@ class Tile {
   Floats sums_[kPixels][kVectors];
 };
 
-/// Calls `visit(channel, vectors)` for each tile's worth of `channels`; `vectors` is a constant.
-template <class Visitor>
-HWY_INLINE void for_each_panel(Span channels, const Visitor& visit) {
-  for (int64_t channel = channels.first, vectors = 0; channel < channels.last; channel += vectors * kWidth) {
-    vectors = next_piece(ceil_div(channels.last - channel, kWidth), kMostVectors);
-    if (vectors == kMostVectors) {
-      visit(channel, std::integral_constant<int, kMostVectors>());
-    } else if (vectors == 2) {
-      visit(channel, std::integral_constant<int, 2>());
-    } else {
-      visit(channel, std::integral_constant<int, 1>());
-    }
-  }
-}
-
 /// Fetches some memory into the second cache, in a given number of steps.
 class Fetcher {
  public:
@@ -195,6 +181,11 @@ HWY_NOINLINE void convolve_panel(const Band& band, int64_t channel, const int64_
     tile.store(first, last - first);
   }
 }
+
+/// By the vectors of a panel, less one.
+template <bool kHasOffsets>
+constexpr std::array kPanelLoops{convolve_panel<1, kHasOffsets>, convolve_panel<2, kHasOffsets>,
+                                 convolve_panel<kMostVectors, kHasOffsets>};
 
 /// One output row. An input pixel is loaded once, and added to all the outputs of a tile that see it.
 template <int kTaps, int kStride>
@@ -277,14 +268,15 @@ HWY_INLINE void pool_with(const Band& band, float neutral, const Combine& combin
 void convolve_nhwc(const Band& band, const int64_t* offsets, Upcoming filters, Upcoming source) {
   const int64_t steps = ceil_div(band.output_rows.size() * band.columns.output, kPixels) * ceil_div(band.depth, kRun);
   Fetcher next_source(source, steps * ceil_div(band.channels.size(), kMostVectors * kWidth));
-  for_each_panel(band.channels, [&](int64_t channel, auto vectors) HWY_ATTR {
+  const auto& loops = offsets ? kPanelLoops<true> : kPanelLoops<false>;
+  for (int64_t channel = band.channels.first, width = 0; channel < band.channels.last; channel += width) {
+    const int64_t vectors = next_piece(ceil_div(band.channels.last - channel, kWidth), kMostVectors);
+    width = vectors * kWidth;
     // Each panel fetches the filters of the next.
-    const int64_t next = std::min(filters.count, (channel - band.channels.first + vectors * kWidth) * band.depth);
-    const Fetcher next_filters({filters.data + next, std::min(filters.count - next, vectors * kWidth * band.depth)},
-                               steps);
-    const auto loop = offsets ? convolve_panel<vectors, true> : convolve_panel<vectors, false>;
-    loop(band, channel, offsets, next_filters, next_source);
-  });
+    const int64_t next = std::min(filters.count, (channel - band.channels.first + width) * band.depth);
+    const Fetcher next_filters({filters.data + next, std::min(filters.count - next, width * band.depth)}, steps);
+    loops[vectors - 1](band, channel, offsets, next_filters, next_source);
+  }
 }
 
 void convolve_depthwise_nhwc(const Band& band) {
