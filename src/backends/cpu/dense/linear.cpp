@@ -22,11 +22,13 @@ class LinearKernel final : public Bilinear {
         threads_(threads_for(ceil_div(linear.n, kUnit) * ceil_div(linear.m, kUnit),
                              gemm_nanoseconds(1.0 * (linear.m + 4) * linear.n * k_))),
         grid_(1, linear.n, linear.m, threads_, kUnit),
-        teams_(grid_.row_blocks() > 1 && !is_thin(linear.m) && !is_half(linear.dtype)
+        teams_(grid_.row_blocks() > 1 && linear.m > ThinProduct::kMostRows && !is_half(linear.dtype)
                    ? grid_.blocks() / grid_.row_blocks()
                    : 0) {
     for (Tickets& team : teams_) team.threads = static_cast<int>(grid_.row_blocks());
-    own_.add(is_thin(linear.m) ? 0 : gemm_scratch_bytes(linear.m, k_, sizeof(float), /*c_by_columns=*/true));
+    own_.add(linear.m <= ThinProduct::kMostRows
+                 ? 0
+                 : gemm_scratch_bytes(linear.m, k_, sizeof(float), /*c_by_columns=*/true));
     if (!is_half(linear.dtype)) return;
     const int64_t rows = std::min(linear.m, kWidenedRows);
     x_at_ = own_.add(rows * k_ * sizeof(float));
@@ -42,7 +44,8 @@ class LinearKernel final : public Bilinear {
     for (Tickets& team : teams_) team.drawn = team.done = 0;
     parallel_for(grid_.blocks(), static_cast<int>(grid_.blocks()), [&](int64_t block, int64_t /*last*/, int part) {
       const Span rows = grid_.columns_of(block);
-      Tickets* team = teams_.empty() || is_thin(rows.size()) ? nullptr : &teams_[block % teams_.size()];
+      Tickets* team =
+          teams_.empty() || is_thin(rows.size(), linear_.n, weights) ? nullptr : &teams_[block % teams_.size()];
       const Span columns = team ? Span{0, linear_.n} : grid_.rows_of(block);
       const int64_t x_offset = rows.first * linear_.x_stride;
       const int64_t y_offset = rows.first * linear_.n + columns.first;
@@ -62,11 +65,9 @@ class LinearKernel final : public Bilinear {
   static constexpr int64_t kWidenedRows = 192;
   static constexpr int64_t kWidenedColumns = 768;
 
-  static bool is_thin(int64_t rows) { return rows <= ThinProduct::kMostRows; }
-
   void multiply_floats(const ThinProduct& p, const Finisher* finisher, std::byte* scratch,
                        Tickets* team = nullptr) const {
-    if (is_thin(p.m)) {
+    if (is_thin(p.m, p.n, p.weights)) {
       multiply(p);
       if (finisher) finisher->finish(p.c, p.m, p.n);
       return;

@@ -43,6 +43,8 @@ struct ThinProduct {
   std::int64_t c_stride = 0;
 };
 
+/// Whether `multiply` takes these sizes. It always takes `kMostRows`, and for some weights on some processors more.
+bool is_thin(std::int64_t m, std::int64_t n, const StoredRows& weights);
 void multiply(const ThinProduct& product);
 
 inline constexpr std::int64_t kMixedColumnUnit = 32;

@@ -200,6 +200,42 @@ void stream_weights(const ThinProduct product) {
   }
 }
 
+/// For the few rows of a short sentence, which would not repay the transpositions of a broadcasting tile. Four rows of
+/// weights meet `kRows` rows of x at a time, while the next four are fetched.
+template <class Decoder, int kRows>
+void stream_weights_in_passes(const ThinProduct product) {
+  constexpr int kColumns = 4;
+  constexpr int64_t kVectorBytes = Decoder::kGroupBytes / kGroupVectors;
+  const auto& [m, n, x, x_stride, weights, c, c_stride] = product;
+  for (int64_t next = 0; next < n; next += kColumns) {
+    const int64_t column = std::min(next, n - kColumns);
+    const std::byte* const rows = weights.from(column).data;
+    for (int64_t pass = 0; pass * kRows < m; ++pass) {
+      const int64_t first = std::min(pass * kRows, m - kRows);
+      const std::byte* const ahead = rows + (kColumns + pass % 2 * 2) * weights.stride_bytes;
+      Floats sums[kRows][kColumns];
+      for (auto& row : sums) {
+        for (Floats& sum : row) sum = hn::Zero(kFloats);
+      }
+      for (int64_t p = 0, at = 0; p < weights.length; p += kWidth, at += kVectorBytes) {
+        __builtin_prefetch(ahead + at);
+        __builtin_prefetch(ahead + weights.stride_bytes + at);
+        Floats numbers[kColumns];
+        for (int j = 0; j < kColumns; ++j) numbers[j] = Decoder::vector(rows + j * weights.stride_bytes + at);
+#pragma GCC unroll 8
+        for (int i = 0; i < kRows; ++i) {
+          const Floats inputs = hn::LoadU(kFloats, x + (first + i) * x_stride + p);
+          for (int j = 0; j < kColumns; ++j) sums[i][j] = hn::MulAdd(inputs, numbers[j], sums[i][j]);
+        }
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < kRows; ++i)
+        std::ranges::copy(totals_of(sums[i][0], sums[i][1], sums[i][2], sums[i][3]),
+                          c + (first + i) * c_stride + column);
+    }
+  }
+}
+
 /// The columns of `kGroups` groups, from the group `first` on.
 template <class Decoder, int kRows, int kGroups>
 HWY_INLINE void mix_groups(const ThinProduct& product, int64_t first) {
@@ -268,7 +304,23 @@ void widen_rows(const StoredRows& rows, int64_t count, int64_t first_column, int
   });
 }
 
+int64_t find_most_rows(const StoredRows& weights) {
+  const bool are_floats = weights.encoding != Encoding::Int8 && weights.encoding != Encoding::Int4;
+  if (!kHas32Registers || !are_floats || weights.length % kGroup != 0) return ThinProduct::kMostRows;
+  // More rows pay where they stay in the first cache, or where the other kernel would widen the weights first.
+  return weights.encoding != Encoding::Float32 || weights.length <= 512 ? 24 : 12;
+}
+
 void multiply_thin(const ThinProduct& product) {
+  if (product.m > ThinProduct::kMostRows) {
+    return with_decoder(product.weights, [&]<class Decoder>(Decoder) HWY_ATTR {
+      if constexpr (kHas32Registers && HasPartialGroups<Decoder>) {
+        constexpr std::array kLoops{stream_weights_in_passes<Decoder, 3>, stream_weights_in_passes<Decoder, 4>,
+                                    stream_weights_in_passes<Decoder, 5>, stream_weights_in_passes<Decoder, 6>};
+        kLoops[ceil_div(product.m, std::max<int64_t>(ceil_div(product.m, 6), 2)) - 3](product);
+      }
+    });
+  }
   with_kernel_for(product,
                   [&]<class Decoder>(Decoder, auto rows) HWY_ATTR { stream_weights<Decoder, rows()>(product); });
 }
@@ -289,6 +341,11 @@ HWY_EXPORT(widen_rows);
 void widen(const StoredRows& rows, int64_t count, int64_t first_column, int64_t columns, float* target,
            int64_t target_stride) {
   HWY_DYNAMIC_DISPATCH(widen_rows)(rows, count, first_column, columns, target, target_stride);
+}
+
+HWY_EXPORT(find_most_rows);
+bool is_thin(int64_t m, int64_t n, const StoredRows& weights) {
+  return m <= ThinProduct::kMostRows || (n >= 4 && m <= HWY_DYNAMIC_DISPATCH(find_most_rows)(weights));
 }
 
 HWY_EXPORT(multiply_thin);
