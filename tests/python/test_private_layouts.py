@@ -123,6 +123,30 @@ def test_residual_blocks(spoiled, threads):
     check(network, 3)
 
 
+@pytest.mark.parametrize("shortcut_first", [False, True])
+@pytest.mark.parametrize("terms", ["norm", "bias", "scalar"])
+def test_a_shortcut_with_a_norm_of_its_own(terms, shortcut_first, threads):
+    x, first, second, last = (
+        normal(2, 9, 30, 37),
+        normal(40, 9, 3, 3),
+        normal(40, 9, 3, 4)[..., 1:],
+        normal(24, 40, 3, 3),
+    )
+    numbers = [by_channel(seed) for seed in range(4)]
+    adjust = {
+        "norm": lambda y: F.batch_norm(y, *numbers),
+        "bias": lambda y: y + numbers[0].view(-1, 1, 1),
+        "scalar": lambda y: y * 3,
+    }[terms]
+
+    def network(settle):
+        shortcut, body = (settle(F.conv2d(x, weight)) for weight in (first, second))
+        pair = adjust(shortcut), F.batch_norm(body, *reversed(numbers))
+        return F.conv2d(settle((pair[0] + pair[1] if shortcut_first else pair[1] + pair[0]).relu()), last)
+
+    check(network, 2)
+
+
 def test_an_image_that_is_held_stays_planar():
     x, first, last = normal(2, 3, 30, 37), normal(40, 3, 3, 3), normal(24, 40, 3, 3)
     count, (y, _) = counting("channels_last", lambda: (y := F.conv2d(x, first), F.conv2d(y, last)))

@@ -34,13 +34,19 @@ struct Matrix {
   Matrix transposed() const { return {data, !by_rows, stride, starts}; }
 };
 
-/// What follows most convolutions: (x - mean) * scale + shift + residual, between bounds. The first three have a number
-/// for each channel, and the residual one for each element. A term that is null is left out, and no bound is NaN.
-struct ChannelAffine {
+/// (x - mean) * scale + shift, with a number of each for each channel. A term that is null is left out.
+struct ChannelNorm {
   const float* mean = nullptr;
   const float* scale = nullptr;
   const float* shift = nullptr;
+};
+
+/// What follows most convolutions: a norm, plus a residual with a norm of its own, between bounds. What is null is left
+/// out, and no bound is NaN.
+struct ChannelAffine {
+  ChannelNorm norm;
   const float* residual = nullptr;
+  ChannelNorm of_residual;
   const float* low = nullptr;
   const float* high = nullptr;
 };

@@ -55,8 +55,9 @@ struct Upcoming {
 };
 
 /// The source has its padding written out. `offsets` says where each of a filter's weights finds its input, from the
-/// window's corner; if it is null, they are the channels of that pixel.
-void convolve(const Band& band, const int64_t* offsets, Upcoming filters, Upcoming source);
+/// window's corner; if it is null, they are the channels of that pixel. The filters of `channels_ahead` channels, from
+/// the band's first on, are fetched as it goes.
+void convolve(const Band& band, const int64_t* offsets, int64_t channels_ahead, Upcoming source);
 
 /// Each channel has a filter of its own, with a window that `depthwise::is_common`.
 void convolve_depthwise(const Band& band);

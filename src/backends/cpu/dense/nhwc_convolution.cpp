@@ -183,13 +183,12 @@ class NhwcConvolution final : public Bilinear {
 
   void convolve(const Piece& piece, const nhwc::Band& band) const {
     if (is_depthwise_) return nhwc::convolve_depthwise(band);
-    const nhwc::Upcoming filters{band.filters + piece.channels.first * band.depth, piece.channels_ahead * band.depth};
     nhwc::Upcoming source;
     if (piece.fetches_next_band && !copies_source_ && conv_.rows.stride == 1) {
       const int64_t rows = std::min(piece.rows.size(), conv_.rows.output - piece.rows.last);
       source = {band.source.data + piece.rows.last * band.source.row, rows * band.source.row};
     }
-    nhwc::convolve(band, offsets_.empty() ? nullptr : offsets_.data(), filters, source);
+    nhwc::convolve(band, offsets_.empty() ? nullptr : offsets_.data(), piece.channels_ahead, source);
   }
 
   void run_piece(const Piece& piece, nhwc::Band band, float* output, const Finisher* finisher, std::byte* own) const {

@@ -67,11 +67,17 @@ class Tile {
     if (band_.affine.residual) fetch_from(band_.affine.residual);
   }
 
+  /// Goes on from the sums that were stored unfinished.
+  HWY_INLINE void resume(int64_t first, int64_t count) {
+    const float* stored = band_.target.data + first * band_.target.pixel + channel_;
+    each([&](Floats& sum, int pixel, int vector) HWY_ATTR { sum = load_pixel(stored, pixel, count, vector); });
+  }
+
   /// Writes `count` pixels, from the image's `first` on.
-  HWY_INLINE void store(int64_t first, int64_t count) {
+  HWY_INLINE void store(int64_t first, int64_t count, bool is_finished = true) {
     const int64_t pitch = band_.target.pixel;
     const int64_t start = first * pitch + channel_;
-    apply(band_.affine, start, count);
+    if (is_finished) apply(band_.affine, start, count);
     float* const target = band_.target.data + start;
     each([&](const Floats& sum, int pixel, int vector) HWY_ATTR {
       if (pixel >= count) return;
@@ -83,6 +89,14 @@ class Tile {
  private:
   static constexpr int kLast = kVectors - 1;
 
+  /// Of `count` pixels that lie as the target's do. Those beyond repeat the last.
+  HWY_INLINE Floats load_pixel(const float* first, int pixel, int64_t count, int vector) const {
+    return load(first + std::min<int64_t>(pixel, count - 1) * band_.target.pixel, vector);
+  }
+  HWY_INLINE Floats term_of(const float* of_channels, int vector, float absent) const {
+    return of_channels ? load(of_channels + channel_, vector) : splat(absent);
+  }
+
   template <class Function>
   HWY_INLINE void combine(const float* of_channels, const Function& function) {
     if (!of_channels) return;
@@ -92,13 +106,19 @@ class Tile {
   }
 
   HWY_INLINE void apply(const ChannelAffine& affine, int64_t start, int64_t count) {
-    combine(affine.mean, [](Floats x, Floats y) HWY_ATTR { return x - y; });
-    combine(affine.scale, [](Floats x, Floats y) HWY_ATTR { return x * y; });
-    combine(affine.shift, [](Floats x, Floats y) HWY_ATTR { return x + y; });
-    if (affine.residual) {
-      each([&](Floats& sum, int pixel, int vector) HWY_ATTR {
-        sum += load(affine.residual + start + std::min<int64_t>(pixel, count - 1) * band_.target.pixel, vector);
+    combine(affine.norm.mean, [](Floats x, Floats y) HWY_ATTR { return x - y; });
+    combine(affine.norm.scale, [](Floats x, Floats y) HWY_ATTR { return x * y; });
+    combine(affine.norm.shift, [](Floats x, Floats y) HWY_ATTR { return x + y; });
+    if (const ChannelNorm& norm = affine.of_residual; norm.mean || norm.scale || norm.shift) {
+      each([&](Floats& sum, int pixel, int vector) HWY_ATTR __attribute__((always_inline)) {
+        // An absent term is one that changes no bit.
+        const Floats centred =
+            load_pixel(affine.residual + start, pixel, count, vector) - term_of(norm.mean, vector, 0);
+        sum += centred * term_of(norm.scale, vector, 1) + term_of(norm.shift, vector, -0.0F);
       });
+    } else if (affine.residual) {
+      each([&](Floats& sum, int pixel, int vector)
+               HWY_ATTR { sum += load_pixel(affine.residual + start, pixel, count, vector); });
     }
     if (affine.low) {
       const Floats low = splat(*affine.low);
@@ -117,29 +137,36 @@ class Tile {
   Floats sums_[kPixels][kVectors];
 };
 
-/// Fetches some memory into the second cache, in a given number of steps.
+/// Fetches a few `streams` of memory, `apart` from each other, into the second cache in a given number of steps.
 class Fetcher {
  public:
-  Fetcher(Upcoming memory, int64_t steps)
-      : next_(memory.data), end_(memory.data + memory.count), step_(ceil_div(memory.count, steps * kLine) * kLine) {}
+  Fetcher(Upcoming memory, int64_t steps, int64_t streams = 1, int64_t apart = 0)
+      : next_(memory.data),
+        end_(memory.data + memory.count),
+        step_(ceil_div(memory.count, steps * kLine) * kLine),
+        streams_(streams),
+        apart_(apart) {}
 
   HWY_INLINE void step() {
-    for (const float* last = std::min(next_ + step_, end_); next_ < last; next_ += kLine)
-      __builtin_prefetch(next_, 0, 2);
+    for (const float* last = std::min(next_ + step_, end_); next_ < last; next_ += kLine) {
+      for (int64_t stream = 0; stream < streams_; ++stream) __builtin_prefetch(next_ + stream * apart_, 0, 2);
+    }
   }
 
  private:
   const float* next_;
   const float* end_;
   int64_t step_;
+  int64_t streams_;
+  int64_t apart_;
 };
 
 /// The weights that a tile adds between two steps of its fetchers.
 constexpr int64_t kRun = 32;
 
 template <int kVectors, bool kHasOffsets>
-HWY_NOINLINE void convolve_panel(const Band& band, int64_t channel, const int64_t* offsets, Fetcher next_filters,
-                                 Fetcher& next_source) {
+HWY_NOINLINE void convolve_panel(const Band& band, int64_t channel, Span layer, const int64_t* offsets,
+                                 Fetcher next_filters, Fetcher& next_source) {
   const int64_t width = band.columns.output;
   const int64_t last = band.output_rows.last * width;
   const int64_t across = band.columns.stride * band.source.pixel;
@@ -163,13 +190,14 @@ HWY_NOINLINE void convolve_panel(const Band& band, int64_t channel, const int64_
     }
     Tile<kVectors> tile(band, channel);
     tile.fetch(first + kPixels);
+    if (layer.first > 0) tile.resume(first, last - first);
     const float* filters[kVectors];
     for (int vector = 0; vector < kVectors; ++vector) filters[vector] = tile.filters(vector);
-    for (int64_t p = 0; p < band.depth;) {
+    for (int64_t p = layer.first; p < layer.last;) {
       next_filters.step();
       next_source.step();
 #pragma GCC unroll 2
-      for (const int64_t end = std::min(p + kRun, band.depth); p < end; ++p) {
+      for (const int64_t end = std::min(p + kRun, layer.last); p < end; ++p) {
         const int64_t offset = kHasOffsets ? offsets[p] : p;
         Floats weights[kVectors];
         for (int vector = 0; vector < kVectors; ++vector)
@@ -178,7 +206,7 @@ HWY_NOINLINE void convolve_panel(const Band& band, int64_t channel, const int64_
                       HWY_ATTR { sum = hn::MulAdd(weights[vector], splat(corners[pixel][offset]), sum); });
       }
     }
-    tile.store(first, last - first);
+    tile.store(first, last - first, layer.last == band.depth);
   }
 }
 
@@ -265,17 +293,27 @@ HWY_INLINE void pool_with(const Band& band, float neutral, const Combine& combin
 
 }  // namespace
 
-void convolve_nhwc(const Band& band, const int64_t* offsets, Upcoming filters, Upcoming source) {
-  const int64_t steps = ceil_div(band.output_rows.size() * band.columns.output, kPixels) * ceil_div(band.depth, kRun);
-  Fetcher next_source(source, steps * ceil_div(band.channels.size(), kMostVectors * kWidth));
+void convolve_nhwc(const Band& band, const int64_t* offsets, int64_t channels_ahead, Upcoming source) {
+  // A layer of a panel's filters stays in the second cache beside the next one, and beside the band's input.
+  constexpr int64_t kDeepestLayer = 1200;
+  const int64_t layers = ceil_div(band.depth, kDeepestLayer);
+  const int64_t tiles = ceil_div(band.output_rows.size() * band.columns.output, kPixels);
+  const int64_t steps = tiles * ceil_div(band.depth / layers, kRun);
+  const int64_t unit = band.depth * kChannelUnit;
+  Fetcher next_source(source, steps * layers * ceil_div(band.channels.size(), kMostVectors * kWidth));
   const auto& loops = offsets ? kPanelLoops<true> : kPanelLoops<false>;
   for (int64_t channel = band.channels.first, width = 0; channel < band.channels.last; channel += width) {
     const int64_t vectors = next_piece(ceil_div(band.channels.last - channel, kWidth), kMostVectors);
     width = vectors * kWidth;
-    // Each panel fetches the filters of the next.
-    const int64_t next = std::min(filters.count, (channel - band.channels.first + width) * band.depth);
-    const Fetcher next_filters({filters.data + next, std::min(filters.count - next, width * band.depth)}, steps);
-    loops[vectors - 1](band, channel, offsets, next_filters, next_source);
+    for (int64_t layer = 0; layer < layers; ++layer) {
+      const Span next = even_part(band.depth, layers, (layer + 1) % layers);
+      const int64_t from = next.first == 0 ? channel + width : channel;
+      const int64_t cold = std::clamp<int64_t>(band.channels.first + channels_ahead - from, 0, kMostVectors * kWidth);
+      const Upcoming filters{band.filters + from / kChannelUnit * unit + next.first * kChannelUnit,
+                             cold > 0 ? next.size() * kChannelUnit : 0};
+      loops[vectors - 1](band, channel, even_part(band.depth, layers, layer), offsets,
+                         {filters, steps, ceil_div(cold, kChannelUnit), unit}, next_source);
+    }
   }
 }
 
@@ -315,8 +353,8 @@ HWY_AFTER_NAMESPACE();
 namespace treadle::cpu {
 
 HWY_EXPORT(convolve_nhwc);
-void nhwc::convolve(const Band& band, const int64_t* offsets, Upcoming filters, Upcoming source) {
-  HWY_DYNAMIC_DISPATCH(convolve_nhwc)(band, offsets, filters, source);
+void nhwc::convolve(const Band& band, const int64_t* offsets, int64_t channels_ahead, Upcoming source) {
+  HWY_DYNAMIC_DISPATCH(convolve_nhwc)(band, offsets, channels_ahead, source);
 }
 
 HWY_EXPORT(convolve_depthwise_nhwc);

@@ -70,9 +70,10 @@ class Epilogue {
     const int first = static_cast<int>(ops.size());
     if (!add_all(/*computes=*/true)) return std::nullopt;
     epilogue.steps = chain_from(ops, first);
+    epilogue.affine = AffineChain::of(epilogue.steps);
     // A channel's numbers are scalars only along a plane.
-    const std::optional<Epilogue> by_planes = is_nhwc ? of(graph, code, planar) : std::nullopt;
-    epilogue.affine = by_planes ? by_planes->affine : AffineChain::of(epilogue.steps);
+    if (const std::optional<Epilogue> by_planes = is_nhwc ? of(graph, code, planar) : std::nullopt)
+      epilogue.find_affine_in(*by_planes);
     int temporaries = 0;
     for (const ChainStep& step : epilogue.steps) {
       if (step.store == ChainStep::kNothing || epilogue.places[step.store].node != kNone) continue;
@@ -90,8 +91,28 @@ class Epilogue {
   std::vector<Place> places;
   std::vector<ChainStep> steps;
   std::optional<AffineChain> affine;
+  /// Where the channels are last: the chain that makes the residual of `affine`, as a shortcut's batch norm does.
+  std::optional<AffineChain> of_residual;
 
  private:
+  void find_affine_in(const Epilogue& by_planes) {
+    affine = by_planes.affine;
+    const std::span all(by_planes.steps);
+    const auto second = std::find_if(all.begin() + 1, all.end(),
+                                     [](const ChainStep& step) { return step.load != ChainStep::kNothing; });
+    if (second == all.end()) return;
+    const std::optional<AffineChain> first = AffineChain::of({all.begin(), second});
+    const std::optional<AffineChain> rest = AffineChain::of({second, all.end()});
+    if (!first || !rest || first->result == ChainStep::kNothing || !by_planes.places[first->result].is_temporary)
+      return;
+    const auto is_absent = [](int op) { return op == ChainStep::kNothing; };
+    if (rest->terms[AffineChain::kResidual] != first->result ||
+        !std::all_of(first->terms.begin() + AffineChain::kResidual, first->terms.end(), is_absent))
+      return;
+    affine = rest;
+    of_residual = first;
+  }
+
   bool add(const ir::Graph& graph, const Instruction& instruction, const Shape& planar, const std::vector<int>& op_of,
            TileOp& op) {
     if (instruction.dtype != DType::Float32) return false;
@@ -158,20 +179,24 @@ class BoundEpilogue final : public Finisher {
  private:
   /// Fails unless the chain replaces the call's result, and each term varies as a `ChannelAffine`'s does.
   bool find_terms(const AffineChain& chain) {
+    using enum AffineChain::Term;
     using Steps = std::array<int64_t, 3>;
     bool fits = starts_[chain.x] == result_ && starts_[chain.result] == result_;
-    const auto find = [&](AffineChain::Term term, const Steps& expected) -> const float* {
-      const int op = chain.terms[term];
+    const auto find = [&](int op, const Steps& expected) -> const float* {
       if (op == ChainStep::kNothing) return nullptr;
       Steps steps = epilogue_.places[op].strides;
       if (shape_[0] == 1) steps[0] = expected[0];
       fits &= steps == expected && starts_[op] != result_;
       return starts_[op];
     };
-    constexpr Steps kByChannel{0, 0, 1};
-    terms_ = {find(AffineChain::kMean, kByChannel),  find(AffineChain::kScale, kByChannel),
-              find(AffineChain::kShift, kByChannel), find(AffineChain::kResidual, epilogue_.places[chain.x].strides),
-              find(AffineChain::kLow, {}),           find(AffineChain::kHigh, {})};
+    const auto norm_of = [&](const AffineChain& some) -> ChannelNorm {
+      constexpr Steps kByChannel{0, 0, 1};
+      return {find(some.terms[kMean], kByChannel), find(some.terms[kScale], kByChannel),
+              find(some.terms[kShift], kByChannel)};
+    };
+    const std::optional<AffineChain>& inner = epilogue_.of_residual;
+    terms_ = {norm_of(chain), find(inner ? inner->x : chain.terms[kResidual], epilogue_.places[chain.x].strides),
+              inner ? norm_of(*inner) : ChannelNorm(), find(chain.terms[kLow], {}), find(chain.terms[kHigh], {})};
     return fits && !(terms_.low && std::isnan(*terms_.low)) && !(terms_.high && std::isnan(*terms_.high));
   }
 
