@@ -10,14 +10,6 @@ import treadle
 import treadle.nn.functional as F
 
 
-@pytest.fixture(params=[1, 3])
-def threads(request):
-    previous = treadle.get_num_threads()
-    treadle.set_num_threads(request.param)
-    yield
-    treadle.set_num_threads(previous)
-
-
 def integers(*shape):
     return np.random.default_rng(shape).integers(-2, 3, shape).astype(np.float64)
 

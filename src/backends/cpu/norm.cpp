@@ -76,10 +76,6 @@ class SoftmaxTask final : public Task {
   ir::NodeId id_;
 };
 
-bool are_plain_floats(const engine::Source& x) {
-  return x.dtype == DType::Float32 && (!x.strides || Layout{*x.shape, *x.strides}.is_contiguous());
-}
-
 /// Threads cannot share a row here, as they do in the decompositions.
 bool suits_rows(const Shape& shape, int64_t length) {
   constexpr int64_t kFewRows = 8;

@@ -68,18 +68,6 @@ HWY_INLINE Floats peak_of(const float* x, int64_t length, const float* ahead) {
   return hn::MaxOfLanes(kFloats, hn::Max(even, odd));
 }
 
-/// `function(load)` gives each vector of the result, where `load(array)` reads the same lanes of an array.
-template <class Function>
-HWY_INLINE void fill(float* result, int64_t first, int64_t last, const Function& function) {
-  int64_t i = first;
-  for (; i + kWidth <= last; i += kWidth)
-    hn::StoreU(function([i](const float* array) HWY_ATTR { return hn::LoadU(kFloats, array + i); }), kFloats,
-               result + i);
-  if (i == last) return;
-  const auto load_rest = [&](const float* array) HWY_ATTR { return load_first(kFloats, array + i, last - i); };
-  store_first(function(load_rest), kFloats, result + i, last - i);
-}
-
 }  // namespace
 
 HWY_FLATTEN void standardize_rows(const NormRows& given, int64_t first, int64_t last) {
@@ -98,7 +86,7 @@ HWY_FLATTEN void standardize_rows(const NormRows& given, int64_t first, int64_t 
     rows.inverse_deviations[row] = inverse_deviation;
     const Floats scale = splat(inverse_deviation);
     if (rows.run == 1) {
-      fill(y, 0, length, [&](const auto& load) HWY_ATTR {
+      fill_row(y, 0, length, [&](const auto& load) HWY_ATTR {
         Floats unit = (load(x) - centre) * scale;
         if (rows.weight) unit *= load(rows.weight);
         return rows.bias ? unit + load(rows.bias) : unit;
@@ -108,7 +96,8 @@ HWY_FLATTEN void standardize_rows(const NormRows& given, int64_t first, int64_t 
     for (int64_t i = 0, channel = row % rows.period * (length / rows.run); i < length; i += rows.run, ++channel) {
       const Floats weight = splat(rows.weight ? rows.weight[channel] : 1);
       const Floats bias = splat(rows.bias ? rows.bias[channel] : -0.0F);
-      fill(y, i, i + rows.run, [&](const auto& load) HWY_ATTR { return (load(x) - centre) * scale * weight + bias; });
+      fill_row(y, i, i + rows.run,
+               [&](const auto& load) HWY_ATTR { return (load(x) - centre) * scale * weight + bias; });
     }
   }
 }
@@ -119,10 +108,10 @@ HWY_FLATTEN void softmax_rows(const float* x, float* y, int64_t rows, int64_t le
     const auto power = [&](Floats v) HWY_ATTR { return ExpOfFloats()(v - peak); };
     if (is_log) {
       const Floats shift = splat(std::log(static_cast<float>(sum_of(x, length, x + length, power))));
-      fill(y, 0, length, [&](const auto& load) HWY_ATTR { return load(x) - peak - shift; });
+      fill_row(y, 0, length, [&](const auto& load) HWY_ATTR { return load(x) - peak - shift; });
     } else {
       const Floats share = splat(static_cast<float>(1 / sum_of(x, length, x + length, power, y)));
-      fill(y, 0, length, [&](const auto& load) HWY_ATTR { return load(y) * share; });
+      fill_row(y, 0, length, [&](const auto& load) HWY_ATTR { return load(y) * share; });
     }
   }
 }

@@ -70,6 +70,18 @@ HWY_INLINE void store_first(hn::Vec<D> vector, D d, T* to, int64_t count) {
 #endif
 }
 
+/// `function(load)` gives each vector of the result, where `load(array)` reads the same lanes of an array.
+template <class Function>
+HWY_INLINE void fill_row(float* result, int64_t first, int64_t last, const Function& function) {
+  const hn::ScalableTag<float> d;
+  int64_t i = first;
+  for (; i + kLanes<float> <= last; i += kLanes<float>)
+    hn::StoreU(function([d, i](const float* array) HWY_ATTR { return hn::LoadU(d, array + i); }), d, result + i);
+  if (i == last) return;
+  const auto load_rest = [&](const float* array) HWY_ATTR { return load_first(d, array + i, last - i); };
+  store_first(function(load_rest), d, result + i, last - i);
+}
+
 /// Copies `width` elements, at least one, from each `source(row)` to rows that are `stride` apart.
 template <class T, class Source>
 HWY_INLINE void copy_rows(const Source& source, int64_t rows, int64_t width, T* target, int64_t stride) {

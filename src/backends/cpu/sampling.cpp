@@ -44,9 +44,7 @@ bool supports_sampling(std::span<const engine::Source> operands) {
   // Beyond this, float32 does not count the pixels of a side.
   constexpr int64_t kLongestSide = 1 << 23;
   if (std::max(images[2], images[3]) > kLongestSide || images[2] * images[3] > INT32_MAX) return false;
-  return std::ranges::all_of(operands, [](const engine::Source& x) {
-    return x.dtype == DType::Float32 && (!x.strides || Layout{*x.shape, *x.strides}.is_contiguous());
-  });
+  return std::ranges::all_of(operands, are_plain_floats);
 }
 
 TaskPtr make_sampling_task(const ir::Graph& graph, ir::NodeId id) {

@@ -64,6 +64,11 @@ TaskPtr make_convolution_task(const ir::Graph& graph, ir::NodeId id, const Priva
 TaskPtr make_pooling_task(const ir::Graph& graph, ir::NodeId id, const PrivateLayouts& layouts);
 TaskPtr make_factorisation_task(const ir::Graph& graph, ir::NodeId id);
 
+inline bool is_contiguous(const engine::Source& x) {
+  return !x.strides || Layout{*x.shape, *x.strides}.is_contiguous();
+}
+inline bool are_plain_floats(const engine::Source& x) { return x.dtype == DType::Float32 && is_contiguous(x); }
+
 // The composites that run whole, each with its gradient.
 bool supports_attention(std::span<const engine::Source> operands, const ir::Attributes& attributes);
 TaskPtr make_attention_task(const ir::Graph& graph, ir::NodeId id);

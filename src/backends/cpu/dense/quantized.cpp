@@ -61,10 +61,7 @@ class DequantizeTask final : public Task {
 }  // namespace
 
 bool supports_quantized(std::span<const engine::Source> operands, const ir::Attributes& attributes) {
-  return static_cast<DType>(attributes[1]) != DType::Float64 &&
-         std::ranges::all_of(operands, [](const engine::Source& x) {
-           return !x.strides || Layout{*x.shape, *x.strides}.is_contiguous();
-         });
+  return static_cast<DType>(attributes[1]) != DType::Float64 && std::ranges::all_of(operands, is_contiguous);
 }
 
 TaskPtr make_quantized_task(const ir::Graph& graph, ir::NodeId id) {

@@ -95,12 +95,7 @@ void sweep_affine(const AffineChain& chain, const ChainOperand* operands, int64_
       if constexpr (kBounds > 1) x = lesser_of(x, high);
       return x;
     };
-    int64_t i = 0;
-    for (; i + kWidth <= columns; i += kWidth)
-      hn::StoreU(compute([i](const float* array) HWY_ATTR { return hn::LoadU(kFloats, array + i); }), kFloats, to + i);
-    if (i == columns) continue;
-    const auto load_rest = [&](const float* array) HWY_ATTR { return load_first(kFloats, array + i, columns - i); };
-    store_first(compute(load_rest), kFloats, to + i, columns - i);
+    fill_row(to, 0, columns, compute);
   }
 }
 

@@ -210,9 +210,7 @@ class Backward final : public LstmTask {
 bool supports_lstm(std::span<const engine::Source> operands) {
   // Packing the weight costs about as much as a few steps.
   constexpr int64_t kFewestSteps = 3;
-  return (*operands[0].shape)[0] >= kFewestSteps && std::ranges::all_of(operands, [](const engine::Source& x) {
-           return x.dtype == DType::Float32 && (!x.strides || Layout{*x.shape, *x.strides}.is_contiguous());
-         });
+  return (*operands[0].shape)[0] >= kFewestSteps && std::ranges::all_of(operands, are_plain_floats);
 }
 
 TaskPtr make_lstm_task(const ir::Graph& graph, ir::NodeId id) {
